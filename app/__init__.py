@@ -1,0 +1,1 @@
+"""Woodlot: a REST service for random forests."""

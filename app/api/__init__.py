@@ -1,0 +1,1 @@
+"""Routes that translate HTTP, and their schemas."""

@@ -1,0 +1,1 @@
+"""What a trained model can say about itself and its data."""

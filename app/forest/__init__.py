@@ -1,0 +1,1 @@
+"""The forest engine: arrays in, arrays out."""

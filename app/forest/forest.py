@@ -1,0 +1,87 @@
+"""A grown forest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.forest.arrays import Bytes2, Floats2, Indices2, Ints, Out, read_only
+from app.forest.nodes import LEVEL_LIST, Trees
+from app.forest.walking import add_outputs, find_leaves
+from app.forest.workers import SERIAL, Workers
+
+_NO_ROWS_SKIPPED = np.zeros((0, 0), np.uint8)
+_WALKS_WORTH_A_THREAD = 10_000
+_ROWS_PER_BLOCK = 65_536
+
+
+@dataclass(frozen=True)
+class Forest:
+    trees: Trees
+    in_bag: Bytes2  # (n_trees, n_rows) how often each tree drew each training row
+    gains: Ints  # (n_features,) each tree's shares of impurity decrease, summed in fixed point so order can't matter
+    n_classes: int  # 0 for regression
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.in_bag)
+
+    @property
+    def n_outputs(self) -> int:
+        return self.n_classes or 1
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in (*self.trees, self.in_bag, self.gains))
+
+    def predict(self, x: Floats2, workers: Workers = SERIAL) -> Floats2:
+        """The mean over the trees, (n_rows, n_outputs): class shares, or the target."""
+        totals = np.zeros((len(x), self.n_outputs))
+        self._add_outputs(x, _NO_ROWS_SKIPPED, totals, workers)
+        totals /= self.n_trees
+        return totals
+
+    def add_out_of_bag(self, training_x: Floats2, totals: Out[Floats2], workers: Workers = SERIAL) -> None:
+        """Add to each training row's totals the outputs of the trees that did not draw it."""
+        self._add_outputs(training_x, self.in_bag, totals, workers)
+
+    def leaves(self, x: Floats2, workers: Workers = SERIAL) -> Indices2:
+        """(n_trees, n_rows): the leaf that each row reaches, counted from its tree's root."""
+        leaves = np.empty((self.n_trees, len(x)), np.uint32)
+        workers.map(lambda rows: find_leaves(self.trees, x, rows.start, rows.stop, leaves), self._blocks(x, workers))
+        return leaves
+
+    def part(self, start: int, stop: int) -> "Forest":
+        """A view of trees start to stop. Its `gains` are still the whole forest's."""
+        trees = self.trees._replace(roots=self.trees.roots[start : stop + 1])
+        return Forest(trees, self.in_bag[start:stop], self.gains, self.n_classes)
+
+    def _add_outputs(self, x: Floats2, skip: Bytes2, totals: Out[Floats2], workers: Workers) -> None:
+        workers.map(
+            lambda rows: add_outputs(self.trees, x, rows.start, rows.stop, skip, totals), self._blocks(x, workers)
+        )
+
+    def _blocks(self, x: Floats2, workers: Workers) -> list[slice]:
+        return workers.blocks(len(x), 1 + _WALKS_WORTH_A_THREAD // self.n_trees, _ROWS_PER_BLOCK)
+
+
+def join(forests: Sequence[Forest]) -> Forest:
+    """One forest of all the trees, in order. They must have been grown on the same examples."""
+    nodes = np.concatenate([forest.trees.nodes.view(np.uint64) for forest in forests]).view(
+        forests[0].trees.nodes.dtype
+    )
+    roots, n_nodes, n_extras = [np.zeros(1, np.int64)], 0, 0
+    for forest in forests:
+        if n_extras and len(forest.trees.extras):
+            own = nodes[n_nodes : n_nodes + len(forest.trees.nodes)]
+            own["value"][own["kind"] >= LEVEL_LIST] += n_extras
+        roots.append(forest.trees.roots[1:] + n_nodes)
+        n_nodes += len(forest.trees.nodes)
+        n_extras += len(forest.trees.extras)
+    extras = np.concatenate([forest.trees.extras for forest in forests])
+    return Forest(
+        Trees(read_only(nodes), read_only(np.concatenate(roots)), read_only(extras)),
+        np.concatenate([forest.in_bag for forest in forests]),
+        sum((forest.gains for forest in forests[1:]), forests[0].gains),
+        forests[0].n_classes,
+    )

@@ -1,0 +1,82 @@
+"""How kernels are compiled: once each, for the signature that their annotations spell, and cached on disk."""
+
+import functools
+import hashlib
+import inspect
+import os
+import typing
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+
+from app.forest.arrays import WRITABLE
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_CACHE_ROOT = Path(
+    os.environ.get("WOODLOT_KERNEL_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "woodlot")
+).expanduser()
+_compilers: list[Callable[[], Any]] = []
+
+# Numba tests a signed index for wrap-around on every use. Hot loops cast their indices to skip that.
+unsigned = cast(Callable[[Any], int], np.uint64)
+
+
+def kernel(function: _Function) -> _Function:
+    """A kernel that Python calls. It may allocate, and it runs without the GIL."""
+    numba.config.CACHE_DIR = str(_CACHE_ROOT / _digest(Path(inspect.getfile(function)).parent))
+    dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
+
+    @functools.cache
+    def compiled() -> Any:
+        hints = typing.get_type_hints(function, include_extras=True)
+        dispatcher.compile(tuple(_numba_type(hints[name]) for name in inspect.signature(function).parameters))
+        # From here on, arguments of another type are an error rather than a pause for the compiler.
+        dispatcher.disable_compile()
+        return dispatcher
+
+    _compilers.append(compiled)
+    return cast(_Function, functools.wraps(function)(lambda *arguments: compiled()(*arguments)))
+
+
+def subkernel(function: _Function) -> _Function:
+    """A function that only kernels call. It can't allocate: without reference counts, passing arrays is free."""
+    return cast(_Function, numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inline(function: _Function) -> _Function:
+    """A subkernel that is always merged into its callers."""
+    return cast(_Function, numba.njit(_nrt=False, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+
+
+def compile_kernels() -> None:
+    """Compile every kernel imported so far, or load it from the cache."""
+    for compiled in _compilers:
+        compiled()
+
+
+def _numba_type(hint: Any) -> Any:
+    if hint in _SCALARS:
+        return _SCALARS[hint]
+    if typing.get_origin(hint) is typing.Annotated:
+        array, *flags = hint.__metadata__
+        return array.copy(readonly=WRITABLE not in flags)
+    fields = typing.get_type_hints(hint, include_extras=True)
+    return numba.types.BaseTuple.from_types([_numba_type(field) for field in fields.values()], hint)
+
+
+@functools.cache
+def _digest(folder: Path) -> str:
+    """Name a cache folder after all that a kernel can call: its own package and this one.
+
+    Numba watches only the kernel's own file, and not its bounds-checking switch.
+    """
+    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
+    for source in sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")}):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()[:16]

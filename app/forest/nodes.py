@@ -1,0 +1,99 @@
+"""Trees in memory, and the one rule that routes a value through a node.
+
+A tree is a run of 16-byte nodes in breadth-first order, so a parent comes before its children. The left child is
+`step` nodes after its parent and the right child follows it. A leaf's `step` is 0. `kind` says what `value` holds.
+"""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.forest.arrays import Floats, Floats2, Ints, Out, array_type
+from app.forest.jit import inline, subkernel, unsigned
+
+LEAF = 0  # the mean target, or the class voted for
+CUT = 1  # a number: `x <= value` goes left
+LEVEL_MASK = 2  # the levels that go against the missing side, as the bits of the value
+LEVEL_LIST = 3  # the same when a level is too high for a mask: where their sorted list starts in `extras`
+MIXED_LEAF = 4  # class shares: where the list of (class, share) pairs starts in `extras`
+MASK_LEVELS = 63  # a mask holds the levels below this
+
+NODE = np.dtype(
+    [("value", "f8"), ("step", "u4"), ("feature", "u2"), ("kind", "u1"), ("missing_right", "u1")], align=True
+)
+Node = np.void
+Nodes = Annotated[NDArray[np.void], array_type(NODE)]
+
+
+class Trees(NamedTuple):
+    """A forest's trees, as kernels take them. Node numbers count from the start of the forest."""
+
+    nodes: Nodes
+    roots: Ints  # (n_trees + 1,) tree t is nodes[roots[t] : roots[t + 1]]
+    extras: Floats  # lists that don't fit in a node, each preceded by its length
+
+
+@inline
+def is_leaf(node: Node) -> bool:
+    return bool(node["step"] == 0)
+
+
+@inline
+def goes_right(node: Node, x: float, extras: Floats) -> bool:
+    """Where a split sends a value. A category's value is its level's number, and NaN is missing. False at a leaf."""
+    kind, missing, missing_right = node["kind"], x != x, node["missing_right"] != 0
+    if kind == LEVEL_LIST:
+        return bool(_is_listed(extras, int(node["value"]), x) != missing_right)
+    # Numbers and masks alternate unpredictably, so both answers are computed and one is kept.
+    level = unsigned(x if (x >= 0) & (x < MASK_LEVELS) else MASK_LEVELS)
+    in_mask = (np.float64(node["value"]).view(np.uint64) >> level) & unsigned(1) != 0
+    above_cut = (x > node["value"]) | (missing & missing_right)
+    return bool(((kind == CUT) & above_cut) | ((kind == LEVEL_MASK) & (in_mask != missing_right)))
+
+
+@inline
+def child(trees: Trees, at: int, x: float) -> int:
+    """The node that follows node `at` when its feature has the value `x`. A leaf follows itself."""
+    node = trees.nodes[unsigned(at)]
+    return int(np.int64(at) + np.int64(node["step"]) + goes_right(node, x, trees.extras))
+
+
+@inline
+def add_leaf_output(trees: Trees, at: int, weight: float, out: Out[Floats2], row: int) -> None:
+    """Add `weight` times a leaf's output to `out[row]`, which has a column per class, or one for regression."""
+    node, row = trees.nodes[unsigned(at)], unsigned(row)
+    if out.shape[1] == 1:
+        out[row, 0] += weight * node["value"]
+    elif node["kind"] == LEAF:
+        out[row, unsigned(np.int64(node["value"]))] += weight
+    else:
+        start = int(node["value"])
+        for pair in range(start + 1, start + 1 + int(trees.extras[start]), 2):
+            out[row, int(trees.extras[pair])] += weight * trees.extras[pair + 1]
+
+
+@inline
+def leaf_prediction(trees: Trees, at: int) -> float:
+    """What one tree predicts at a leaf: the mean target, or the heaviest class."""
+    node = trees.nodes[unsigned(at)]
+    return float(node["value"] if node["kind"] == LEAF else trees.extras[int(node["value"]) + 1])
+
+
+@subkernel
+def _is_listed(extras: Floats, start: int, level: float) -> bool:
+    low, n_left = start + 1, int(extras[unsigned(start)])
+    while n_left > 1:
+        half = n_left >> 1
+        low += half * (extras[unsigned(low + half)] <= level)
+        n_left -= half
+    return bool(extras[unsigned(low)] == level)
+
+
+def listed_levels(node: Node, extras: Floats) -> list[int]:
+    """The levels that a category split sends against its missing side. All others go as missing values do."""
+    if node["kind"] == LEVEL_MASK:
+        mask = int(node["value"].view(np.uint64))
+        return [level for level in range(MASK_LEVELS) if mask >> level & 1]
+    start = int(node["value"]) + 1
+    return [int(level) for level in extras[start : start + int(extras[start - 1])]]

@@ -1,0 +1,1 @@
+"""A column spec plus a forest."""

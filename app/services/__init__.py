@@ -1,0 +1,1 @@
+"""Use cases: jobs, the loaded-model cache, searches."""

@@ -1,0 +1,1 @@
+"""Bytes to typed columns to arrays, and the column spec that travels with a model."""
