@@ -1,0 +1,1 @@
+"""Feature selection and tuning, with nested validation."""
