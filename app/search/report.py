@@ -57,7 +57,6 @@ class Lineage(BaseModel):
 
     options: dict[str, Any] = Field(description="The first model's training options.")
     stages: list[Stage]
-    full_table_id: str | None = Field(None, description="The last model with every column, if some were dropped.")
 
 
 class SearchReport(BaseModel):

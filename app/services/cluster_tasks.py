@@ -1,0 +1,51 @@
+"""What runs on a Dask worker."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+from distributed import get_worker
+from numpy.typing import NDArray
+
+from app.forest.archive import ENGINE_VERSION, to_arrays
+from app.forest.arrays import Ints
+from app.forest.params import ForestParams
+from app.forest.ranking import Ranked
+from app.forest.workers import Workers
+from app.search.compute import LocalCompute, OnProgress, Result, Task
+
+
+@dataclass(frozen=True, eq=False)
+class GrowTrees:
+    params: ForestParams
+    trees: range
+    features: Ints | None
+
+    def __call__(self, ranked: Ranked, workers: Workers, on_progress: OnProgress) -> dict[str, NDArray[Any]]:
+        return to_arrays(LocalCompute(workers).grow_trees(ranked, self.params, self.trees, on_progress, self.features))
+
+
+@dataclass(frozen=True)
+class TableKey:
+    """Dask would replace a bare key among a task's arguments with its value."""
+
+    key: str
+
+
+def run_task(task: Task[Result], ranked: Ranked, table: TableKey, engine_version: int) -> tuple[Result, int]:
+    """The task's result, and the number of trees that it grew."""
+    if engine_version != ENGINE_VERSION:
+        raise RuntimeError("This worker and the server run different releases of Woodlot.")
+    worker = get_worker()
+    counts: list[int] = []
+
+    def on_progress(n_trees: int) -> None:
+        # Dask can't interrupt a task, but it does free the table when its job is cancelled or its server dies.
+        if table.key not in worker.data:
+            raise RuntimeError("The job has ended.")
+        counts.append(n_trees)
+
+    return task(ranked, _threads(worker.state.nthreads), on_progress), sum(counts)
+
+
+_threads = functools.cache(Workers)
