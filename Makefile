@@ -1,0 +1,48 @@
+# Each target installs what it needs into .venv, at the versions in constraints.txt.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: run test test-bounds lint bench constraints clean
+.PRECIOUS: $(VENV)/installed-%
+
+# make run ARGS="--port 9000"
+run: $(VENV)/installed-all
+	$(BIN)/woodlot serve $(ARGS)
+
+# Compiling first spares each test process from doing it.
+test: $(VENV)/installed-test
+	$(BIN)/woodlot compile
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+# Kernels don't check their indices unless told to.
+test-bounds: $(VENV)/installed-test
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/forest tests/model tests/diagnostics $(ARGS)
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# make bench BENCH=startup
+BENCH ?= engine
+bench: $(VENV)/installed-bench
+	$(BIN)/python -m benchmarks.$(BENCH) $(ARGS)
+
+# Needs uv. Pins that still fit are kept; ARGS=--upgrade moves them all.
+constraints:
+	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-annotate --custom-compile-command "make constraints" --quiet --output-file constraints.txt $(ARGS)
+
+clean:
+	rm -rf $(VENV) .mypy_cache .pytest_cache .ruff_cache .hypothesis .import_linter_cache build dist
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed-%: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing into $(VENV), which takes a minute the first time"
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt --editable ".[$*]"
+	@touch $@
