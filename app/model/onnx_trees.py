@@ -1,0 +1,171 @@
+"""A forest as the attributes of ONNX's TreeEnsemble operator, built with whole-array operations.
+
+The operator keeps splits and leaves in separate lists, and each of its leaves adds one weight to one output. A leaf
+with shares of several classes therefore needs several copies of its tree: copy k adds every leaf's k-th share, and
+holds only the splits that lead to a leaf with so many.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.forest.arrays import Bools, Floats, Ints
+from app.forest.forest import Forest
+from app.forest.nodes import CUT, LEAF, LEVEL_LIST, LEVEL_MASK, MIXED_LEAF, Nodes, Trees
+
+_BRANCH_LEQ = 0
+_BRANCH_MEMBER = 6
+_EMPTY_LEAF = 0  # adds nothing
+
+
+class _Leaves(NamedTuple):
+    first: Ints  # (n_nodes,) at a leaf, where its entries start in the lists below
+    outputs: Ints
+    weights: Floats
+
+
+class _Branches(NamedTuple):
+    ids: Ints
+    are_leaves: Bools
+
+
+class Ensemble:
+    """Construction only counts, so that the size is known before the memory is spent."""
+
+    def __init__(self, forest: Forest) -> None:
+        self._forest = forest
+        nodes = forest.trees.nodes
+        self._widths = _widths(forest.trees)
+        # A tree that is a single leaf still needs a split, with that leaf on both sides.
+        self._n_copies = np.where(nodes["step"] > 0, self._widths, 0)
+        self._roots = forest.trees.roots[:-1]
+        self._n_copies[self._roots] = self._widths[self._roots]
+        self.n_splits = int(self._n_copies.sum())
+        by_level = _splits_by_level(nodes)
+        self.n_members = int(self._n_copies[by_level] @ _count_levels(nodes[by_level], forest.trees.extras))
+
+    def attributes(self) -> Iterator[tuple[str, NDArray[Any]]]:
+        """Lists of integers as int64 or bool arrays, and tensors as float64 or uint8 ones."""
+        trees = self._forest.trees
+        origin, copy = _runs(self._n_copies)
+        first_copy = np.cumsum(self._n_copies) - self._n_copies
+        splits = trees.nodes[origin]
+        leaves = _list_leaves(self._forest, self._widths)
+
+        def branches(right: Bools) -> _Branches:
+            child = origin + splits["step"] + (right & (splits["step"] > 0))
+            is_leaf, has_copy = trees.nodes["step"][child] == 0, copy < self._widths[child]
+            ids = np.where(is_leaf, leaves.first[child], first_copy[child]) + copy
+            return _Branches(np.where(has_copy, ids, _EMPTY_LEAF), is_leaf | ~has_copy)
+
+        # A cut is true on the left. A set of levels is true on the side that missing values don't take.
+        by_level, missing_left = _splits_by_level(splits), splits["missing_right"] == 0
+        true, false = branches(by_level & missing_left), branches(~(by_level & missing_left))
+        roots = np.flatnonzero(np.isin(origin, self._roots, kind="table"))
+        leaves = _separate_root_branches(roots, true, false, leaves)
+
+        yield "tree_roots", roots
+        yield "nodes_featureids", splits["feature"].astype(np.int64)
+        yield "nodes_modes", np.where(by_level, _BRANCH_MEMBER, _BRANCH_LEQ).astype(np.uint8)
+        yield "nodes_splits", np.where(splits["kind"] == CUT, splits["value"], 0.0)
+        yield "nodes_missing_value_tracks_true", missing_left & ~by_level
+        yield "nodes_truenodeids", true.ids
+        yield "nodes_trueleafs", true.are_leaves
+        yield "nodes_falsenodeids", false.ids
+        yield "nodes_falseleafs", false.are_leaves
+        yield "leaf_targetids", leaves.outputs
+        yield "leaf_weights", leaves.weights
+        if by_level.any():
+            yield "membership_values", _members(splits[by_level], trees.extras)
+
+
+def _runs(lengths: Ints) -> tuple[Ints, Ints]:
+    """For runs of these lengths laid end to end: each item's run, and its position in that run."""
+    run = np.repeat(np.arange(len(lengths)), lengths)
+    return run, np.arange(len(run)) - (np.cumsum(lengths) - lengths)[run]
+
+
+def _widths(trees: Trees) -> Ints:
+    """(n_nodes,) the most classes that one leaf at or below each node has a share of."""
+    nodes = trees.nodes
+    widths = np.ones(len(nodes), np.int64)
+    mixed = np.flatnonzero(nodes["kind"] == MIXED_LEAF)
+    if len(mixed) == 0:
+        return widths
+    widths[mixed] = trees.extras[nodes["value"][mixed].astype(np.int64)] // 2
+    depths, frontier = [], trees.roots[:-1]
+    while len(parents := frontier[nodes["step"][frontier] > 0]):
+        left = parents + nodes["step"][parents]
+        depths.append((parents, left))
+        frontier = np.column_stack([left, left + 1]).ravel()
+    for parents, left in reversed(depths):
+        widths[parents] = np.maximum(widths[left], widths[left + 1])
+    return widths
+
+
+def _list_leaves(forest: Forest, widths: Ints) -> _Leaves:
+    nodes, extras = forest.trees.nodes, forest.trees.extras
+    plain, mixed = nodes["kind"] == LEAF, nodes["kind"] == MIXED_LEAF
+    if not forest.n_classes:
+        weights = np.concatenate([[0.0], nodes["value"][plain]])
+        return _Leaves(np.cumsum(plain), np.zeros(len(weights), np.int64), weights)
+    # After the empty leaf comes one for each class, which all votes for it share, and then the mixed leaves' pairs.
+    first = np.zeros(len(nodes), np.int64)
+    first[plain] = 1 + nodes["value"][plain]
+    first[mixed] = 1 + forest.n_classes + np.cumsum(widths[mixed]) - widths[mixed]
+    leaf, position = _runs(widths[mixed])
+    pairs = nodes["value"][mixed].astype(np.int64)[leaf] + 1 + 2 * position
+    return _Leaves(
+        first,
+        np.concatenate([[0], np.arange(forest.n_classes), extras[pairs].astype(np.int64)]),
+        np.concatenate([[0.0], np.ones(forest.n_classes), extras[pairs + 1]]),
+    )
+
+
+def _separate_root_branches(roots: Ints, true: _Branches, false: _Branches, leaves: _Leaves) -> _Leaves:
+    """Some runtimes take a root whose two ids are equal for a leaf, even when the ids are into different lists.
+
+    Such a root has a leaf on at least one side. That side moves to whichever of two new copies has another id.
+    """
+    clashing = roots[true.ids[roots] == false.ids[roots]]
+    ids = true.ids[clashing]
+    spares = len(leaves.weights) + 2 * np.arange(len(clashing))
+    spares += spares == ids
+    on_true_side = true.are_leaves[clashing]
+    true.ids[clashing[on_true_side]] = spares[on_true_side]
+    false.ids[clashing[~on_true_side]] = spares[~on_true_side]
+    return leaves._replace(
+        outputs=np.concatenate([leaves.outputs, leaves.outputs[ids].repeat(2)]),
+        weights=np.concatenate([leaves.weights, leaves.weights[ids].repeat(2)]),
+    )
+
+
+def _splits_by_level(nodes: Nodes) -> Bools:
+    return np.isin(nodes["kind"], (LEVEL_MASK, LEVEL_LIST))
+
+
+def _count_levels(splits: Nodes, extras: Floats) -> Ints:
+    counts = np.bitwise_count(splits["value"].view(np.uint64)).astype(np.int64)
+    listed = splits["kind"] == LEVEL_LIST
+    counts[listed] = extras[splits["value"][listed].astype(np.int64)]
+    return counts
+
+
+def _members(splits: Nodes, extras: Floats) -> Floats:
+    """Each category split's levels, followed by NaN."""
+    counts = _count_levels(splits, extras)
+    starts = np.cumsum(counts + 1) - counts - 1
+    members = np.full(counts.sum() + len(splits), np.nan)
+
+    listed = splits["kind"] == LEVEL_LIST
+    split, position = _runs(counts[listed])
+    members[starts[listed][split] + position] = extras[splits["value"][listed].astype(np.int64)[split] + 1 + position]
+
+    masks, at = splits["value"][~listed].view(np.uint64), starts[~listed]
+    while len(masks):
+        others = masks & (masks - np.uint64(1))  # without the lowest bit
+        members[at] = np.bitwise_count((masks ^ others) - np.uint64(1))
+        masks, at = others[others > 0], at[others > 0] + 1
+    return members
