@@ -6,36 +6,38 @@ so numbers and categories with any number of levels can be compared.
 
 import numpy as np
 
+from app.diagnostics.units import relative_weights
 from app.forest.arrays import Floats, Floats2, Ints
 from app.forest.examples import Examples
 
 _CELLS_PER_BLOCK = 1 << 20
 
 
-def association(examples: Examples) -> Floats:
-    """(n_features,) about 0 for noise, and at most 1."""
-    weights = np.ones(examples.n_rows) if examples.weights is None else examples.weights / examples.weights.max()
-    weights = weights / weights.sum()
-    classes = examples.y.astype(np.int64) if examples.n_classes else None
-    target = _standardised(examples.y[:, None], weights)
-    scores = np.empty(examples.n_features)
+def association(examples: Examples, rows: Ints, features: Ints) -> Floats:
+    """A score for each of `features`, from `rows` alone: about 0 for noise, and at most 1."""
+    weights = relative_weights(examples.weights, examples.n_rows)[rows]
+    weights /= weights.sum()
+    classes = examples.y[rows].astype(np.int64) if examples.n_classes else None
+    target = _standardised(examples.y[rows, None], weights)
+    n_levels = examples.n_levels[features]
+    scores = np.empty(len(features))
 
-    numbers = np.flatnonzero(examples.n_levels == 0)
-    width = max(1, _CELLS_PER_BLOCK // examples.n_rows)
+    numbers = np.flatnonzero(n_levels == 0)
+    width = max(1, _CELLS_PER_BLOCK // len(rows))
     for start in range(0, len(numbers), width):
         block = numbers[start : start + width]
-        x = _standardised(examples.x[:, block], weights)
+        x = _standardised(examples.x[np.ix_(rows, features[block])], weights)
         if classes is None:
-            scores[block] = (x * target * weights[:, None]).sum(axis=0) ** 2 - 1 / examples.n_rows
+            scores[block] = (x * target * weights[:, None]).sum(axis=0) ** 2 - 1 / len(rows)
         else:
             scores[block] = _explained_by(classes, x, weights)
 
-    for feature in np.flatnonzero(examples.n_levels):
-        levels = np.nan_to_num(examples.x[:, feature], nan=examples.n_levels[feature]).astype(np.int64)
+    for category in np.flatnonzero(n_levels):
+        levels = np.nan_to_num(examples.x[rows, features[category]], nan=n_levels[category]).astype(np.int64)
         if classes is None:
-            scores[feature] = _explained_by(levels, target, weights)[0]
+            scores[category] = _explained_by(levels, target, weights)[0]
         else:
-            scores[feature] = _contingency(levels, classes, weights)
+            scores[category] = _contingency(levels, classes, weights)
     return scores
 
 

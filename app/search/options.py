@@ -1,11 +1,13 @@
 """What a client can ask of a search."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 Scoring = Literal["error", "auc", "log_loss"]
-Cell = dict[str, Any]  # one value for each option of a grid
+OptionValue = bool | int | float | str | dict[str, float] | None
+Grid = dict[str, list[OptionValue]]
+Cell = dict[str, OptionValue]  # one value for each option of a grid
 
 
 def _not_one(n_folds: int) -> int:
@@ -35,7 +37,7 @@ class SelectionOptions(ValidatedOptions):
 
 
 class TuningOptions(ValidatedOptions):
-    grid: dict[str, list[Any]] | None = Field(
+    grid: Grid | None = Field(
         None, description="Values to try, by training option. Default: `max_features` and `min_samples_leaf`."
     )
     scoring: Scoring | None = Field(None, description="Default: `auc` for two classes, otherwise `error`.")

@@ -35,6 +35,7 @@ class Validation(BaseModel):
 class SelectionStage(BaseModel):
     kind: Literal["select-features"] = "select-features"
     options: SelectionOptions
+    n_features: int = Field(description="The features that it started with.")
 
 
 class TuningStage(BaseModel):
