@@ -5,10 +5,12 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import PlainTextResponse
 
+from app.api.operations import export
 from app.api.operations.middleware import SCOPE_KEY, Operations
 from app.api.operations.sessions import COOKIE
 
 router = APIRouter(tags=["Operate"])
+router.include_router(export.router)
 
 
 async def _operations(request: Request) -> Operations:

@@ -1,0 +1,165 @@
+"""A model as an ONNX file: encode the columns, sum the trees, and name the winning class. Needs the `onnx` extra."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import AttributeProto, TensorProto, helper, numpy_helper
+
+from app.errors import InvalidInputError
+from app.forest.forest import Forest
+from app.limits import GIB, setting_name
+from app.model.onnx_trees import Ensemble
+from app.tables.spec import FeatureSpec, Label, TableSpec
+
+_ML_DOMAIN = "ai.onnx.ml"
+_OPSETS = {"": 21, _ML_DOMAIN: 5}
+_IR_VERSION = 10
+_UNKNOWN_LEVEL = -1  # in no split's set, so it goes as missing values do
+_LARGEST_FILE = 2 * GIB  # of any protocol buffer
+_MEMORY_PER_SPLIT, _MEMORY_PER_MEMBER = 300, 60  # bytes, at the peak of an export
+_FILE_BYTES_PER_SPLIT, _FILE_BYTES_PER_MEMBER = 45, 8
+_INTEGERS_PER_TURN = 16_384  # protobuf holds the GIL, so it gets short turns
+
+
+def export_onnx(spec: TableSpec, forest: Forest, inputs: Literal["columns", "matrix"], max_bytes: int) -> bytes:
+    """`inputs` is one vector per column in the user's values, or one matrix of encoded features."""
+    ensemble = Ensemble(forest)
+    _check_size(ensemble, max_bytes)
+    model = onnx.ModelProto(
+        ir_version=_IR_VERSION,
+        producer_name="woodlot",
+        opset_import=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
+    )
+    helper.set_model_props(model, _metadata(spec))
+    graph = _Graph(model.graph, [feature.name for feature in spec.features] if inputs == "columns" else ["features"])
+    if inputs == "columns":
+        x = _encode_columns(graph, spec.features)
+    else:
+        x = graph.input("features", TensorProto.DOUBLE, len(spec.features))
+
+    totals = graph.apply("TreeEnsemble", x, domain=_ML_DOMAIN, n_targets=forest.n_outputs)
+    for name, values in ensemble.attributes():
+        _set_array(model.graph.node[-1].attribute.add(name=name), values)
+    # Dividing last keeps votes exact, so ties fall to the first class as they do in the service.
+    means = graph.apply("Div", totals, graph.constant(np.array(float(forest.n_trees))))
+
+    if spec.classes:
+        classes = graph.constant(_label_array(spec.classes))
+        winners = graph.apply("Gather", classes, graph.apply("ArgMax", means, axis=1, keepdims=0))
+        graph.output("predictions", winners, model.graph.initializer[-1].data_type)
+        graph.output("probabilities", means, TensorProto.DOUBLE, len(spec.classes))
+    else:
+        graph.output("predictions", graph.apply("Reshape", means, graph.constant(np.array([-1]))), TensorProto.DOUBLE)
+    return bytes(model.SerializeToString())
+
+
+class _Graph:
+    """Builds a graph in place, and keeps the names that it makes up apart from the inputs', which are the user's."""
+
+    def __init__(self, proto: onnx.GraphProto, input_names: Sequence[str]) -> None:
+        self._proto = proto
+        self._names = set(input_names)
+        proto.name = "forest"
+
+    def input(self, name: str, element_type: int, *row_shape: int) -> str:
+        self._proto.input.append(helper.make_tensor_value_info(name, element_type, ["rows", *row_shape]))
+        return name
+
+    def output(self, name: str, source: str, element_type: int, *row_shape: int) -> None:
+        name = self._claim(name)
+        self._proto.node.append(helper.make_node("Identity", [source], [name]))
+        self._proto.output.append(helper.make_tensor_value_info(name, element_type, ["rows", *row_shape]))
+
+    def constant(self, array: NDArray[Any]) -> str:
+        name = self._claim(f"constant_{len(self._proto.initializer)}")
+        self._proto.initializer.append(numpy_helper.from_array(array, name))
+        return name
+
+    def apply(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        name = self._claim(f"{operator}_{len(self._proto.node)}")
+        self._proto.node.append(helper.make_node(operator, inputs, [name], **attributes))
+        return name
+
+    def _claim(self, name: str) -> str:
+        while name in self._names:
+            name += "_"
+        self._names.add(name)
+        return name
+
+
+def _encode_columns(graph: _Graph, features: Sequence[FeatureSpec]) -> str:
+    second_axis = graph.constant(np.array([1]))
+    columns = [
+        _encode_levels(graph, feature) if feature.type == "category" else graph.input(feature.name, TensorProto.DOUBLE)
+        for feature in features
+    ]
+    return graph.apply("Concat", *(graph.apply("Unsqueeze", column, second_axis) for column in columns), axis=1)
+
+
+def _encode_levels(graph: _Graph, feature: FeatureSpec) -> str:
+    numbers = {_as_text(level): number for number, level in enumerate(feature.levels)}
+    # Python and pandas spell booleans with a capital.
+    numbers = {word.title(): numbers[word] for word in ("true", "false") if word in numbers} | numbers
+    codes = graph.apply(
+        "LabelEncoder",
+        graph.input(feature.name, TensorProto.STRING),
+        domain=_ML_DOMAIN,
+        keys_strings=list(numbers),
+        values_int64s=list(numbers.values()),
+        default_int64=_UNKNOWN_LEVEL,
+    )
+    return graph.apply("Cast", codes, to=TensorProto.DOUBLE)
+
+
+def _as_text(label: Label) -> str:
+    return label if isinstance(label, str) else json.dumps(label)
+
+
+def _label_array(labels: Sequence[Label]) -> NDArray[Any]:
+    """The labels in their own type, or as text where no tensor type holds them all."""
+    types = {type(label) for label in labels}
+    if types in ({bool}, {int}, {float}, {int, float}):
+        array = np.array(labels)
+        if array.dtype.kind in "bif" and array.tolist() == list(labels):
+            return array
+    return np.array([_as_text(label) for label in labels], object)
+
+
+def _metadata(spec: TableSpec) -> dict[str, str]:
+    features = [feature.model_dump(include={"name", "type", "levels"}) for feature in spec.features]
+    return {
+        "target": spec.target,
+        "task": spec.task,
+        "classes": json.dumps(spec.classes),
+        "features": json.dumps(features),
+    }
+
+
+def _set_array(attribute: AttributeProto, values: NDArray[Any]) -> None:
+    if values.dtype in (np.float64, np.uint8):
+        attribute.type = AttributeProto.TENSOR
+        attribute.t.data_type = helper.np_dtype_to_tensor_dtype(values.dtype)
+        attribute.t.dims.append(len(values))
+        attribute.t.raw_data = values.tobytes()
+        return
+    attribute.type = AttributeProto.INTS
+    for start in range(0, len(values), _INTEGERS_PER_TURN):
+        attribute.ints.extend(values[start : start + _INTEGERS_PER_TURN].astype(np.int64).tolist())
+
+
+def _check_size(ensemble: Ensemble, max_bytes: int) -> None:
+    file_bytes = ensemble.n_splits * _FILE_BYTES_PER_SPLIT + ensemble.n_members * _FILE_BYTES_PER_MEMBER
+    memory = ensemble.n_splits * _MEMORY_PER_SPLIT + ensemble.n_members * _MEMORY_PER_MEMBER
+    if file_bytes >= _LARGEST_FILE:
+        cause = f"would take about {file_bytes / GIB:.1f} GiB, and an ONNX file holds at most 2"
+    elif memory > max_bytes:
+        cause = f"would need about {memory:,} bytes of memory, and {setting_name('max_training_bytes')} is {max_bytes:,}"
+    else:
+        return
+    raise InvalidInputError(
+        "export_too_large", f"This export {cause}. Train with fewer trees, or with a larger `min_samples_leaf`."
+    )
