@@ -1,0 +1,108 @@
+"""What every use of the leaf index shares: the cached index, the walk of query rows, and the check of their cost."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from app.errors import InvalidInputError
+from app.forest.arrays import Floats, Floats2, Indices2, Ints
+from app.forest.workers import Workers
+from app.limits import Limits, setting_name
+from app.model.leaf_index import LeafIndex, build_index, leaf_sizes
+from app.model.model import Model
+
+_Value = TypeVar("_Value")
+
+STEPS_PER_WALK = 20  # finding a row's leaf in one tree, where visiting one row of a leaf is a step
+_PAIRS_WALKED_AT_ONCE = 1 << 25
+_PAIRS_WORTH_A_THREAD = 2_000
+_PAIRS_COSTED_AT_ONCE = 1 << 21
+
+
+class ModelCache(Protocol):
+    """A model, and a place for what is computed from it once."""
+
+    @property
+    def model(self) -> Model: ...
+
+    def cached(self, key: Hashable, compute: Callable[[], _Value], /) -> _Value: ...
+
+
+@dataclass(frozen=True)
+class LeafLookup:
+    cache: ModelCache
+    workers: Workers
+    limits: Limits
+
+    @property
+    def model(self) -> Model:
+        return self.cache.model
+
+    def index(self) -> LeafIndex:
+        """Every training row, in order of target and at random among equals. So each class is a run of slots."""
+
+        def build() -> LeafIndex:
+            rows = shuffled_rows(self.model)
+            return self.build(rows[np.argsort(self.model.dataset.examples.y[rows], kind="stable")])
+
+        return self.cache.cached("leaf index", build)
+
+    def build(self, rows: Ints) -> LeafIndex:
+        self.check_walk(len(rows))
+        return build_index(self.model, rows, self.workers)
+
+    def map_leaves(self, x: Floats2, use: Callable[[Indices2, slice], _Value]) -> list[_Value]:
+        """Call `use(leaves, block)` on blocks of the rows of `x`, in parallel. `leaves` is (n_trees, block's rows)."""
+        forest = self.model.forest
+        largest = max(1, _PAIRS_WALKED_AT_ONCE // (forest.n_trees * self.workers.n_threads))
+        blocks = self.workers.blocks(len(x), 1 + _PAIRS_WORTH_A_THREAD // forest.n_trees, largest)
+        return self.workers.map(lambda block: use(forest.leaves(x[block]), block), blocks)
+
+    def affordable_rows(self, x: Floats2, budget: float, cost: Callable[[Indices2], Floats] | None = None) -> int:
+        """How many of the first rows of `x` can visit their leaves within a budget of steps.
+
+        `cost` turns leaf sizes into steps, by default one for each row of the leaf. It must not fall with the size.
+        """
+        index, forest = self.index(), self.model.forest
+
+        def steps(sizes: Indices2) -> Floats:
+            return np.asarray((sizes if cost is None else cost(sizes)).sum(axis=0, dtype=float) + walk)
+
+        walk = STEPS_PER_WALK * forest.n_trees
+        largest_leaves = np.sqrt(index.n_meetings).astype(np.uint32)[:, None]  # an upper bound
+        if len(x) * steps(largest_leaves)[0] <= budget:
+            return len(x)
+        size = max(1, _PAIRS_COSTED_AT_ONCE // forest.n_trees)
+        for start in range(0, len(x), size):
+            spent = np.cumsum(steps(leaf_sizes(index, forest.leaves(x[start : start + size], self.workers))))
+            if spent[-1] > budget:
+                return start + int(np.searchsorted(spent, budget, side="right"))
+            budget -= spent[-1]
+        return len(x)
+
+    def check_rows(self, x: Floats2, what: str, cost: Callable[[Indices2], Floats] | None = None) -> None:
+        """Refuse to find `what` for more rows than the limit on steps allows."""
+        n_affordable = self.affordable_rows(x, self.limits.max_diagnostic_steps, cost)
+        if n_affordable < len(x):
+            advice = f"Ask for at most {max(n_affordable, 1):,} rows at a time, with a smaller table or `limit`"
+            raise self._refusal(f"Finding {what} for {len(x):,} rows", advice)
+
+    def check_walk(self, n_rows: int) -> None:
+        n_trees = self.model.forest.n_trees
+        what = f"Placing {n_rows:,} rows in {n_trees:,} trees"
+        self.check_steps(n_rows * n_trees * STEPS_PER_WALK, what, "Use fewer rows, or a model with fewer trees")
+
+    def check_steps(self, n_steps: float, what: str, advice: str) -> None:
+        if n_steps > self.limits.max_diagnostic_steps:
+            raise self._refusal(what, advice)
+
+    def _refusal(self, what: str, advice: str) -> InvalidInputError:
+        limit = f"{setting_name('max_diagnostic_steps')} ({self.limits.max_diagnostic_steps:,})"
+        return InvalidInputError("too_costly", f"{what} would take more steps than {limit} allows. {advice}.")
+
+
+def shuffled_rows(model: Model) -> Ints:
+    """The training rows in an order that depends only on the model's seed."""
+    return np.random.default_rng(model.params.random_state).permutation(model.dataset.examples.n_rows)
