@@ -56,7 +56,7 @@ services:
   worker:
     <<: *woodlot
     profiles: [dask]
-    command: [dask, worker, "tcp://scheduler:8786", --no-dashboard]
+    command: [dask, worker, "tcp://scheduler:8786", --nworkers=1, --no-dashboard]
     volumes:
       - kernels:/var/cache/woodlot
     networks: [cluster]

@@ -157,7 +157,9 @@ def _check_size(ensemble: Ensemble, max_bytes: int) -> None:
     if file_bytes >= _LARGEST_FILE:
         cause = f"would take about {file_bytes / GIB:.1f} GiB, and an ONNX file holds at most 2"
     elif memory > max_bytes:
-        cause = f"would need about {memory:,} bytes of memory, and {setting_name('max_training_bytes')} is {max_bytes:,}"
+        cause = (
+            f"would need about {memory:,} bytes of memory, and {setting_name('max_training_bytes')} is {max_bytes:,}"
+        )
     else:
         return
     raise InvalidInputError(
