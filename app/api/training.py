@@ -1,0 +1,31 @@
+"""How every route that starts a training answers."""
+
+from typing import Any
+
+from fastapi import Response
+from pydantic import Field
+
+from app.api.options import Options
+from app.api.replies import json_reply
+from app.services.services import Services
+from app.storage.records import ModelRecord
+
+_LOCATION = {"Location": {"description": "The model's address.", "schema": {"type": "string"}}}
+
+TRAINING_ROUTE: dict[str, Any] = {
+    "status_code": 201,
+    "response_model": ModelRecord,
+    "responses": {
+        201: {"description": "The model is ready.", "headers": _LOCATION},
+        202: {"description": "Still queued or training: poll `Location`.", "headers": _LOCATION, "model": ModelRecord},
+    },
+}
+
+
+class WaitOptions(Options):
+    wait: float = Field(30, ge=0, le=86_400, description="Seconds to wait for the model before answering 202.")
+
+
+async def training_reply(services: Services, record: ModelRecord, wait: float) -> Response:
+    record = await services.wait(record.id, wait)
+    return json_reply(record, 201 if record.status == "ready" else 202, {"Location": f"/models/{record.id}"})
