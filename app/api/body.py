@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import AsyncIterator, Callable
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
@@ -33,6 +33,12 @@ class Body:
     fields: list[Given] = field(default_factory=list)
     file_name: str | None = None
 
+    def read(self, n_bytes: int | None = None) -> bytes:
+        if isinstance(self.content, Path):
+            with self.content.open("rb") as file:
+                return file.read(n_bytes)
+        return (self.content or b"")[:n_bytes]
+
 
 @asynccontextmanager
 async def receive_body(request: Request, services: Services, limit: str = "max_upload_bytes") -> AsyncIterator[Body]:
@@ -43,8 +49,8 @@ async def receive_body(request: Request, services: Services, limit: str = "max_u
         limit = "max_json_bytes"
     check_size(declared_size(request), limits, limit)
 
-    with ExitStack() as cleanup:
-        spool = _Spool(services.scratch_dir, cleanup)
+    spool = _Spool(services.scratch_dir)
+    try:
         body = Body(is_form=media_type.lower() == b"multipart/form-data" and b"boundary" in parameters)
         if body.is_form:
             await _receive_form(request, _Form(parameters[b"boundary"], spool, body, limits), limits, limit)
@@ -52,6 +58,8 @@ async def receive_body(request: Request, services: Services, limit: str = "max_u
             await _pump(request, spool.write, limits, limit)
         body.content, body.size = spool.finish(), spool.size
         yield body
+    finally:
+        await spool.discard()
 
 
 def declared_size(request: Request) -> int:
@@ -70,10 +78,9 @@ def check_size(n_bytes: int, limits: Limits, limit: str) -> None:
 
 
 class _Spool:
-    def __init__(self, folder: Path, cleanup: ExitStack) -> None:
+    def __init__(self, folder: Path) -> None:
         self.size = 0
         self._folder = folder
-        self._cleanup = cleanup
         self._chunks: list[bytes] = []
         self._file: IO[bytes] | None = None
 
@@ -83,20 +90,21 @@ class _Spool:
         if self.size > _MOST_BYTES_IN_MEMORY:
             if self._file is None:
                 self._file = tempfile.NamedTemporaryFile(dir=self._folder, prefix="upload-")  # noqa: SIM115
-                self._cleanup.callback(self._discard, self._file)
             self._file.writelines(self._chunks)
             self._chunks.clear()
 
     def finish(self) -> bytes | Path | None:
         if self._file is None:
-            return b"".join(self._chunks) or None
+            content = b"".join(self._chunks)
+            self._chunks.clear()
+            return content or None
         self._file.flush()
         return Path(self._file.name)
 
-    @staticmethod
-    def _discard(file: IO[bytes]) -> None:
-        with suppress(OSError):  # on a full disk, closing fails as the write did, and still removes the file
-            file.close()
+    async def discard(self) -> None:
+        if self._file is not None:
+            with suppress(OSError):  # on a full disk, closing fails as the write did, and still removes the file
+                await run_in_threadpool(self._file.close)
 
 
 class _Form:

@@ -70,6 +70,13 @@ def invalid_options(faults: Sequence[Mapping[str, Any]]) -> InvalidInputError:
     return InvalidInputError("missing_option" if all_missing else "invalid_option", " ".join(sentences))
 
 
+def parse_json(text: str, subject: str) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        raise InvalidInputError("invalid_json", f"{subject} is not valid JSON: {error}.") from None
+
+
 def quote(value: Any) -> str:
     """A user's value, short enough for a message."""
     text = repr(value)
@@ -99,10 +106,7 @@ def _from_text(name: str, text: str, accepted: Mapping[Any, Any]) -> Any:
     takes_object = any(kind in accepted for kind in _OBJECT_TYPES)
     opening = text.lstrip()[:1]
     if (opening == "[" and list_type) or (opening == "{" and takes_object):
-        try:
-            return orjson.loads(text)
-        except orjson.JSONDecodeError as error:
-            raise InvalidInputError("invalid_option", f"`{name}` is not valid JSON: {error}.") from None
+        return parse_json(text, f"`{name}`")
     if list_type:
         item_types = dict(_members(next(iter(typing.get_args(list_type)), str)))
         return [_from_text(name, item.strip(), item_types) for item in text.split(",")]

@@ -50,15 +50,20 @@ def speaks_inference_protocol(path: str) -> bool:
     return path == "/v2" or path.startswith("/v2/")
 
 
+def problem(status: int, code: str, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    title = HTTPStatus(status).phrase
+    content = {"type": "about:blank", "title": title, "status": status, "code": code, "detail": detail}
+    return Response(to_json(content), status, headers, PROBLEM_JSON)
+
+
 def problem_reply(
     scope: Scope, status: int, code: str, detail: str, headers: Mapping[str, str] | None = None
 ) -> Response:
+    """The failure, in the shape that this request's protocol uses."""
     detail = detail.encode(errors="backslashreplace").decode()  # it may quote half of a surrogate pair
     if speaks_inference_protocol(scope["path"]):
         return json_reply({"error": detail}, 400 if status == 422 else status, headers)
-    title = HTTPStatus(status).phrase
-    problem = {"type": "about:blank", "title": title, "status": status, "code": code, "detail": detail}
-    return Response(to_json(problem), status, headers, PROBLEM_JSON)
+    return problem(status, code, detail, headers)
 
 
 def error_reply(scope: Scope, error: Exception) -> Response:

@@ -6,11 +6,19 @@ from fastapi import Response
 from pydantic import Field
 
 from app.api.options import Options
+from app.api.problems import problem
 from app.api.replies import json_reply
 from app.services.services import Services
 from app.storage.records import ModelRecord
 
 _LOCATION = {"Location": {"description": "The model's address.", "schema": {"type": "string"}}}
+_SERVER_FAULTS = {
+    "training_failed": 500,
+    "too_many_attempts": 500,
+    "database_unavailable": 503,
+    "storage_unavailable": 503,
+    "disk_full": 507,
+}
 
 TRAINING_ROUTE: dict[str, Any] = {
     "status_code": 201,
@@ -28,4 +36,11 @@ class WaitOptions(Options):
 
 async def training_reply(services: Services, record: ModelRecord, wait: float) -> Response:
     record = await services.wait(record.id, wait)
-    return json_reply(record, 201 if record.status == "ready" else 202, {"Location": f"/models/{record.id}"})
+    location = {"Location": f"/models/{record.id}"}
+    if record.status != "failed":
+        return json_reply(record, 201 if record.status == "ready" else 202, location)
+    code, detail = record.error_code or "training_failed", record.error or "Training failed."
+    if code in _SERVER_FAULTS:
+        return problem(_SERVER_FAULTS[code], code, detail, location)
+    await services.delete(record.id)  # the data or the options were at fault, and a refusal leaves nothing behind
+    return problem(422, code, detail)
