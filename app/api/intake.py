@@ -1,4 +1,4 @@
-"""The three ways in which a route takes its input: options alone, in the query or in a body, or with a table."""
+"""How a route takes its input: options in the query, options in a body, or options with a table."""
 
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
@@ -62,7 +62,7 @@ class QueryIntake(Intake[OptionsT]):
 class BodyIntake(Intake[OptionsT]):
     async def __call__(self, request: Request, services: AppServices) -> OptionsT:
         async with receive_body(request, services, "max_json_bytes") as body:
-            given = await parse_body(body, _options_in)
+            given = await _parse(body, _options_in)
         return parse_options(self.model, [*request.query_params.multi_items(), *given])
 
 
@@ -70,10 +70,18 @@ class TableIntake(Intake[_ReadOptionsT]):
     async def __call__(self, request: Request, services: AppServices) -> AsyncIterator[Upload[_ReadOptionsT]]:
         check_names(request.query_params, self.model.model_fields)  # before a long upload, not after it
         async with receive_body(request, services) as body:
-            source = await parse_body(body, lambda body: _table_in(body, services.settings))
+            source = await _parse(body, lambda body: _table_in(body, services.settings))
             given = source.options.items() if isinstance(source, JsonBody) else body.fields
             options = parse_options(self.model, [*request.query_params.multi_items(), *given])
             yield Upload(options, body.file_name or None, source, services.settings)
+
+
+class DocumentIntake(Intake[OptionsT]):
+    """For a body that another protocol defines. The model describes it, and the route parses it."""
+
+    async def __call__(self, request: Request, services: AppServices) -> bytes:
+        async with receive_body(request, services, "max_json_bytes") as body:
+            return await _parse(body, Body.read)
 
 
 def from_query(model: type[OptionsT]) -> Any:
@@ -88,8 +96,8 @@ def with_table(model: type[_ReadOptionsT]) -> Any:
     return Depends(TableIntake(model), scope="function")
 
 
-async def parse_body(body: Body, parse: Callable[[Body], _Result]) -> _Result:
-    return parse(body) if body.size <= SMALL_BODY_BYTES else await run_in_threadpool(parse, body)
+def as_document(model: type[OptionsT]) -> Any:
+    return Depends(DocumentIntake(model))
 
 
 def intakes(dependant: Dependant) -> Iterator[Intake[Any]]:
@@ -109,6 +117,10 @@ async def refuse_stray_options(request: Request) -> None:
     for name, value in request.query_params.multi_items():
         if value != request.query_params[name]:
             raise conflicting_option(name, value, request.query_params[name])
+
+
+async def _parse(body: Body, parse: Callable[[Body], _Result]) -> _Result:
+    return parse(body) if body.size <= SMALL_BODY_BYTES else await run_in_threadpool(parse, body)
 
 
 def _table_in(body: Body, limits: Limits) -> bytes | Path | JsonBody:

@@ -8,7 +8,7 @@ from fastapi.routing import APIRoute, iter_route_contexts
 from pydantic import BaseModel
 
 from app.api.body import FILE_FIELD
-from app.api.intake import Intake, QueryIntake, TableIntake, intakes
+from app.api.intake import DocumentIntake, Intake, QueryIntake, TableIntake, intakes
 from app.api.problems import PROBLEM_JSON, InferenceError, Problem, speaks_inference_protocol
 
 Schema = dict[str, Any]
@@ -76,6 +76,11 @@ def _describe_errors(operation: Schema, path: str, schemas: Schema) -> None:
 
 def _describe_intake(operation: Schema, intake: Intake[Any], schemas: Schema) -> None:
     schema = _schema(intake.model, schemas)
+    if isinstance(intake, DocumentIntake):
+        schemas[schema["title"]] = schema
+        document = {"application/json": {"schema": {"$ref": _SCHEMAS + schema["title"]}}}
+        operation["requestBody"] = {"required": True, "content": document}
+        return
     options = schema.get("properties", {})
     required = schema.get("required", []) if isinstance(intake, QueryIntake) else []  # else it may be in either place
     operation.setdefault("parameters", []).extend(

@@ -1,0 +1,42 @@
+"""The application, put together from its parts."""
+
+from fastapi import APIRouter, Depends, FastAPI
+from starlette.types import ASGIApp
+
+from app import __version__
+from app.api import aliases, diagnose, health, improve, inference, models, operations, predict, proximity
+from app.api.intake import refuse_stray_options
+from app.api.lifecycle import WarmUp, lifespan, wait_for_kernels
+from app.api.openapi import complete_openapi
+from app.api.problems import answer_with_problems
+from app.api.shortcut import with_shortcuts
+from app.services.services import Services
+
+
+def create_app(services: Services, pages: APIRouter | None = None) -> ASGIApp:
+    """The caller starts `services`. The application stops them when it shuts down."""
+    app = FastAPI(
+        title="Woodlot",
+        summary="Random forests as a REST service.",
+        version=__version__,
+        docs_url=None,
+        redoc_url=None,
+        lifespan=lifespan,
+        generate_unique_id_function=lambda route: route.name,
+        separate_input_output_schemas=False,
+    )
+    app.state.services = services
+    app.state.warm_up = WarmUp()
+
+    warm, strict = Depends(wait_for_kernels), Depends(refuse_stray_options)
+    for part in (models, predict, diagnose, proximity, improve, aliases):
+        app.include_router(part.router, dependencies=[warm, strict])
+    app.include_router(inference.router, dependencies=[warm])
+    for router in (health.router, inference.probes, operations.router):
+        app.include_router(router)
+    if pages is not None:
+        app.include_router(pages, dependencies=[warm])
+
+    answer_with_problems(app)
+    complete_openapi(app)
+    return operations.wrap(with_shortcuts(app, [predict.SHORTCUT, inference.SHORTCUT]), services)
