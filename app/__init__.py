@@ -1,1 +1,3 @@
 """Woodlot: a REST service for random forests."""
+
+__version__ = "0.1.0"

@@ -65,7 +65,9 @@ def _is_small_json(scope: Scope, services: Services) -> bool:
     accept = headers.get(b"accept", b"*/*")
     limits = services.settings
     return (
-        0 < int(headers.get(b"content-length", 0)) <= min(SMALL_BODY_BYTES, limits.max_json_bytes, limits.max_upload_bytes)
+        0
+        < int(headers.get(b"content-length", 0))
+        <= min(SMALL_BODY_BYTES, limits.max_json_bytes, limits.max_upload_bytes)
         and not headers.get(b"content-type", b"").lower().startswith(b"multipart/")
         and (accept == b"*/*" or negotiate(accept.decode("latin-1")) == "json")
     )

@@ -95,7 +95,9 @@ def _columns(tensors: list[InputTensor]) -> dict[str, list[Any]]:
             raise _invalid(f"Two tensors are named {quote(name)}.")
         columns[name] = _cells(tensor)
         if len(columns[name]) != n_rows or shape[1:] > [1]:
-            raise _invalid(f"Tensor {quote(name)} has shape {shape}. As a column, it needs [{n_rows}] or [{n_rows}, 1].")
+            raise _invalid(
+                f"Tensor {quote(name)} has shape {shape}. As a column, it needs [{n_rows}] or [{n_rows}, 1]."
+            )
     return columns
 
 

@@ -78,7 +78,9 @@ async def v2_model_ready(id: ModelReference, services: AppServices) -> Response:
 _Content = Annotated[bytes, as_document(messages.InferenceRequest)]
 _JsonLength = Annotated[
     int | None,
-    Header(alias="Inference-Header-Content-Length", ge=0, description="The JSON's length, if binary tensors follow it."),
+    Header(
+        alias="Inference-Header-Content-Length", ge=0, description="The JSON's length, if binary tensors follow it."
+    ),
 ]
 
 
