@@ -7,7 +7,7 @@ import numpy as np
 from app.diagnostics.metrics import Metrics, summarize
 from app.diagnostics.outcomes import Outcomes, Outputs, judge
 from app.errors import ConflictError
-from app.forest.arrays import Bytes2, Floats2, Ints
+from app.forest.arrays import Bytes2, Floats, Floats2, Ints
 from app.forest.examples import Examples
 from app.forest.forest import Forest
 from app.forest.workers import SERIAL, Workers
@@ -29,8 +29,12 @@ def oob_outputs(
 
 
 def oob_outcomes(examples: Examples, forest: Forest, workers: Workers = SERIAL) -> Outcomes:
-    outputs = Outputs(lambda rows: oob_outputs(examples, forest, workers, rows), examples.n_rows, forest.n_outputs)
-    return judge(examples.y, outputs, examples.weights)
+    return judge(examples.y, _in_blocks(examples, forest, workers), examples.weights)
+
+
+def oob_shares(examples: Examples, forest: Forest, class_number: int, workers: Workers = SERIAL) -> Floats:
+    """(n_rows,) one class's shares."""
+    return np.concatenate([block[:, class_number].copy() for _, block in _in_blocks(examples, forest, workers)])
 
 
 def oob_metrics(examples: Examples, forest: Forest, workers: Workers = SERIAL) -> Metrics | None:
@@ -47,6 +51,10 @@ def require_out_of_bag(examples: Examples, forest: Forest, alternative: str) -> 
             f"Every tree of this model drew every row, so none is out of bag. {alternative}, "
             "or train with bootstrap=true or a smaller max_samples.",
         )
+
+
+def _in_blocks(examples: Examples, forest: Forest, workers: Workers) -> Outputs:
+    return Outputs(lambda rows: oob_outputs(examples, forest, workers, rows), examples.n_rows, forest.n_outputs)
 
 
 def _count_voters(in_bag: Bytes2) -> Ints:

@@ -22,6 +22,7 @@ from app.forest.workers import SERIAL, Workers
 
 _MOST_CHUNKS = 32
 _N_WALKERS = 128
+_STEPS_PER_ROW_AND_TREE = 200
 _SHUFFLING_KEY = (0x5348, 0x5546)  # sets these streams apart from those that grew the trees
 _ROW, _DONOR, _NODE, _ACTIVE = range(4)  # what is kept about each walker
 _WALKER, _FEATURE = range(2)  # and about each fork, which also has a _NODE and an _ACTIVE entry
@@ -71,6 +72,10 @@ def permutation_importance(
     squared_deviations = np.maximum(increases[:, 1] - n_trees[0] * mean**2, 0)
     std_error = np.sqrt(ratio(squared_deviations, n_trees[0] * (n_trees[0] - 1)))
     return Importance(mean, std_error, ratio(increases[:, 2:], n_trees[2:]) if shape[1] > 2 else None, unit)
+
+
+def estimate_steps(forest: Forest) -> int:
+    return forest.in_bag.size * _STEPS_PER_ROW_AND_TREE
 
 
 def shuffling_streams(seed: int, n_trees: int) -> Out[Words]:

@@ -1,0 +1,47 @@
+"""A tree as indented text."""
+
+from app.diagnostics.tree_listing import Side, TreeListing, TreeNode
+from app.tables.spec import Label
+
+_MOST_INDENTS = 40  # deeper lines give their depth instead, or the text would grow with its square
+
+
+def write_tree(listing: TreeListing) -> str:
+    """A line for each node, depth first: the condition that leads to it, its prediction and its in-bag rows."""
+    lines = []
+    waiting = [(listing.nodes[0], "all rows")]
+    while waiting:
+        node, reached_by = waiting.pop()
+        depth, left, right = node["depth"], node["left"], node["right"]
+        indent = "|  " * min(depth, _MOST_INDENTS) + (f"[depth {depth}] " if depth > _MOST_INDENTS else "")
+        share = "" if node["share"] is None else f"{node['share']:.0%}, "
+        rows = "1 row" if node["n_rows"] == 1 else f"{node['n_rows']} rows"
+        ending = ""
+        if left is None or right is None:
+            ending = " *"
+        elif left >= len(listing.nodes):
+            ending = " ..."
+        else:
+            waiting += [
+                (listing.nodes[right], condition(node, "right")),
+                (listing.nodes[left], condition(node, "left")),
+            ]
+        lines.append(f"{indent}{reached_by}: {_show(node['prediction'])} ({share}{rows}){ending}\n")
+    return "".join(lines)
+
+
+def condition(node: TreeNode, side: Side) -> str:
+    """What holds for the rows that a split sends to one side."""
+    name, takes_missing = _show(node["feature"]), node["missing"] == side
+    if node["levels"] is not None:
+        return f"{name} {'not in' if takes_missing else 'in'} {{{', '.join(map(_show, node['levels']))}}}"
+    return f"{name} {'<=' if side == 'left' else '>'} {_show(node['cut'])}{' or missing' * takes_missing}"
+
+
+def _show(value: Label | None) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, str):
+        # A line break or a terminal's control code in a user's text must not pass for part of the tree.
+        return value if value.isprintable() else repr(value)
+    return repr(value).removesuffix(".0")
