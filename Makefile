@@ -30,10 +30,12 @@ BENCH ?= engine
 bench: $(VENV)/installed-bench
 	$(BIN)/python -m benchmarks.$(BENCH) $(ARGS)
 
-# Needs uv. Pins that still fit are kept; ARGS=--upgrade moves them all.
+# Needs uv. Pins that still fit are kept; ARGS=--upgrade moves them all. One version of each package serves every
+# platform, so the markers are dropped.
 constraints:
 	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
 		--no-annotate --custom-compile-command "make constraints" --quiet --output-file constraints.txt $(ARGS)
+	perl -pi -e 's/ ;.*//' constraints.txt
 
 clean:
 	rm -rf $(VENV) .mypy_cache .pytest_cache .ruff_cache .hypothesis .import_linter_cache build dist

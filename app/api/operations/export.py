@@ -36,11 +36,7 @@ async def export_model(
     model: ReadyModel, services: AppServices, options: Annotated[ExportOptions, from_query(ExportOptions)]
 ) -> Response:
     """The model as an ONNX file that predicts what the service does."""
-    if importlib.util.find_spec("onnx") is None:
-        raise ConflictError(
-            "onnx_not_installed",
-            "This server was installed without ONNX export. Run `pip install onnx` in its environment.",
-        )
+    require_onnx()
     inputs = options.inputs
     if inputs == "auto":
         inputs = "columns" if any(feature.type == "category" for feature in model.spec.features) else "matrix"
@@ -53,3 +49,11 @@ async def export_model(
 
     headers = {"Content-Disposition": f'attachment; filename="{model.id}.onnx"'}
     return Response(await services.offload(export), media_type=_MEDIA_TYPE, headers=headers)
+
+
+def require_onnx() -> None:
+    if importlib.util.find_spec("onnx") is None:
+        raise ConflictError(
+            "onnx_not_installed",
+            "This server was installed without ONNX export. Run `pip install onnx` in its environment.",
+        )

@@ -5,6 +5,7 @@ frames, and another library's message without the text that it would fill in.
 """
 
 import contextlib
+import json
 import logging
 import os
 import sys
@@ -60,7 +61,7 @@ class JsonFormatter(logging.Formatter):
             "time": timestamp(datetime.fromtimestamp(record.created, UTC)),
             "level": record.levelname.lower(),
             "logger": record.name,
-            "message": _message(record, trusted).strip().encode(errors="replace").decode(),
+            "message": _message(record, trusted).strip(),
         }
         if request_id():
             entry["request_id"] = request_id()
@@ -68,7 +69,7 @@ class JsonFormatter(logging.Formatter):
             entry |= {name: value for name, value in vars(record).items() if name not in _STANDARD_FIELDS}
         if record.exc_info and record.exc_info[1]:
             entry["exception"] = _describe_chain(record.exc_info[1])
-        return orjson.dumps(entry, default=_plain).decode()
+        return json.dumps(entry, default=_plain, separators=(",", ":"))
 
 
 def _message(record: logging.LogRecord, trusted: bool) -> str:
@@ -96,7 +97,7 @@ def _describe_chain(error: BaseException) -> list[dict[str, Any]]:
     """The exception, then what caused it, and so on."""
     chain = [error]
     for link in chain:
-        causes = link.exceptions if isinstance(link, BaseExceptionGroup) else [link.__cause__ or link.__context__]
+        causes = [link.__cause__ or link.__context__, *(link.exceptions if isinstance(link, BaseExceptionGroup) else ())]
         chain.extend(cause for cause in causes if cause is not None and cause not in chain)
     return [
         {
