@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, Field, PositiveInt
 
+from app.errors import InvalidInputError
+
 MIB = 1 << 20
 GIB = 1 << 30
 
@@ -17,8 +19,16 @@ class Limits(BaseModel):
     max_trees: PositiveInt = 20_000
     max_search_forests: PositiveInt = 2_000
     max_reply_cells: PositiveInt = 20_000_000
+    max_diagnostic_steps: PositiveInt = 200_000_000_000  # estimated for one request; a step is about 0.5 ns
 
 
 def setting_name(limit: str) -> str:
     """The environment variable that sets a limit, for error messages."""
     return f"WOODLOT_{limit.upper()}"
+
+
+def check_steps(n_steps: float, limits: Limits, what: str, advice: str) -> None:
+    """Refuse a diagnostic before it starts, if its estimated work is past the limit."""
+    if n_steps > limits.max_diagnostic_steps:
+        limit = f"{setting_name('max_diagnostic_steps')} ({limits.max_diagnostic_steps:,})"
+        raise InvalidInputError("too_costly", f"{what} would take more steps than {limit} allows. {advice}.")

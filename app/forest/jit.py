@@ -4,6 +4,7 @@ import functools
 import hashlib
 import inspect
 import os
+import threading
 import typing
 from collections.abc import Callable
 from pathlib import Path
@@ -22,9 +23,11 @@ _CACHE_ROOT = Path(
     os.environ.get("WOODLOT_KERNEL_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "woodlot")
 ).expanduser()
 _compilers: list[Callable[[], Any]] = []
+_compiling = threading.Lock()
 
 # Numba tests a signed index for wrap-around on every use. Hot loops cast their indices to skip that.
 unsigned = cast(Callable[[Any], int], np.uint64)
+signed = cast(Callable[[Any], int], np.int64)
 
 
 def kernel(function: _Function) -> _Function:
@@ -35,9 +38,11 @@ def kernel(function: _Function) -> _Function:
     @functools.cache
     def compiled() -> Any:
         hints = typing.get_type_hints(function, include_extras=True)
-        dispatcher.compile(tuple(_numba_type(hints[name]) for name in inspect.signature(function).parameters))
-        # From here on, arguments of another type are an error rather than a pause for the compiler.
-        dispatcher.disable_compile()
+        with _compiling:
+            if not dispatcher.signatures:
+                dispatcher.compile(tuple(_numba_type(hints[name]) for name in inspect.signature(function).parameters))
+                # From here on, arguments of another type are an error rather than a pause for the compiler.
+                dispatcher.disable_compile()
         return dispatcher
 
     _compilers.append(compiled)
@@ -46,18 +51,26 @@ def kernel(function: _Function) -> _Function:
 
 def subkernel(function: _Function) -> _Function:
     """A function that only kernels call. It can't allocate: without reference counts, passing arrays is free."""
-    return cast(_Function, numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function))
+    return _called_by_kernels(function, forceinline=False)
 
 
 def inline(function: _Function) -> _Function:
     """A subkernel that is always merged into its callers."""
-    return cast(_Function, numba.njit(_nrt=False, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+    return _called_by_kernels(function, forceinline=True)
 
 
 def compile_kernels() -> None:
     """Compile every kernel imported so far, or load it from the cache."""
     for compiled in _compilers:
         compiled()
+
+
+def _called_by_kernels(function: _Function, forceinline: bool) -> _Function:
+    dispatcher = numba.njit(_nrt=False, no_cpython_wrapper=True, forceinline=forceinline, **_OPTIONS)(function)
+    # Numba would compile a copy for each constant that it sees passed, such as a counter's initial 0.
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda types, named: template(tuple(map(numba.types.unliteral, types)), named)
+    return cast(_Function, dispatcher)
 
 
 def _numba_type(hint: Any) -> Any:

@@ -17,6 +17,7 @@ CUT = 1  # a number: `x <= value` goes left
 LEVEL_MASK = 2  # the levels that go against the missing side, as the bits of the value
 LEVEL_LIST = 3  # the same when a level is too high for a mask: where their sorted list starts in `extras`
 MIXED_LEAF = 4  # class shares: where the list of (class, share) pairs starts in `extras`
+EVERY_NUMBER = float(np.finfo(np.float64).max)  # the cut that parts missing values from all others
 MASK_LEVELS = 63  # a mask holds the levels below this
 
 NODE = np.dtype(

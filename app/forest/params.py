@@ -28,3 +28,4 @@ class ForestParams:
     max_samples: float = 1.0  # draws per tree, as a share of the rows (or groups) that can be drawn
     class_weight: tuple[float, ...] | None = None  # by class number
     sampling: Sampling = "uniform"
+    level_penalty: float = 0.0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.forest.arrays import Bytes2, Floats2, Indices2, Ints, Out
+from app.forest.arrays import Bytes2, Floats2, Indices2, Ints, Ints2, Out
 from app.forest.jit import inline, kernel, subkernel, unsigned
 from app.forest.nodes import Trees, add_leaf_output, child
 
@@ -30,7 +30,7 @@ def descend(trees: Trees, x: Floats2, rows: Ints, at: Out[Ints], active: Out[Int
 
 
 @inline
-def _add_outputs(trees: Trees, x: Floats2, walkers: Out[Ints], n_walkers: int, totals: Out[Floats2]) -> None:
+def _add_outputs(trees: Trees, x: Floats2, walkers: Out[Ints2], n_walkers: int, totals: Out[Floats2]) -> None:
     rows, at = walkers[0], walkers[1]
     descend(trees, x, rows, at, walkers[2], n_walkers)
     for walker in range(n_walkers):

@@ -1,0 +1,116 @@
+"""A forest as plain arrays, for storage. Children are not stored: breadth-first order implies them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.forest.arrays import Bytes, Floats, Indices, Ints, Out, read_only
+from app.forest.forest import Forest
+from app.forest.jit import kernel, unsigned
+from app.forest.nodes import LEAF, MIXED_LEAF, NODE, Nodes, Trees, is_leaf
+
+ENGINE_VERSION = 1  # rises whenever the same examples, parameters and seed would grow other trees
+
+_MISSING_RIGHT = 8  # added to a node's kind
+
+
+def to_arrays(forest: Forest) -> dict[str, NDArray[Any]]:
+    nodes, roots, extras = forest.trees
+    n_splits = (len(nodes) - forest.n_trees) // 2
+    kinds = np.empty(len(nodes), np.uint8)
+    # Each has a spare entry, which the kernel's branch-free writes may touch.
+    features, split_values = np.empty(n_splits + 1, np.uint32), np.empty(n_splits + 1)
+    leaf_values = np.empty(len(nodes) - n_splits + 1)
+    _take_apart(nodes, kinds, features, split_values, leaf_values)
+    return {
+        "n_classes": np.array([forest.n_classes]),
+        "roots": roots,
+        "kinds": kinds,
+        "features": _narrowed(features[:-1]),
+        "split_values": split_values[:-1],
+        "leaf_values": _narrowed(leaf_values[:-1]) if forest.n_classes else leaf_values[:-1],
+        "extras": extras,
+        "gains": forest.gains,
+        "in_bag_shape": np.array(forest.in_bag.shape),
+        "in_bag": _pack_counts(forest.in_bag.ravel()),
+    }
+
+
+def from_arrays(arrays: Mapping[str, NDArray[Any]]) -> Forest:
+    """The arrays must be exactly as `to_arrays` made them: kernels don't check bounds."""
+    roots, extras = np.array(arrays["roots"]), np.array(arrays["extras"])
+    nodes = np.empty(len(arrays["kinds"]), NODE)
+    _put_together(
+        roots,
+        np.asarray(arrays["kinds"]),
+        arrays["features"].astype(np.uint32),
+        np.asarray(arrays["split_values"]),
+        np.asarray(arrays["leaf_values"], np.float64),
+        nodes,
+    )
+    n_trees, n_rows = (int(size) for size in arrays["in_bag_shape"])
+    in_bag = _unpack_counts(np.asarray(arrays["in_bag"]), n_trees * n_rows).reshape(n_trees, n_rows)
+    trees = Trees(read_only(nodes), read_only(roots), read_only(extras))
+    return Forest(trees, in_bag, np.array(arrays["gains"]), int(arrays["n_classes"][0]))
+
+
+def _narrowed(whole_numbers: NDArray[Any]) -> NDArray[Any]:
+    return whole_numbers.astype(np.min_scalar_type(int(whole_numbers.max(initial=0))))
+
+
+def _pack_counts(counts: Bytes) -> Bytes:
+    """Two counts to a byte, the second half in the high bits, unless some count needs more than four."""
+    if counts.max() > 15:
+        return counts
+    half = (len(counts) + 1) // 2
+    packed = np.zeros(half, np.uint8)
+    np.multiply(counts[half:], 16, out=packed[: len(counts) - half])
+    packed |= counts[:half]
+    return packed
+
+
+def _unpack_counts(packed: Bytes, n_counts: int) -> Bytes:
+    if len(packed) == n_counts:
+        return packed.copy()
+    counts = np.empty(2 * len(packed), np.uint8)
+    np.bitwise_and(packed, 15, out=counts[: len(packed)])
+    np.right_shift(packed, 4, out=counts[len(packed) :])
+    return counts[:n_counts]
+
+
+@kernel
+def _take_apart(
+    nodes: Nodes, kinds: Out[Bytes], features: Out[Indices], split_values: Out[Floats], leaf_values: Out[Floats]
+) -> None:
+    n_splits = 0
+    for at in range(len(nodes)):
+        node = nodes[at]
+        kinds[at] = node["kind"] + _MISSING_RIGHT * node["missing_right"]
+        features[unsigned(n_splits)] = node["feature"]
+        split_values[unsigned(n_splits)] = leaf_values[unsigned(at - n_splits)] = node["value"]
+        n_splits += not is_leaf(node)
+
+
+@kernel
+def _put_together(
+    roots: Ints, kinds: Bytes, features: Indices, split_values: Floats, leaf_values: Floats, nodes: Out[Nodes]
+) -> None:
+    n_splits = 0
+    for tree in range(len(roots) - 1):
+        next_child = roots[tree] + 1
+        for at in range(roots[tree], roots[tree + 1]):
+            node, kind = nodes[unsigned(at)], kinds[unsigned(at)] % _MISSING_RIGHT
+            node["kind"], node["missing_right"] = kind, kinds[unsigned(at)] // _MISSING_RIGHT
+            is_split = (kind != LEAF) & (kind != MIXED_LEAF)
+            if len(features):
+                split = unsigned(min(n_splits, len(features) - 1))
+                feature, split_value = features[split], split_values[split]
+            else:
+                feature, split_value = np.uint32(0), 0.0
+            leaf_value = leaf_values[unsigned(at - n_splits)]
+            node["value"] = split_value if is_split else leaf_value
+            node["step"], node["feature"] = (next_child - at) * is_split, feature * is_split
+            next_child += 2 * is_split
+            n_splits += is_split

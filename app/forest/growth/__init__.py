@@ -1,0 +1,1 @@
+"""The kernels that grow trees. Only `app.forest.training` calls them."""
