@@ -1,0 +1,32 @@
+"""Find the class that an option names. Query strings and JSON keys can only spell a label as text."""
+
+import json
+from collections.abc import Sequence
+
+from app.errors import InvalidInputError
+from app.tables.spec import Label
+
+_MOST_CLASSES_SHOWN = 20
+
+
+def label_text(label: Label) -> str:
+    return label if isinstance(label, str) else json.dumps(label)
+
+
+def class_number(classes: Sequence[Label], label: Label, option: str) -> int:
+    text = label_text(label)
+    for number, known in enumerate(classes):
+        if text == known if isinstance(known, str) else _spells(text, known):
+            return number
+    shown = ", ".join(map(label_text, classes[:_MOST_CLASSES_SHOWN]))
+    more = ", ..." if len(classes) > _MOST_CLASSES_SHOWN else ""
+    raise InvalidInputError("invalid_option", f"{option} names {text!r}, which is not a class. Use: {shown}{more}")
+
+
+def _spells(text: str, label: float) -> bool:
+    if isinstance(label, bool):
+        return text.lower() == label_text(label)
+    try:
+        return label == (int(text) if text.lstrip("-").isdigit() else float(text))
+    except ValueError:
+        return False
