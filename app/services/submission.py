@@ -1,0 +1,73 @@
+"""Check a request for a new model, and turn it into a job. Whatever is refused here leaves nothing behind."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from app.forest.params import ForestParams
+from app.forest.training import estimate_bytes
+from app.model.options import ForestOptions, resolve
+from app.services.attempt import job_request, table_fields
+from app.services.job import check_training_bytes
+from app.services.loaded import LoadedModel
+from app.services.runner import Runner
+from app.settings import Settings
+from app.storage.catalog import Catalog
+from app.storage.data_folder import TABLE_FILE, DataFolder
+from app.storage.errors import UnavailableError
+from app.storage.model_files import write_table
+from app.storage.records import ModelRecord, new_model_id
+from app.tables.dataset import Dataset
+
+
+@dataclass(frozen=True)
+class Submissions:
+    settings: Settings
+    catalog: Catalog
+    folder: DataFolder
+    runner: Runner
+
+    def train(
+        self, dataset: Dataset, options: ForestOptions, name: str, warnings: Sequence[str], timings: Mapping[str, float]
+    ) -> ModelRecord:
+        params = resolve(options, dataset, self.settings)
+        memory_bytes = estimate_bytes(dataset.examples, params, self.settings.threads)
+        check_training_bytes(memory_bytes, self.settings)
+        self.folder.check_room(dataset.examples.x.nbytes)
+        given = options.model_dump(mode="json", exclude_unset=True, include=set(ForestOptions.model_fields))
+        record = _new_record(
+            dataset, params, kind="train", name=name, options=given, warnings=warnings, timings=timings
+        )
+        request = job_request(params, given, None)
+        return self.runner.submit(
+            record, request, memory_bytes, lambda staged: write_table(staged / TABLE_FILE, dataset), dataset
+        )
+
+    def derive(
+        self,
+        parent: LoadedModel,
+        kind: str,
+        options: Mapping[str, Any],
+        name: str | None,
+        params: ForestParams | None,
+        memory_bytes: int | None,
+    ) -> ModelRecord:
+        dataset, params = parent.model.dataset, params or parent.params
+        memory_bytes = memory_bytes or estimate_bytes(dataset.examples, params, self.settings.threads)
+        check_training_bytes(memory_bytes, self.settings)
+        self.folder.check_room()
+        name = parent.record.name if name is None else name
+        record = _new_record(dataset, params, kind=kind, name=name, options=parent.record.options, parent_id=parent.id)
+        request = job_request(params, options, parent.record)
+        try:
+            return self.runner.submit(
+                record, request, memory_bytes, lambda staged: self.folder.stage_parent(parent.id, staged)
+            )
+        except UnavailableError:
+            self.catalog.get(parent.id)  # a clearer error, if its files are gone because it was deleted
+            raise
+
+
+def _new_record(dataset: Dataset, params: ForestParams, **fields: Any) -> ModelRecord:
+    return ModelRecord(id=new_model_id(), created_at=datetime.now(UTC), **table_fields(dataset, params), **fields)

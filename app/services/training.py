@@ -1,0 +1,24 @@
+"""The plain kind of job: grow a forest on an uploaded table."""
+
+import threading
+
+from app.forest.ranking import rank
+from app.model.model import Model
+from app.services.cluster import open_compute
+from app.services.job import Job, Outcome
+
+
+def train(job: Job) -> Outcome:
+    n_grown, lock = 0, threading.Lock()
+
+    def count(n_trees: int) -> None:
+        nonlocal n_grown
+        with lock:
+            n_grown += n_trees
+        job.report(n_grown / job.params.n_estimators)
+
+    with job.timed("rank"):
+        ranked = rank(job.dataset.examples, job.workers)
+    with job.timed("grow"), open_compute(job.settings.dask_scheduler, job.workers) as compute:
+        forest = compute.grow_trees(ranked, job.params, range(job.params.n_estimators), count)
+    return Outcome(Model(job.dataset, job.params, forest), job.options, warnings=compute.warnings)

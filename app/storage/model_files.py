@@ -1,0 +1,95 @@
+"""A model as two files: its forest, which is all that prediction needs, and its training table."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from app.errors import ConflictError
+from app.forest.archive import ENGINE_VERSION, from_arrays, to_arrays
+from app.forest.examples import Examples
+from app.forest.forest import Forest
+from app.forest.params import ForestParams
+from app.model.model import Model
+from app.storage.array_file import Arrays, DamagedFileError, NewerFormatError, read_arrays, write_arrays
+from app.storage.errors import disk_errors
+from app.tables.dataset import Dataset
+from app.tables.spec import TableSpec
+
+
+class ForestFile(NamedTuple):
+    spec: TableSpec
+    params: ForestParams
+    forest: Forest
+
+
+def write_forest(path: Path, model: Model) -> None:
+    facts = {"engine_version": ENGINE_VERSION, "spec": model.spec.model_dump(), "params": asdict(model.params)}
+    with disk_errors():
+        write_arrays(path, facts, to_arrays(model.forest))
+
+
+def read_forest(path: Path) -> ForestFile:
+    facts, arrays = _read(path)
+    return ForestFile(TableSpec.model_validate(facts["spec"]), params_from_json(facts["params"]), from_arrays(arrays))
+
+
+def params_from_json(fields: Mapping[str, Any]) -> ForestParams:
+    params = ForestParams(**fields)
+    return params if params.class_weight is None else replace(params, class_weight=tuple(params.class_weight))
+
+
+def write_table(path: Path, dataset: Dataset) -> None:
+    examples = dataset.examples
+    arrays = {
+        "x": examples.x,
+        "y": examples.y,
+        "n_levels": examples.n_levels,
+        "weights": examples.weights,
+        "groups": examples.groups,
+        "row_numbers": dataset.row_numbers,
+        "ids": None if dataset.ids is None else _arrow_stream(dataset.ids),
+    }
+    facts = {"spec": dataset.spec.model_dump(), "n_classes": examples.n_classes}
+    with disk_errors():
+        write_arrays(path, facts, {name: array for name, array in arrays.items() if array is not None})
+
+
+def read_table(path: Path, spec: TableSpec | None = None) -> Dataset:
+    """The table, with only `spec`'s features if one is given: a selection's model shares its parent's table."""
+    facts, arrays = _read(path)
+    stored = TableSpec.model_validate(facts["spec"])
+    examples = Examples(
+        arrays["x"], arrays["y"], facts["n_classes"], arrays["n_levels"], arrays.get("weights"), arrays.get("groups")
+    )
+    if spec is not None and spec.features != stored.features:
+        positions = {feature.name: position for position, feature in enumerate(stored.features)}
+        examples = examples.take_features(np.array([positions[feature.name] for feature in spec.features]))
+    ids = pa.ipc.open_stream(pa.py_buffer(arrays["ids"])).read_next_batch()["ids"] if "ids" in arrays else None
+    return Dataset(spec or stored, examples, arrays["row_numbers"], ids)
+
+
+def _arrow_stream(ids: pa.Array) -> Any:
+    batch, sink = pa.record_batch({"ids": ids}), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as stream:
+        stream.write_batch(batch)
+    return np.frombuffer(sink.getvalue(), np.uint8)
+
+
+def _read(path: Path) -> tuple[dict[str, Any], Arrays]:
+    model_id = path.parent.name
+    try:
+        with disk_errors():
+            return read_arrays(path)
+    except DamagedFileError as error:
+        raise ConflictError(
+            "model_damaged",
+            f"Model {model_id} is damaged: its file {path.name} {error}. "
+            "Restore the model's folder from a backup, or delete the model and train it again.",
+        ) from error
+    except NewerFormatError as error:
+        detail = f"Model {model_id} was stored by a later release of Woodlot. Upgrade this server to use it."
+        raise ConflictError("model_too_new", detail) from error
