@@ -1,0 +1,45 @@
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from app.model.options import ForestOptions, resolve
+from app.model.training import train
+from app.forest.workers import SERIAL
+from app.limits import Limits
+from app.storage.model_files import read_forest, read_table, write_forest, write_table
+from tests.support.services import small_dataset
+
+
+@pytest.mark.parametrize("ids", [None, pa.array([f"é{row}" if row else None for row in range(60)]), pa.array(range(60))])
+def test_a_table_comes_back_exactly(tmp_path, ids):
+    plain = small_dataset()
+    examples = replace(plain.examples, weights=np.linspace(0, 1, 60), groups=np.arange(60) // 2)
+    dataset = plain if ids is None else replace(plain, examples=examples, row_numbers=np.arange(60) * 2, ids=ids)
+    write_table(tmp_path / "table", dataset)
+    back = read_table(tmp_path / "table")
+    assert (back.spec, back.ids) == (dataset.spec, ids)
+    np.testing.assert_equal(vars(back.examples), vars(dataset.examples))
+    np.testing.assert_array_equal(back.row_numbers, dataset.row_numbers)
+
+
+def test_a_table_is_narrowed_to_the_features_of_a_spec(tmp_path):
+    dataset = small_dataset()
+    write_table(tmp_path / "table", dataset)
+    spec = dataset.spec.model_copy(update={"features": dataset.spec.features[::2]})
+    back = read_table(tmp_path / "table", spec)
+    assert back.spec == spec
+    np.testing.assert_array_equal(back.examples.x, dataset.examples.x[:, ::2])
+    assert back.examples.n_levels.tolist() == [0, 3]
+
+
+def test_a_forest_comes_back_exactly(tmp_path):
+    dataset = small_dataset()
+    options = ForestOptions(n_estimators=5, class_weight="balanced", aggregation="mean", max_depth=2)
+    model = train(dataset, resolve(options, dataset, Limits()), SERIAL, None)
+    write_forest(tmp_path / "forest", model)
+    spec, params, forest = read_forest(tmp_path / "forest")
+    assert (spec, params) == (model.spec, model.params)
+    np.testing.assert_array_equal(forest.in_bag, model.forest.in_bag)
+    np.testing.assert_array_equal(forest.predict(dataset.examples.x), model.forest.predict(dataset.examples.x))
