@@ -15,7 +15,9 @@ from app.model.model import Model
 
 _Value = TypeVar("_Value")
 
-STEPS_PER_WALK = 20  # finding a row's leaf in one tree, where visiting one row of a leaf is a step
+# Costs are estimated in steps. A step is a visit to one row of a leaf.
+STEPS_PER_SECOND = 1_000_000_000
+STEPS_PER_WALK = 60  # finding a row's leaf in one tree
 _PAIRS_WALKED_AT_ONCE = 1 << 25
 _PAIRS_WORTH_A_THREAD = 2_000
 _PAIRS_COSTED_AT_ONCE = 1 << 21
@@ -40,6 +42,10 @@ class LeafLookup:
     def model(self) -> Model:
         return self.cache.model
 
+    @property
+    def max_steps(self) -> int:
+        return self.limits.max_diagnostic_seconds * STEPS_PER_SECOND
+
     def index(self) -> LeafIndex:
         """Every training row, in order of target and at random among equals. So each class is a run of slots."""
 
@@ -50,7 +56,7 @@ class LeafLookup:
         return self.cache.cached("leaf index", build)
 
     def build(self, rows: Ints) -> LeafIndex:
-        self.check_walk(len(rows))
+        self.check_pairs(len(rows))
         return build_index(self.model, rows, self.workers)
 
     def map_leaves(self, x: Floats2, use: Callable[[Indices2, slice], _Value]) -> list[_Value]:
@@ -84,23 +90,27 @@ class LeafLookup:
 
     def check_rows(self, x: Floats2, what: str, cost: Callable[[Indices2], Floats] | None = None) -> None:
         """Refuse to find `what` for more rows than the limit on steps allows."""
-        n_affordable = self.affordable_rows(x, self.limits.max_diagnostic_steps, cost)
+        n_affordable = self.affordable_rows(x, self.max_steps, cost)
         if n_affordable < len(x):
             advice = f"Ask for at most {max(n_affordable, 1):,} rows at a time, with a smaller table or `limit`"
             raise self._refusal(f"Finding {what} for {len(x):,} rows", advice)
 
-    def check_walk(self, n_rows: int) -> None:
-        n_trees = self.model.forest.n_trees
+    def check_pairs(self, n_rows: int) -> None:
+        """Refuse to find and hold the leaves of too many rows."""
+        n_trees, advice = self.model.forest.n_trees, "Use a model with fewer rows or fewer trees"
         what = f"Placing {n_rows:,} rows in {n_trees:,} trees"
-        self.check_steps(n_rows * n_trees * STEPS_PER_WALK, what, "Use fewer rows, or a model with fewer trees")
+        if n_rows * n_trees > self.limits.max_cells:
+            limit = f"{setting_name('max_cells')} ({self.limits.max_cells:,})"
+            raise InvalidInputError("too_costly", f"{what} takes a cell for each pair, more than {limit}. {advice}.")
+        self.check_steps(n_rows * n_trees * STEPS_PER_WALK, what, advice)
 
     def check_steps(self, n_steps: float, what: str, advice: str) -> None:
-        if n_steps > self.limits.max_diagnostic_steps:
+        if n_steps > self.max_steps:
             raise self._refusal(what, advice)
 
     def _refusal(self, what: str, advice: str) -> InvalidInputError:
-        limit = f"{setting_name('max_diagnostic_steps')} ({self.limits.max_diagnostic_steps:,})"
-        return InvalidInputError("too_costly", f"{what} would take more steps than {limit} allows. {advice}.")
+        limit = f"{setting_name('max_diagnostic_seconds')} ({self.limits.max_diagnostic_seconds:,})"
+        return InvalidInputError("too_costly", f"{what} would take longer than {limit} allows. {advice}.")
 
 
 def shuffled_rows(model: Model) -> Ints:

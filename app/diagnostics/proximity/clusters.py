@@ -7,10 +7,12 @@ import numpy as np
 from app.diagnostics.proximity.embedding import embedding
 from app.diagnostics.proximity.landmarks import MapKind
 from app.forest.arrays import Floats2, Ints
+from app.forest.examples import Examples
 from app.model.leaf_lookup import LeafLookup
 
 MAX_CLUSTERS = 100
 
+_CLUSTERS_FOR_REGRESSION = 3
 _MOST_DIMENSIONS = 20
 _ROWS_FITTED = 5_000
 _STARTS = 10
@@ -22,6 +24,10 @@ class Clusters:
     sizes: Ints  # shorter than asked for if the embedding has too few distinct points
     n_dimensions: int
     n_reference_rows: int
+
+
+def default_n_clusters(examples: Examples) -> int:
+    return min(examples.n_classes or _CLUSTERS_FOR_REGRESSION, MAX_CLUSTERS)
 
 
 def clusters(lookup: LeafLookup, kind: MapKind, n_clusters: int) -> Clusters:

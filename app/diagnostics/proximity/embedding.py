@@ -48,7 +48,7 @@ def embed_sample(lookup: LeafLookup, kind: MapKind, rows: Ints, n_dimensions: in
 
 
 def _embed(lookup: LeafLookup, kind: MapKind, rows: Ints, n_dimensions: int, place_all: bool) -> Embedding:
-    check_kind(lookup.model.forest, kind)
+    check_kind(lookup.model, kind)
     landmarks = choose_landmarks(lookup, kind, rows)
     values, vectors = _leading_eigenpairs(landmarks, len(rows), min(n_dimensions, len(rows) - 1))
     if place_all:

@@ -42,7 +42,7 @@ def choose_landmarks(lookup: LeafLookup, kind: MapKind, rows: Ints) -> Landmarks
     from scipy.sparse import coo_array
 
     forest = lookup.model.forest
-    lookup.check_walk(len(rows))
+    lookup.check_pairs(len(rows))
     draws = forest.in_bag.take(rows, axis=1)
     cells, row_cells, n_cells = _find_cells(lookup, lookup.model.dataset.examples.x[rows], draws)
     columns = np.broadcast_to(np.arange(len(rows), dtype=np.int32), draws.shape)
@@ -64,7 +64,7 @@ def choose_landmarks(lookup: LeafLookup, kind: MapKind, rows: Ints) -> Landmarks
 def spread_to_all_rows(lookup: LeafLookup, landmarks: Landmarks, values: Floats2) -> Floats2:
     """Every training row's proximities to the landmarks, times `values` (n_landmarks, width)."""
     forest, x = lookup.model.forest, lookup.model.dataset.examples.x
-    lookup.check_walk(len(x))
+    lookup.check_pairs(len(x))
     cell_values = np.ascontiguousarray(landmarks.shares @ values)
     sums, n_trees = np.zeros((len(x), values.shape[1])), np.zeros(len(x), np.int64)
     roots = forest.trees.roots - forest.trees.roots[0]

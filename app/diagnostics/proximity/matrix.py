@@ -4,12 +4,12 @@ from typing import Literal
 
 import numpy as np
 
-from app.errors import ConflictError
+from app.diagnostics.out_of_bag import require_out_of_bag
 from app.forest.arrays import Bytes2, Floats2, Indices2, Ints, Out
-from app.forest.forest import Forest
 from app.forest.jit import kernel, unsigned
 from app.model.leaf_index import LeafIndex, bag_weight, leaf_sizes, leaf_weights, span
 from app.model.leaf_lookup import LeafLookup
+from app.model.model import Model
 
 Kind = Literal["all", "oob", "gap"]
 
@@ -19,26 +19,18 @@ _STEPS_PER_VISIT = 3
 _PAIRS_MULTIPLIED_AT_ONCE = 1 << 20
 
 
-def has_out_of_bag(forest: Forest) -> bool:
-    return not all(draws.all() for draws in forest.in_bag)
-
-
-def check_kind(forest: Forest, kind: Kind) -> None:
-    if kind != "all" and not has_out_of_bag(forest):
-        raise ConflictError(
-            "no_out_of_bag",
-            f"kind={kind} needs rows that are out of bag, and this model has none. "
-            "Ask for kind=all, or train with bootstrap=true.",
-        )
+def check_kind(model: Model, kind: Kind) -> None:
+    if kind != "all":
+        require_out_of_bag(model.dataset.examples, model.forest, f"In place of kind={kind}, ask for kind=all")
 
 
 def proximities(lookup: LeafLookup, kind: Kind, rows: Ints, columns: Ints | None = None) -> Floats2:
     """The proximities of training rows to `columns`, by default to every training row. NaN where undefined."""
     forest, x = lookup.model.forest, lookup.model.dataset.examples.x[rows]
-    check_kind(forest, kind)
+    check_kind(lookup.model, kind)
     index = lookup.index() if columns is None else lookup.build(columns)
     whole_index = lookup.index() if kind == "gap" else index
-    lookup.check_walk(len(rows))
+    lookup.check_pairs(len(rows))
     n_visits = sum(lookup.map_leaves(x, lambda leaves, _: int(leaf_sizes(index, leaves).sum())))
     lookup.check_steps(n_visits * _STEPS_PER_VISIT, f"A page of {len(rows):,} matrix rows", "Lower `limit`")
     sums = np.zeros((len(rows), len(index.rows)))

@@ -14,6 +14,7 @@ from app.model.leaf_lookup import LeafLookup
 _ROW_BITS = 32
 _ROW_MASK = (1 << _ROW_BITS) - 1
 _STEPS_IN_A_DEFAULT_PAGE = 3_000_000_000
+_CELLS_IN_A_DEFAULT_PAGE = 2_000_000
 
 
 class Neighbors(NamedTuple):
@@ -35,10 +36,11 @@ def new_row_neighbors(lookup: LeafLookup, x: Floats2, k: int) -> Neighbors:
     return search(lookup, lookup.index(), x, None, k)
 
 
-def quick_page_size(lookup: LeafLookup, offset: int, largest: int) -> int:
-    """How many training rows from `offset` on get their neighbours in about a second."""
-    budget = min(_STEPS_IN_A_DEFAULT_PAGE, lookup.limits.max_diagnostic_steps)
-    return max(1, lookup.affordable_rows(lookup.model.dataset.examples.x[offset : offset + largest], budget))
+def quick_page_size(lookup: LeafLookup, positions: Ints, k: int) -> int:
+    """How many of these training rows, from the first, get their neighbours in about a second. At least one."""
+    positions = positions[: min(_CELLS_IN_A_DEFAULT_PAGE, lookup.limits.max_reply_cells) // (2 * k)]
+    budget = min(_STEPS_IN_A_DEFAULT_PAGE, lookup.max_steps)
+    return max(1, lookup.affordable_rows(lookup.model.dataset.examples.x[positions], budget))
 
 
 def search(lookup: LeafLookup, index: LeafIndex, x: Floats2, positions: Ints | None, k: int) -> Neighbors:

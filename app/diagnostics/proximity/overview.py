@@ -6,9 +6,9 @@ from typing import TypeVar
 
 from app.diagnostics.proximity.embedding import embed_sample
 from app.diagnostics.proximity.landmarks import MapKind
-from app.diagnostics.proximity.matrix import has_out_of_bag
 from app.diagnostics.proximity.outliers import training_scores, worst_first
 from app.diagnostics.proximity.sampling import sample_rows
+from app.errors import ConflictError
 from app.forest.arrays import Floats, Floats2, Ints
 from app.forest.workers import Workers
 from app.limits import Limits
@@ -54,8 +54,10 @@ def proximity_map(cache: ModelCache, workers: Workers, max_rows: int = 1_500) ->
     def draw() -> ProximityMap:
         rows = sample_rows(cache.model, max_rows)
         lookup = _lookup_within(cache, workers, _PAIRS_MAPPED // len(rows))
-        kind: MapKind = "gap" if has_out_of_bag(lookup.model.forest) else "all"
-        return ProximityMap(rows, embed_sample(lookup, kind, rows, 2).coordinates, kind)
+        try:
+            return ProximityMap(rows, embed_sample(lookup, "gap", rows, 2).coordinates, "gap")
+        except ConflictError:
+            return ProximityMap(rows, embed_sample(lookup, "all", rows, 2).coordinates, "all")
 
     return cache.cached(("proximity map", max_rows), draw)
 

@@ -1,0 +1,49 @@
+import numpy as np
+
+from app.diagnostics.proximity import overview
+from app.diagnostics.proximity.clusters import clusters
+from app.diagnostics.proximity.embedding import embedding
+from app.diagnostics.proximity.imputation import imputed_training_rows
+from app.diagnostics.proximity.matrix import proximities
+from app.diagnostics.proximity.neighbors import training_neighbors
+from app.diagnostics.proximity.outliers import training_scores, worst_first
+from app.diagnostics.proximity.overview import proximity_map, top_outliers
+from app.forest.workers import SERIAL, Workers
+from tests.support.examples import make_model
+from tests.support.proximity import Cache, case, look_up
+
+
+def test_a_small_models_overview_agrees_with_the_routes():
+    lookup = look_up(case("classes"))
+    assert (proximity_map(lookup.cache, SERIAL).coordinates == embedding(lookup, "gap", 2).coordinates).all()
+    assert (top_outliers(lookup.cache, SERIAL).positions == worst_first(lookup)[:10]).all()
+
+
+def test_a_large_models_overview_is_sampled_and_builds_no_index(monkeypatch):
+    monkeypatch.setattr(overview, "_PAIRS_SCORED", 150 * 12)
+    cache = Cache(case("classes"))
+    drawn, worst = proximity_map(cache, SERIAL, 60), top_outliers(cache, SERIAL)
+    assert (len(set(drawn.positions)), drawn.coordinates.shape, drawn.kind) == (60, (60, 2), "gap")
+    assert worst.n_trees == 12
+    assert len(cache.values) == 2
+    smaller = make_model(cache.model.dataset.examples, n_estimators=12)
+    assert (worst.positions == worst_first(look_up(smaller))[:10]).all()
+
+
+def test_without_bootstrap_the_map_is_the_classical_one():
+    assert proximity_map(Cache(make_model(bootstrap=False)), SERIAL).kind == "all"
+
+
+def test_every_result_is_the_same_on_any_number_of_threads():
+    def results(lookup):
+        rows = np.arange(700)
+        return [
+            proximities(lookup, "gap", rows),
+            training_neighbors(lookup, rows, 5).positions,
+            training_scores(lookup).scores,
+            embedding(lookup, "gap", 2).coordinates,
+            clusters(lookup, "gap", 4).clusters,
+            imputed_training_rows(lookup),
+        ]
+
+    np.testing.assert_equal(results(look_up(case("huge leaves"))), results(look_up(case("huge leaves"), Workers(7))))
