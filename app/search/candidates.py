@@ -7,11 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from app.forest.arrays import Ints
-from app.forest.examples import Examples
 from app.forest.params import ForestParams
+from app.forest.sampling import count_units, fitting_weights
 from app.limits import Limits
 from app.model.options import ForestOptions, resolve
-from app.search.folds import count_units
 from app.tables.dataset import Dataset
 
 
@@ -24,14 +23,10 @@ class Candidate:
     def with_options(self, changes: Mapping[str, Any]) -> Self:
         return replace(self, options={**self.options, **changes})
 
-    def fitted_to(self, examples: Examples) -> Self:
-        """With counts of features and of draws cut down to what is left of the table."""
-        changes = {}
-        if type(count := self.options.get("max_features")) is int:
-            changes["max_features"] = min(count, len(self.features))
-        if type(count := self.options.get("max_samples")) is int:
-            changes["max_samples"] = min(count, count_units(examples))
-        return self.with_options(changes)
+    def fitted(self) -> Self:
+        """With a count of features to draw cut down to the features that are left."""
+        count = self.options.get("max_features")
+        return self.with_options({"max_features": min(count, len(self.features))}) if type(count) is int else self
 
     def resolve(self, dataset: Dataset, rows: Ints | None, limits: Limits) -> ForestParams:
         # No option depends on the features' values, so those aren't copied.
@@ -39,5 +34,9 @@ class Candidate:
         outline = replace(whole, x=np.empty((whole.n_rows, 0)), n_levels=whole.n_levels[self.features])
         if rows is not None:
             outline = outline.take_rows(rows)
-        options = ForestOptions.model_validate(self.fitted_to(outline).options)
-        return resolve(options, replace(dataset, examples=outline), limits)
+        options = ForestOptions.model_validate(self.fitted().options)
+        if not isinstance(n_draws := options.max_samples, int):
+            return resolve(options, replace(dataset, examples=outline), limits)
+        # A fold may have fewer rows than the count.
+        params = self.with_options({"max_samples": None}).resolve(dataset, rows, limits)
+        return replace(params, max_samples=min(1.0, n_draws / count_units(outline, fitting_weights(outline, params))))

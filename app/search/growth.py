@@ -11,30 +11,30 @@ from app.model.model import Model
 from app.search.compute import Compute
 from app.search.plans import Plan
 from app.search.progress import Tally
-from app.search.report import GrowthStep, SearchReport
+from app.search.report import GrowthStep
 from app.search.searching import Improved
 
 
 def grow(
     plan: Plan,
     parent: Model,
-    history: SearchReport | None,
+    keeps_trees: bool,
     ranked: Ranked,
     compute: Compute,
     workers: Workers,
     on_progress: Callable[[float], None],
 ) -> Improved:
     params = replace(parent.params, n_estimators=plan.options["n_estimators"])
-    trees = range(parent.forest.n_trees, params.n_estimators)
-    forest = join([parent.forest, compute.grow_trees(ranked, params, trees, Tally(len(trees), on_progress))])
+    trees = range(parent.forest.n_trees if keeps_trees else 0, params.n_estimators)
+    forest = compute.grow_trees(ranked, params, trees, Tally(len(trees), on_progress))
+    if keeps_trees:
+        forest = join([parent.forest, forest])
     steps = []
     for step in (parent.forest, forest):
         metrics = oob_metrics(parent.dataset.examples, step, workers)
-        steps.append(GrowthStep(n_estimators=step.n_trees, oob_error=metrics.model_dump()["error"] if metrics else None))
+        steps.append(
+            GrowthStep(n_estimators=step.n_trees, oob_error=metrics.model_dump()["error"] if metrics else None)
+        )
     report = plan.report(steps=steps, best_step=1, oob_biased=False)
-    if history:
-        # More trees undo neither a search's bias nor its validation.
-        inherited = ("oob_biased", "validated_error", "validation")
-        report = report.model_copy(update={name: getattr(history, name) for name in inherited})
     options = plan.parent_options | {"n_estimators": params.n_estimators}
     return Improved(Model(parent.dataset, params, forest), options, report)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 Scoring = Literal["error", "auc", "log_loss"]
-OptionValue = bool | int | float | str | dict[str, float] | None
+OptionValue = bool | int | float | str | dict[str, float] | list[float] | None
 Grid = dict[str, list[OptionValue]]
 Cell = dict[str, OptionValue]  # one value for each option of a grid
 

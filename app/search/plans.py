@@ -1,26 +1,27 @@
 """Check a request against its parent and the limits, and settle all that the job will do, before it is accepted."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
+from app.diagnostics.out_of_bag import require_out_of_bag
+from app.diagnostics.units import relative_weights
 from app.errors import ConflictError, InvalidInputError, WoodlotError
 from app.forest.params import ForestParams
+from app.forest.sampling import count_units
 from app.forest.training import estimate_bytes
 from app.limits import Limits, setting_name
 from app.model.model import Model
 from app.model.options import ForestOptions, resolve
 from app.search.compute import n_lanes
-from app.search.folds import count_units
 from app.search.grid import count_cells, default_grid, list_cells
 from app.search.options import Cell, GrowthOptions, Scoring, SelectionOptions, TuningOptions, ValidatedOptions
-from app.search.report import GrowthStage, Lineage, SearchReport, SelectionStage, Stage, TuningStage, TuningStep
+from app.search.report import GrowthStage, Kind, Lineage, SearchReport, SelectionStage, Stage, TuningStage, TuningStep
 from app.search.selection import schedule
 from app.search.tuning import NO_OUT_OF_BAG
-from app.tables.dataset import Dataset
 
 _FEWEST_UNITS_TO_VALIDATE = 3  # with fewer, a fold would train on one row or group, and have none out of bag
 
@@ -39,11 +40,15 @@ class Plan(BaseModel):
     warnings: list[str] = []
 
     @property
+    def kind(self) -> Kind:
+        return self.lineage.stages[-1].kind
+
+    @property
     def needs_full_table(self) -> bool:
-        return self.validation_folds > 0 and _has_selection(self.lineage.stages[:-1])
+        return self.validation_folds > 0 and any(isinstance(past, SelectionStage) for past in self.lineage.stages[:-1])
 
     def report(self, **findings: Any) -> SearchReport:
-        return SearchReport(kind=self.lineage.stages[-1].kind, options=self.options, lineage=self.lineage, **findings)
+        return SearchReport(kind=self.kind, options=self.options, lineage=self.lineage, **findings)
 
 
 @dataclass(frozen=True)
@@ -51,19 +56,14 @@ class Planner:
     parent: Model
     given_options: dict[str, Any]
     history: SearchReport | None
-    full_table: Callable[[], Dataset]
     limits: Limits
     n_threads: int
     check_memory: Callable[[int], None]  # raises InvalidInputError
 
     def selection(self, options: SelectionOptions) -> Plan:
         n_features = self.parent.dataset.examples.n_features
-        if not _leaves_rows_out(self.parent.params):
-            raise ConflictError(
-                "no_out_of_bag",
-                "Features are selected by out-of-bag error, and this model has no row out of bag. "
-                "Train it with bootstrap=true, or a smaller max_samples.",
-            )
+        alternative = "Pick `features` by /importance?method=impurity"
+        require_out_of_bag(self.parent.dataset.examples, self.parent.forest, alternative)
         if options.min_features > n_features and "min_features" in options.model_fields_set:
             raise InvalidInputError(
                 "invalid_option", f"`min_features` is {options.min_features}, but the model has {n_features} features."
@@ -129,26 +129,31 @@ class Planner:
         repeated = sum(_count_forests(stage) for stage in plan.lineage.stages)
         plan.n_forests = _count_forests(stage) + 1 + plan.validation_folds * (repeated + 1)
         self._check_forests(plan.n_forests)
-        examples = (self.full_table() if plan.needs_full_table else self.parent.dataset).examples
-        plan.trial_bytes = max(estimate_bytes(examples, params, self.n_threads) for params in forests)
-        # Each trial has its own copy of its part of the table, and of its outputs.
-        copies = 2 * examples.x.nbytes + np.dtype(float).itemsize * examples.n_rows * 3 * max(examples.n_classes, 1)
-        plan.trial_bytes += copies
-        plan.memory_bytes = plan.trial_bytes * n_lanes(plan.trial_bytes, self.n_threads)
+        self._settle_memory(plan, forests)
         return plan
+
+    def _settle_memory(self, plan: Plan, forests: list[ForestParams]) -> None:
+        examples = self.parent.dataset.examples
+        if plan.needs_full_table:
+            widest = max(stage.n_features for stage in plan.lineage.stages if isinstance(stage, SelectionStage))
+            examples = replace(examples, x=np.broadcast_to(0.0, (examples.n_rows, widest)))
+        # A trial copies its features and then its rows, and its outputs are pooled and scaled.
+        copies = 2 * examples.x.nbytes + 3 * examples.y.nbytes * max(examples.n_classes, 1)
+        plan.trial_bytes = copies + max(estimate_bytes(examples, params, self.n_threads) for params in forests)
+        plan.memory_bytes = plan.trial_bytes * n_lanes(plan.trial_bytes, self.n_threads)
 
     def _settle_validation(self, plan: Plan, options: ValidatedOptions) -> None:
         """The default number of folds gives way to a small table. A number that was asked for does not."""
         if "validation_folds" in options.model_fields_set:
             self._check_folds("validation_folds", options.validation_folds)
-        n_units = count_units(self.parent.dataset.examples)
+        n_units = self._count_units()
         if n_units >= _FEWEST_UNITS_TO_VALIDATE:
             plan.validation_folds = min(options.validation_folds, n_units)
         elif options.validation_folds:
             plan.warnings.append(f"The search was not validated: the table has only {n_units} {self._units}.")
 
     def _check_folds(self, name: str, n_folds: int) -> None:
-        n_units = count_units(self.parent.dataset.examples)
+        n_units = self._count_units()
         if n_folds > n_units:
             raise InvalidInputError(
                 "invalid_option", f"`{name}` is {n_folds}, but the table has only {n_units} {self._units} to share out."
@@ -185,6 +190,10 @@ class Planner:
             raise InvalidInputError("invalid_option", f"{name}{fault['msg'].removeprefix('Value error, ')}") from None
         return resolve(options, self.parent.dataset, self.limits)
 
+    def _count_units(self) -> int:
+        examples = self.parent.dataset.examples
+        return count_units(examples, relative_weights(examples.weights, examples.n_rows))
+
     @property
     def _units(self) -> str:
         return "rows" if self.parent.dataset.examples.groups is None else "groups"
@@ -198,10 +207,6 @@ def _count_forests(stage: Stage) -> int:
     if isinstance(stage, SelectionStage):
         return len(schedule(stage.n_features, stage.options))
     return len(stage.cells) * (stage.folds or 1) if isinstance(stage, TuningStage) else 0
-
-
-def _has_selection(stages: list[Stage]) -> bool:
-    return any(isinstance(stage, SelectionStage) for stage in stages)
 
 
 def _leaves_rows_out(params: ForestParams) -> bool:

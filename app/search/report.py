@@ -6,6 +6,8 @@ from pydantic import BaseModel, Field
 
 from app.search.options import Cell, Scoring, SelectionOptions
 
+Kind = Literal["select-features", "tune", "grow"]
+
 
 class SelectionStep(BaseModel):
     n_features: int
@@ -61,7 +63,7 @@ class Lineage(BaseModel):
 
 
 class SearchReport(BaseModel):
-    kind: Literal["select-features", "tune", "grow"]
+    kind: Kind
     options: dict[str, Any]
     steps: list[SelectionStep] | list[TuningStep] | list[GrowthStep]
     best_step: int = Field(description="The position in `steps` of this model.")
@@ -73,6 +75,12 @@ class SearchReport(BaseModel):
     validation: Validation | None = None
     oob_biased: bool = Field(description="Whether this model or an ancestor won a search on these same rows.")
     lineage: Lineage
+
+    def inherit_validation(self, parent: "SearchReport | None") -> None:
+        """More trees undo neither a search's bias nor its validation."""
+        if parent is not None:
+            self.oob_biased = parent.oob_biased
+            self.validated_error, self.validation = parent.validated_error, parent.validation
 
 
 def oob_warnings(search: SearchReport | None) -> list[str]:

@@ -19,7 +19,9 @@ def validate_fold(trials: Trials, origin: Candidate, stages: Sequence[Stage], fo
     return trials.held_out(candidate, fold)
 
 
-def summarize_folds(trials: Trials, folds: list[Fold], outputs: list[Floats2]) -> tuple[float | None, Validation | None]:
+def summarize_folds(
+    trials: Trials, folds: list[Fold], outputs: list[Floats2]
+) -> tuple[float | None, Validation | None]:
     """The error over all held-out rows, and its details."""
     pooled = trials.measure_folds(folds, outputs) if folds else None
     if pooled is None:
