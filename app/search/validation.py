@@ -1,4 +1,4 @@
-"""Nested validation. A winner's own score flatters it, so the whole search is repeated without the rows that judge it."""
+"""Nested validation. A winner's own score flatters it, so the search is repeated without the rows that judge it."""
 
 from collections.abc import Sequence
 
