@@ -10,7 +10,7 @@ import numpy as np
 
 from app.forest.arrays import Bytes2, Floats, Floats2, Indices, Indices2, Ints, Ints2, Out, read_only
 from app.forest.forest import Forest
-from app.forest.jit import inline, kernel, subkernel, unsigned
+from app.forest.jit import inline, kernel, signed, subkernel, unsigned
 from app.forest.workers import Workers
 from app.model.model import Model
 
@@ -77,7 +77,7 @@ def leaf_weights(index: LeafIndex, in_bag: Bytes2, leaves: Indices2, out: Out[Fl
 @inline
 def span(index: LeafIndex, tree: int, leaf: int) -> tuple[int, int]:
     place = index.offsets[unsigned(tree)] + leaf
-    return int(np.int64(index.starts[unsigned(place)])), int(np.int64(index.starts[unsigned(place + 1)]))
+    return signed(index.starts[unsigned(place)]), signed(index.starts[unsigned(place + 1)])
 
 
 @subkernel
@@ -133,7 +133,7 @@ def _group_by_leaf(leaves: Indices, starts: Out[Indices], members: Out[Indices])
         starts[leaf] += 1
     stop, n_meetings = 0, 0
     for node in range(len(starts)):
-        size = int(np.int64(starts[node]))
+        size = signed(starts[node])
         stop += size
         n_meetings += size * size
         starts[node] = stop

@@ -9,14 +9,13 @@ import numpy as np
 from app.errors import InvalidInputError
 from app.forest.arrays import Floats, Floats2, Indices2, Ints
 from app.forest.workers import Workers
-from app.limits import Limits, setting_name
+from app.limits import Limits, check_steps, setting_name
 from app.model.leaf_index import LeafIndex, build_index, leaf_sizes
 from app.model.model import Model
 
 _Value = TypeVar("_Value")
 
 # Costs are estimated in steps. A step is a visit to one row of a leaf.
-STEPS_PER_SECOND = 1_000_000_000
 STEPS_PER_WALK = 60  # finding a row's leaf in one tree
 _PAIRS_WALKED_AT_ONCE = 1 << 25
 _PAIRS_WORTH_A_THREAD = 2_000
@@ -41,10 +40,6 @@ class LeafLookup:
     @property
     def model(self) -> Model:
         return self.cache.model
-
-    @property
-    def max_steps(self) -> int:
-        return self.limits.max_diagnostic_seconds * STEPS_PER_SECOND
 
     def index(self) -> LeafIndex:
         """Every training row, in order of target and at random among equals. So each class is a run of slots."""
@@ -90,10 +85,10 @@ class LeafLookup:
 
     def check_rows(self, x: Floats2, what: str, cost: Callable[[Indices2], Floats] | None = None) -> None:
         """Refuse to find `what` for more rows than the limit on steps allows."""
-        n_affordable = self.affordable_rows(x, self.max_steps, cost)
+        n_affordable = self.affordable_rows(x, self.limits.max_diagnostic_steps, cost)
         if n_affordable < len(x):
             advice = f"Ask for at most {max(n_affordable, 1):,} rows at a time, with a smaller table or `limit`"
-            raise self._refusal(f"Finding {what} for {len(x):,} rows", advice)
+            check_steps(np.inf, self.limits, f"Finding {what} for {len(x):,} rows", advice)
 
     def check_pairs(self, n_rows: int) -> None:
         """Refuse to find and hold the leaves of too many rows."""
@@ -102,15 +97,7 @@ class LeafLookup:
         if n_rows * n_trees > self.limits.max_cells:
             limit = f"{setting_name('max_cells')} ({self.limits.max_cells:,})"
             raise InvalidInputError("too_costly", f"{what} takes a cell for each pair, more than {limit}. {advice}.")
-        self.check_steps(n_rows * n_trees * STEPS_PER_WALK, what, advice)
-
-    def check_steps(self, n_steps: float, what: str, advice: str) -> None:
-        if n_steps > self.max_steps:
-            raise self._refusal(what, advice)
-
-    def _refusal(self, what: str, advice: str) -> InvalidInputError:
-        limit = f"{setting_name('max_diagnostic_seconds')} ({self.limits.max_diagnostic_seconds:,})"
-        return InvalidInputError("too_costly", f"{what} would take longer than {limit} allows. {advice}.")
+        check_steps(n_rows * n_trees * STEPS_PER_WALK, self.limits, what, advice)
 
 
 def shuffled_rows(model: Model) -> Ints:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from app.forest.arrays import Bytes2, Floats, Floats2, Indices2, Ints, Ints2, Out
-from app.forest.jit import kernel, subkernel, unsigned
+from app.forest.jit import kernel, signed, subkernel, unsigned
 from app.forest.workers import Workers
 from app.limits import Limits
 from app.model.leaf_index import LeafIndex, bag_weight, find_spans, seek, weight_between
@@ -121,7 +121,7 @@ def _find_quantile_slots(
     distribution = _Distribution(slot_weights, below_bin, long_leaves, long_weights)
     for query in range(len(out)):
         find_spans(index, leaves, query, spans)
-        n_entries, n_long = np.int64(0), np.int64(0)
+        n_entries, n_long = signed(0), signed(0)
         for tree in range(n_trees):
             first, stop = spans[tree, 0], spans[tree, 1]
             if skip[tree, query]:
@@ -140,6 +140,6 @@ def _find_quantile_slots(
         total = n_long + below_bin[-1]
         for level in range(len(levels) if total > 0 else 0):
             wanted = max(levels[level] * total * (1 - _ROUNDING), 5e-324)
-            out[query, level] = _first_slot_reaching(index, in_bag, distribution, int(n_long), wanted)
+            out[query, level] = _first_slot_reaching(index, in_bag, distribution, n_long, wanted)
         for entry in range(n_entries):
             slot_weights[unsigned(entries[entry, 1])] = 0.0

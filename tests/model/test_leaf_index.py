@@ -32,7 +32,7 @@ def test_the_index_is_built_once():
 
 
 def test_an_index_past_the_limit_is_refused():
-    with pytest.raises(InvalidInputError, match="150 rows in 30 trees.*WOODLOT_MAX_CELLS"):
+    with pytest.raises(InvalidInputError, match=r"150 rows in 30 trees.*WOODLOT_MAX_CELLS"):
         look_up(case("classes"), max_cells=4_499).index()
 
 

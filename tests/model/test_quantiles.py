@@ -51,6 +51,6 @@ def test_a_row_gets_the_same_answer_alone_and_on_any_threads():
 
 
 def test_a_costly_request_is_told_how_many_rows_fit():
-    levels, limits = np.linspace(0, 1, 1_000).tolist(), Limits(max_diagnostic_seconds=1)
+    levels, limits = np.linspace(0, 1, 1_000).tolist(), Limits(max_diagnostic_steps=10**9)
     with pytest.raises(InvalidInputError, match=r"1,000 quantiles for 500 rows.*at most \d+ rows"):
         predict_quantiles(Cache(case("huge leaves")), new_rows(500), levels, SERIAL, limits)

@@ -8,6 +8,7 @@ import numpy as np
 
 from app.forest.arrays import Floats, Floats2, Indices2, Ints, Out
 from app.forest.jit import kernel, subkernel, unsigned
+from app.limits import check_steps
 from app.model.leaf_index import LeafIndex, span
 from app.model.leaf_lookup import LeafLookup
 
@@ -43,7 +44,9 @@ def _check_cost(lookup: LeafLookup, n_gaps: Ints) -> None:
     reading = np.minimum(n_readings * n_slots, n_gaps * leaf_size)
     adding = n_gaps * (_STEPS_PER_GAP + np.minimum(n_sums, leaf_size))
     n_steps = float((n_trees * (reading + adding) + n_gaps * n_sums).sum())
-    lookup.check_steps(n_steps, f"Filling {n_gaps.sum():,} gaps", "Send the table to POST /impute in smaller parts")
+    check_steps(
+        n_steps, lookup.limits, f"Filling {n_gaps.sum():,} gaps", "Send the table to POST /impute in smaller parts"
+    )
 
 
 def _fill_rows(lookup: LeafLookup, index: LeafIndex, x: Out[Floats2], rows: Ints) -> None:
@@ -105,7 +108,7 @@ def _count_leaf(
 
 @kernel
 def _add_donors(index: LeafIndex, leaves: Indices2, gaps: Ints, bins: Ints, values: Floats, sums: Out[Floats2]) -> None:
-    """For each gap, which is a column of `leaves`, count its leaves' rows by bin and total their values in `sums[:, -1]`.
+    """For each gap, a column of `leaves`, count its leaves' rows by bin and total their values in `sums[:, -1]`.
 
     `bins` and `values` go by slot. A row whose own value is missing has the bin -1, and gives nothing.
     """

@@ -7,6 +7,7 @@ import numpy as np
 from app.diagnostics.out_of_bag import require_out_of_bag
 from app.forest.arrays import Bytes2, Floats2, Indices2, Ints, Out
 from app.forest.jit import kernel, unsigned
+from app.limits import check_steps
 from app.model.leaf_index import LeafIndex, bag_weight, leaf_sizes, leaf_weights, span
 from app.model.leaf_lookup import LeafLookup
 from app.model.model import Model
@@ -32,7 +33,7 @@ def proximities(lookup: LeafLookup, kind: Kind, rows: Ints, columns: Ints | None
     whole_index = lookup.index() if kind == "gap" else index
     lookup.check_pairs(len(rows))
     n_visits = sum(lookup.map_leaves(x, lambda leaves, _: int(leaf_sizes(index, leaves).sum())))
-    lookup.check_steps(n_visits * _STEPS_PER_VISIT, f"A page of {len(rows):,} matrix rows", "Lower `limit`")
+    check_steps(n_visits * _STEPS_PER_VISIT, lookup.limits, f"A page of {len(rows):,} matrix rows", "Lower `limit`")
     sums = np.zeros((len(rows), len(index.rows)))
     out_of_bag = forest.in_bag.take(rows, axis=1) == 0
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from app.diagnostics.proximity.tally import tally
 from app.forest.arrays import Floats2, Indices2, Ints, Ints2, Out
-from app.forest.jit import kernel, subkernel
+from app.forest.jit import kernel, signed, subkernel
 from app.model.leaf_index import LeafIndex, find_spans
 from app.model.leaf_lookup import LeafLookup
 
@@ -39,7 +39,7 @@ def new_row_neighbors(lookup: LeafLookup, x: Floats2, k: int) -> Neighbors:
 def quick_page_size(lookup: LeafLookup, positions: Ints, k: int) -> int:
     """How many of these training rows, from the first, get their neighbours in about a second. At least one."""
     positions = positions[: min(_CELLS_IN_A_DEFAULT_PAGE, lookup.limits.max_reply_cells) // (2 * k)]
-    budget = min(_STEPS_IN_A_DEFAULT_PAGE, lookup.max_steps)
+    budget = min(_STEPS_IN_A_DEFAULT_PAGE, lookup.limits.max_diagnostic_steps)
     return max(1, lookup.affordable_rows(lookup.model.dataset.examples.x[positions], budget))
 
 
@@ -75,14 +75,14 @@ def _keep_nearest(index: LeafIndex, leaves: Indices2, own_rows: Ints, fillers: I
     counts, met = np.zeros(n_slots, np.uint32), np.empty(n_slots + 1, np.uint32)
     for query in range(len(ranks)):
         find_spans(index, leaves, query, spans)
-        n_met = tally(index, spans, np.int64(0), n_slots, counts, met)  # type: ignore[arg-type]
+        n_met = tally(index, spans, signed(0), n_slots, counts, met)
         for slot in fillers:
             met[n_met] = slot
             n_met += counts[slot] == 0
         heap = ranks[query]
         for slot in met[:n_met]:
-            row = np.int64(index.rows[slot])
-            rank = int(np.int64(counts[slot]) << _ROW_BITS | _ROW_MASK - row)
+            row = signed(index.rows[slot])
+            rank = signed(counts[slot]) << _ROW_BITS | _ROW_MASK - row
             counts[slot] = 0
             if rank > heap[0] and row != own_rows[query]:
                 _replace_lowest(heap, rank)

@@ -12,7 +12,8 @@ import numpy as np
 
 from app.diagnostics.proximity.tally import count_visits, tally
 from app.forest.arrays import Floats, Floats2, Indices2, Ints, Ints2, Out
-from app.forest.jit import kernel
+from app.forest.jit import kernel, signed
+from app.limits import check_steps
 from app.model.leaf_index import LeafIndex, find_spans, seek
 from app.model.leaf_lookup import STEPS_PER_WALK, LeafLookup, shuffled_rows
 from app.model.model import Model
@@ -54,7 +55,7 @@ def new_row_scores(lookup: LeafLookup, x: Floats2) -> tuple[Scores, Ints]:
         lookup.check_rows(x, "outlier scores")
     else:
         n_steps = len(x) * (allowance + STEPS_PER_WALK * forest.n_trees)
-        lookup.check_steps(n_steps, f"Finding outlier scores for {len(x):,} rows", "Send fewer rows at a time")
+        check_steps(n_steps, lookup.limits, f"Finding outlier scores for {len(x):,} rows", "Send fewer rows at a time")
     reference = _reference(lookup)
     classes = forest.predict(x, lookup.workers).argmax(axis=1) if forest.n_classes else np.zeros(len(x), np.int64)
     raw = _raw_scores(lookup, index, allowance, x, classes)
@@ -132,7 +133,7 @@ def _sum_squares(
                 spans[tree, 1] = seek(index, tree, spans[tree, 0], spans[tree, 1], high)
         squares, n_selves = 0, 0
         for slot in met[: tally(index, spans, low, high, counts, met)]:
-            count = int(np.int64(counts[slot]))
+            count = signed(counts[slot])
             counts[slot] = 0
             squares += count * count
             # A row that shares every leaf with the query is, to the forest, the query itself. That counts once.

@@ -59,7 +59,7 @@ def _reference_index(lookup: LeafLookup) -> LeafIndex:
     index = lookup.build(sample_rows(lookup.model, ALWAYS_EXACT_ROWS))
     n_steps = index.n_meetings.sum(dtype=float)
     is_whole = len(index.rows) == lookup.model.dataset.examples.n_rows
-    if n_steps <= (lookup.max_steps if is_whole else _STEPS_FOR_A_SAMPLE):
+    if n_steps <= (lookup.limits.max_diagnostic_steps if is_whole else _STEPS_FOR_A_SAMPLE):
         return index
     size = int(len(index.rows) * min(1.0, np.sqrt(_STEPS_FOR_A_SAMPLE / n_steps)))
     return lookup.build(sample_rows(lookup.model, max(size, lookup.model.forest.n_classes)))

@@ -8,7 +8,7 @@ from app.model.model import Model
 
 
 def sample_rows(model: Model, size: int) -> Ints:
-    """At most `size` rows, ascending. Classes keep their shares, but a rare one is raised to a quarter of an even share."""
+    """At most `size` rows, ascending. Classes keep their shares, but each gets about a quarter of an even one."""
     examples = model.dataset.examples
     if examples.n_rows <= size:
         return np.arange(examples.n_rows)

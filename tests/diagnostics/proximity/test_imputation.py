@@ -58,5 +58,5 @@ def test_huge_values_stay_finite():
 
 
 def test_too_many_gaps_are_refused():
-    with pytest.raises(InvalidInputError, match="4,000,000 gaps.*smaller parts"):
-        impute(look_up(case("classes"), max_diagnostic_seconds=1), np.full((1_000_000, 4), np.nan))
+    with pytest.raises(InvalidInputError, match=r"4,000,000 gaps.*smaller parts"):
+        impute(look_up(case("classes"), max_diagnostic_steps=10**9), np.full((1_000_000, 4), np.nan))

@@ -47,8 +47,8 @@ def test_the_last_of_46341_rows_has_neighbours_in_bounded_memory(wide_square):
 
 
 def test_huge_leaves_shorten_the_default_page_and_refuse_a_long_one(wide_square):
-    lookup, rows = look_up(wide_square, max_diagnostic_seconds=1), np.arange(46_341)
+    lookup, rows = look_up(wide_square, max_diagnostic_steps=10**9), np.arange(46_341)
     size = quick_page_size(lookup, rows, 10)
     assert 1_000 < size < 20_000
-    with pytest.raises(InvalidInputError, match=f"WOODLOT_MAX_DIAGNOSTIC_SECONDS.*at most {size:,} rows"):
+    with pytest.raises(InvalidInputError, match=f"WOODLOT_MAX_DIAGNOSTIC_STEPS.*at most {size:,} rows"):
         training_neighbors(lookup, rows, 10)
