@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from app import __version__
 from app.cli.failure import CommandError
 
 if TYPE_CHECKING:
@@ -38,9 +39,7 @@ Output = Annotated[Path | None, typer.Option("--output", "-o", dir_okay=False, h
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print("woodlot", version("woodlot"))
+        print("woodlot", __version__)
         raise typer.Exit
 
 

@@ -12,6 +12,7 @@ from onnx import AttributeProto, TensorProto, helper, numpy_helper
 from app.errors import InvalidInputError
 from app.forest.forest import Forest
 from app.limits import GIB, setting_name
+from app.model.labels import label_text
 from app.model.onnx_trees import Ensemble
 from app.tables.spec import FeatureSpec, Label, TableSpec
 
@@ -41,8 +42,10 @@ def export_onnx(spec: TableSpec, forest: Forest, inputs: Literal["columns", "mat
     else:
         x = graph.input("features", TensorProto.DOUBLE, len(spec.features))
 
+    if ensemble.reads_features_twice:
+        x = graph.apply("Concat", x, x, axis=1)
     totals = graph.apply("TreeEnsemble", x, domain=_ML_DOMAIN, n_targets=forest.n_outputs)
-    for name, values in ensemble.attributes():
+    for name, values in ensemble.attributes(len(spec.features)):
         _set_array(model.graph.node[-1].attribute.add(name=name), values)
     # Dividing last keeps votes exact, so ties fall to the first class as they do in the service.
     means = graph.apply("Div", totals, graph.constant(np.array(float(forest.n_trees))))
@@ -101,7 +104,7 @@ def _encode_columns(graph: _Graph, features: Sequence[FeatureSpec]) -> str:
 
 
 def _encode_levels(graph: _Graph, feature: FeatureSpec) -> str:
-    numbers = {_as_text(level): number for number, level in enumerate(feature.levels)}
+    numbers = {label_text(level): number for number, level in enumerate(feature.levels)}
     # Python and pandas spell booleans with a capital.
     numbers = {word.title(): numbers[word] for word in ("true", "false") if word in numbers} | numbers
     codes = graph.apply(
@@ -115,10 +118,6 @@ def _encode_levels(graph: _Graph, feature: FeatureSpec) -> str:
     return graph.apply("Cast", codes, to=TensorProto.DOUBLE)
 
 
-def _as_text(label: Label) -> str:
-    return label if isinstance(label, str) else json.dumps(label)
-
-
 def _label_array(labels: Sequence[Label]) -> NDArray[Any]:
     """The labels in their own type, or as text where no tensor type holds them all."""
     types = {type(label) for label in labels}
@@ -126,7 +125,7 @@ def _label_array(labels: Sequence[Label]) -> NDArray[Any]:
         array = np.array(labels)
         if array.dtype.kind in "bif" and array.tolist() == list(labels):
             return array
-    return np.array([_as_text(label) for label in labels], object)
+    return np.array([label_text(label) for label in labels], object)
 
 
 def _metadata(spec: TableSpec) -> dict[str, str]:

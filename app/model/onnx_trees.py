@@ -3,6 +3,10 @@
 The operator keeps splits and leaves in separate lists, and each of its leaves adds one weight to one output. A leaf
 with shares of several classes therefore needs several copies of its tree: copy k adds every leaf's k-th share, and
 holds only the splits that lead to a leaf with so many.
+
+onnxruntime merges a category split with its child when both read one column and their branches have equal weights,
+even weights for different classes. So the operator is given the features twice, side by side, and category splits at
+odd depths read the second set.
 """
 
 from collections.abc import Iterator
@@ -37,7 +41,11 @@ class Ensemble:
     def __init__(self, forest: Forest) -> None:
         self._forest = forest
         nodes = forest.trees.nodes
-        self._widths = _widths(forest.trees)
+        splits_by_depth = _splits_by_depth(forest.trees)
+        self._widths = _widths(forest.trees, splits_by_depth)
+        self._at_odd_depth = np.zeros(len(nodes), np.bool_)
+        for splits in splits_by_depth[1::2]:
+            self._at_odd_depth[splits] = True
         # A tree that is a single leaf still needs a split, with that leaf on both sides.
         self._n_copies = np.where(nodes["step"] > 0, self._widths, 0)
         self._roots = forest.trees.roots[:-1]
@@ -46,7 +54,11 @@ class Ensemble:
         by_level = _splits_by_level(nodes)
         self.n_members = int(self._n_copies[by_level] @ _count_levels(nodes[by_level], forest.trees.extras))
 
-    def attributes(self) -> Iterator[tuple[str, NDArray[Any]]]:
+    @property
+    def reads_features_twice(self) -> bool:
+        return self.n_members > 0
+
+    def attributes(self, n_features: int) -> Iterator[tuple[str, NDArray[Any]]]:
         """Lists of integers as int64 or bool arrays, and tensors as float64 or uint8 ones."""
         trees = self._forest.trees
         origin, copy = _runs(self._n_copies)
@@ -67,7 +79,7 @@ class Ensemble:
         leaves = _separate_root_branches(roots, true, false, leaves)
 
         yield "tree_roots", roots
-        yield "nodes_featureids", splits["feature"].astype(np.int64)
+        yield "nodes_featureids", splits["feature"] + n_features * (by_level & self._at_odd_depth[origin])
         yield "nodes_modes", np.where(by_level, _BRANCH_MEMBER, _BRANCH_LEQ).astype(np.uint8)
         yield "nodes_splits", np.where(splits["kind"] == CUT, splits["value"], 0.0)
         yield "nodes_missing_value_tracks_true", missing_left & ~by_level
@@ -87,21 +99,24 @@ def _runs(lengths: Ints) -> tuple[Ints, Ints]:
     return run, np.arange(len(run)) - (np.cumsum(lengths) - lengths)[run]
 
 
-def _widths(trees: Trees) -> Ints:
-    """(n_nodes,) the most classes that one leaf at or below each node has a share of."""
-    nodes = trees.nodes
-    widths = np.ones(len(nodes), np.int64)
-    mixed = np.flatnonzero(nodes["kind"] == MIXED_LEAF)
-    if len(mixed) == 0:
-        return widths
-    widths[mixed] = trees.extras[nodes["value"][mixed].astype(np.int64)] // 2
-    depths, frontier = [], trees.roots[:-1]
-    while len(parents := frontier[nodes["step"][frontier] > 0]):
-        left = parents + nodes["step"][parents]
-        depths.append((parents, left))
+def _splits_by_depth(trees: Trees) -> list[Ints]:
+    """The numbers of all trees' nodes that are not leaves, grouped by depth."""
+    steps, depths, frontier = trees.nodes["step"], [], trees.roots[:-1]
+    while len(splits := frontier[steps[frontier] > 0]):
+        depths.append(splits)
+        left = splits + steps[splits]
         frontier = np.column_stack([left, left + 1]).ravel()
-    for parents, left in reversed(depths):
-        widths[parents] = np.maximum(widths[left], widths[left + 1])
+    return depths
+
+
+def _widths(trees: Trees, splits_by_depth: list[Ints]) -> Ints:
+    """(n_nodes,) the most classes that one leaf at or below each node has a share of."""
+    widths = np.ones(len(trees.nodes), np.int64)
+    mixed = np.flatnonzero(trees.nodes["kind"] == MIXED_LEAF)
+    widths[mixed] = trees.extras[trees.nodes["value"][mixed].astype(np.int64)] // 2
+    for splits in reversed(splits_by_depth if len(mixed) else []):
+        left = splits + trees.nodes["step"][splits]
+        widths[splits] = np.maximum(widths[left], widths[left + 1])
     return widths
 
 

@@ -97,7 +97,10 @@ def _describe_chain(error: BaseException) -> list[dict[str, Any]]:
     """The exception, then what caused it, and so on."""
     chain = [error]
     for link in chain:
-        causes = [link.__cause__ or link.__context__, *(link.exceptions if isinstance(link, BaseExceptionGroup) else ())]
+        causes = [
+            link.__cause__ or link.__context__,
+            *(link.exceptions if isinstance(link, BaseExceptionGroup) else ()),
+        ]
         chain.extend(cause for cause in causes if cause is not None and cause not in chain)
     return [
         {
