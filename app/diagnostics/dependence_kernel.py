@@ -1,8 +1,8 @@
 """Average the predictions for a set of rows, with one feature set to each value of a grid.
 
 Rows and grid values go down a tree together. A split on the chosen feature divides the grid and passes all rows both
-ways; any other split divides the rows and passes the grid both ways. No node is visited twice, and a row takes more than
-one path only below a split on that feature.
+ways; any other split divides the rows and passes the grid both ways. No node is visited twice, and a row takes more
+than one path only below a split on that feature.
 """
 
 import numpy as np

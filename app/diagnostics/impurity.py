@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from app.forest.arrays import Floats, Ints
+from app.forest.arrays import Bools, Floats, Ints
 from app.forest.forest import Forest
-from app.forest.nodes import CUT
+from app.forest.nodes import CUT, EVERY_NUMBER, Nodes
 
 
 def impurity_shares(forest: Forest) -> Floats:
@@ -12,10 +12,15 @@ def impurity_shares(forest: Forest) -> Floats:
     return forest.gains / max(forest.gains.sum(dtype=np.float64), 1.0)
 
 
+def has_cut_point(nodes: Nodes) -> Bools:
+    """True for splits on a number, unless they only set missing values apart."""
+    return np.logical_and(nodes["kind"] == CUT, nodes["value"] != EVERY_NUMBER)
+
+
 def most_used_cuts(forest: Forest, n_cuts: int) -> dict[int, tuple[Floats, Ints]]:
     """For each feature that is ever cut, its commonest cut points and how many nodes use each. Ties go to the lower."""
     nodes = forest.trees.nodes
-    is_cut = nodes["kind"] == CUT
+    is_cut = has_cut_point(nodes)
     features = nodes["feature"][is_cut]
     cuts = nodes["value"][is_cut][np.argsort(features, kind="stable")]
     sizes = np.bincount(features)

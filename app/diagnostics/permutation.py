@@ -12,7 +12,7 @@ import numpy as np
 
 from app.diagnostics.chunks import fixed_chunks
 from app.diagnostics.units import ratio, relative_weights, target_unit
-from app.forest.arrays import Bytes2, Floats, Floats2, Ints, Ints2, Out, Words, read_only
+from app.forest.arrays import Bytes2, Floats, Floats2, Ints2, Out, Words, read_only
 from app.forest.examples import Examples
 from app.forest.forest import Forest
 from app.forest.jit import inline, kernel, subkernel, unsigned

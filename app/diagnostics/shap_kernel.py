@@ -21,7 +21,7 @@ import numpy as np
 
 from app.diagnostics.leaves import count_terms, leaf_term
 from app.forest.arrays import Floats, Floats2, Floats3, Ints, Ints2, Out
-from app.forest.jit import inline, kernel, subkernel, unsigned
+from app.forest.jit import inline, kernel, subkernel
 from app.forest.nodes import CUT, Trees, goes_right, is_leaf
 
 # How a lane's row stands with an edge's feature. A float, so that it fills a vector as the products do.
@@ -88,7 +88,7 @@ def measure_trees(
 
 @subkernel
 def _list_terms(trees: Trees, tree: int, parents: Out[Ints], first: Out[Ints], terms: Out[Ints2]) -> None:
-    """Chain each output's (leaf, term, next) entries from `first[output]`. Nodes count from the root; 0 ends a chain."""
+    """Chain each output's (leaf, term, next) entries from `first[output]`. Nodes count from the root; 0 is the end."""
     root, n_entries = trees.roots[tree], 0
     for node in range(trees.roots[tree + 1] - root):
         step = trees.nodes[root + node]["step"]

@@ -7,11 +7,12 @@ import numpy as np
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
+from app.diagnostics.impurity import has_cut_point
 from app.diagnostics.units import target_unit
 from app.errors import NotFoundError
 from app.forest.arrays import Floats, Ints
 from app.forest.forest import Forest
-from app.forest.nodes import CUT, LEAF, Node, Nodes, listed_levels
+from app.forest.nodes import LEAF, Node, Nodes, listed_levels
 from app.model.model import Model
 from app.tables.decoding import decode_values
 from app.tables.spec import FeatureSpec, Label
@@ -20,7 +21,7 @@ Side = Literal["left", "right"]
 
 
 class TreeNode(TypedDict):
-    """A split sends `x <= cut` left, or sends `levels` to the side opposite `missing` and all else to `missing`."""
+    """A split sends `x <= cut` left. Without a cut, `levels` (if null, any value) go to the side opposite `missing`."""
 
     id: int
     depth: int
@@ -156,7 +157,7 @@ def _describe_splits(entries: list[TreeNode], nodes: Nodes, model: Model) -> Non
     numbers, firsts = np.unique(nodes["feature"][splits], return_index=True)
     for number, members in zip(numbers.tolist(), np.split(splits, firsts)[1:], strict=True):
         feature, own = model.spec.features[number], nodes[members]
-        cuts = decode_values(feature, own["value"]) if own["kind"][0] == CUT else [None] * len(own)
+        cuts = decode_values(feature, np.where(has_cut_point(own), own["value"], np.nan))
         for at, cut, missing_right in zip(members.tolist(), cuts, own["missing_right"].tolist(), strict=True):
             entry = entries[at]
             entry["feature"], entry["cut"], entry["missing"] = feature.name, cut, "right" if missing_right else "left"

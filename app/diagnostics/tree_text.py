@@ -26,22 +26,25 @@ def write_tree(listing: TreeListing) -> str:
                 (listing.nodes[right], condition(node, "right")),
                 (listing.nodes[left], condition(node, "left")),
             ]
-        lines.append(f"{indent}{reached_by}: {_show(node['prediction'])} ({share}{rows}){ending}\n")
+        lines.append(f"{indent}{reached_by}: {show(node['prediction'])} ({share}{rows}){ending}\n")
     return "".join(lines)
 
 
 def condition(node: TreeNode, side: Side) -> str:
     """What holds for the rows that a split sends to one side."""
-    name, takes_missing = _show(node["feature"]), node["missing"] == side
+    name, takes_missing = show(node["feature"]), node["missing"] == side
     if node["levels"] is not None:
-        return f"{name} {'not in' if takes_missing else 'in'} {{{', '.join(map(_show, node['levels']))}}}"
-    return f"{name} {'<=' if side == 'left' else '>'} {_show(node['cut'])}{' or missing' * takes_missing}"
+        return f"{name} {'not in' if takes_missing else 'in'} {{{', '.join(map(show, node['levels']))}}}"
+    if node["cut"] is None:
+        return f"{name} is {'missing' if takes_missing else 'present'}"
+    return f"{name} {'<=' if side == 'left' else '>'} {show(node['cut'])}{' or missing' * takes_missing}"
 
 
-def _show(value: Label | None) -> str:
+def show(value: Label | None) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, str):
         # A line break or a terminal's control code in a user's text must not pass for part of the tree.
         return value if value.isprintable() else repr(value)
-    return repr(value).removesuffix(".0")
+    # A float's last two digits are mostly noise, as in 42.349999999999994.
+    return f"{value:.15g}" if isinstance(value, float) else str(value)
