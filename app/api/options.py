@@ -39,8 +39,9 @@ def parse_options(model: type[OptionsT], given: Sequence[Given]) -> OptionsT:
         if raw == "":  # a form's field that was left blank
             continue
         value = _from_text(name, raw, _field_types(model, name)) if isinstance(raw, str) else raw
-        if values.setdefault(name, value) != value:
+        if name in values and repr(values[name]) != repr(value):  # not ==, to which a count of 1 equals a share of 1.0
             raise conflicting_option(name, values[name], value)
+        values[name] = value
     try:
         return model.model_validate(values)
     except ValidationError as error:

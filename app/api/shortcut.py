@@ -48,14 +48,14 @@ def with_shortcuts(app: FastAPI, shortcuts: Sequence[Shortcut]) -> ASGIApp:
         scope["route"] = shortcut  # metrics and logs read its path
         headers = [_JSON, (b"content-length", b"%d" % len(reply))]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
-        await send({"type": "http.response.body", "body": reply})
+        return await send({"type": "http.response.body", "body": reply})
 
     async def route(scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("method") == "POST" and warm_up.has_succeeded:
             for match, shortcut in matchers:
                 if found := match(scope["path"]):
                     return await attempt(shortcut, found["id"], scope, receive, send)
-        await app(scope, receive, send)
+        return await app(scope, receive, send)
 
     return route
 
