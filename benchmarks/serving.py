@@ -74,7 +74,10 @@ def main() -> None:
         server = running.enter_context(running_server())
         model = server.train(frame, target=target, features=list(x), n_estimators=arguments.trees)
         calls = {
-            "FastAPI over ONNX Runtime": (running.enter_context(fastapi_over_onnx(forest, list(x), folder)) + "/predict", rows),
+            "FastAPI over ONNX Runtime": (
+                running.enter_context(fastapi_over_onnx(forest, list(x), folder)) + "/predict",
+                rows,
+            ),
             "Woodlot /predict": (f"{server.url}/models/{model['id']}/predict", rows),
             "Woodlot /v2": (f"{server.url}/v2/models/{model['id']}/infer", tensors),
         }

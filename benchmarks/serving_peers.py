@@ -50,7 +50,15 @@ def fastapi_over_onnx(forest: Any, names: list[str], folder: Path) -> Iterator[s
     (folder / "forest.onnx").write_bytes(model.SerializeToString())
     (folder / "names.json").write_text(json.dumps(names))
     port = free_port()
-    command = [sys.executable, "-m", "uvicorn", "--factory", f"{__name__}:onnx_app", f"--port={port}", "--no-access-log"]
+    command = [
+        sys.executable,
+        "-m",
+        "uvicorn",
+        "--factory",
+        f"{__name__}:onnx_app",
+        f"--port={port}",
+        "--no-access-log",
+    ]
     with _serving(command, port, "/openapi.json", {"PEER_FOLDER": str(folder)}) as url:
         yield url
 

@@ -65,7 +65,12 @@ def test_columns_and_matrices_give_what_predict_does(client, path, metadata, pen
 
 def test_the_reply_echoes_the_id_and_gives_the_outputs_asked_for(client, path, metadata, penguins, penguin_rows):
     inputs = column_tensors(metadata, [penguin_rows[0] | {"island": "Atlantis"}])
-    request = {"id": "42", "inputs": inputs, "outputs": [{"name": "probabilities"}], "parameters": {"content_type": "pd"}}
+    request = {
+        "id": "42",
+        "inputs": inputs,
+        "outputs": [{"name": "probabilities"}],
+        "parameters": {"content_type": "pd"},
+    }
     reply = ok(client.post(f"{path}/infer", json=request))
     assert (reply["id"], reply["model_name"], reply["model_version"]) == ("42", penguins["id"], penguins["id"])
     assert [tensor["name"] for tensor in reply["outputs"]] == ["probabilities"]

@@ -84,7 +84,10 @@ def test_routes_without_options_refuse_them(client, penguins):
         ({"files": {"table": CSV}}, "missing_table"),
         ({"files": [("file", CSV), ("file", CSV)]}, "invalid_form"),
         ({"content": CSV, "headers": FORM}, "invalid_form"),
-        ({"content": b'--b\r\nContent-Disposition: form-data; name="file"\r\n\r\n' + CSV, "headers": FORM}, "invalid_form"),
+        (
+            {"content": b'--b\r\nContent-Disposition: form-data; name="file"\r\n\r\n' + CSV, "headers": FORM},
+            "invalid_form",
+        ),
         ({"content": b'{"rows": [{"species": 1}'}, None),
         ({"content": b'{"rows": [{"species": 1}], "\\ud800": NaN}'}, None),
         ({"content": b'{"rows": ' + b"[" * 5000 + b"]" * 5000 + b"}"}, None),

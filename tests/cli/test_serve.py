@@ -16,7 +16,9 @@ NOISE = pd.DataFrame(np.random.default_rng(0).random((20_000, 4)), columns=list(
 def fingerprint(server):
     model = server.train(PENGUINS, target="body_mass_g", random_state=7)
     path = f"/models/{model['id']}"
-    reports = [ok(server.client.get(f"{path}/{route}")) for route in ("oob", "importance", "importance?method=impurity")]
+    reports = [
+        ok(server.client.get(f"{path}/{route}")) for route in ("oob", "importance", "importance?method=impurity")
+    ]
     return predict(server.client, model, PENGUINS)["predictions"], reports
 
 
