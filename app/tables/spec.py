@@ -2,11 +2,15 @@
 
 from typing import Literal
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict
+
+from app.forest.arrays import Ints
 
 Label = bool | int | float | str
 ColumnType = Literal["number", "category", "datetime"]
 Task = Literal["classification", "regression"]
+DecimalMark = Literal[".", ","]
 
 
 class _Spec(BaseModel):
@@ -19,7 +23,10 @@ class FeatureSpec(_Spec):
     name: str
     type: ColumnType
     n_missing: int
-    levels: tuple[Label, ...] = ()
+    levels: tuple[Label, ...] = ()  # sorted
+    decimal: DecimalMark | None = None  # None where training gave no reason to expect one mark
+    thousands_points: bool = False  # training saw numbers such as 1.200,5
+    date_format: str | None = None  # None where training needed none, as with ISO dates
 
 
 class IgnoredColumn(_Spec):
@@ -36,3 +43,11 @@ class TableSpec(_Spec):
     id_column: str | None = None
     weight_column: str | None = None
     group_column: str | None = None
+    columns: tuple[str, ...] = ()  # every column of the upload, in its order
+    missing_values: tuple[str, ...] = ()  # the option of that name
+    target_decimal: DecimalMark | None = None
+    numeric_ids: bool = False
+
+    def n_levels(self) -> Ints:
+        """(n_features,) 0 for a number or a datetime."""
+        return np.array([len(feature.levels) for feature in self.features], np.int64)

@@ -1,0 +1,226 @@
+"""Deciding, from a whole column, whether it holds numbers, dates or categories."""
+
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from app.forest.arrays import Floats
+from app.tables.cells import LARGEST_EXACT_INTEGER, is_missing_number, parse_boolean, quote, quote_some
+from app.tables.column import Column
+from app.tables.levels import find_levels
+from app.tables.numbers import CURRENCY, MARKS, is_code
+from app.tables.quantities import DATES, KNOWN_DATES, NUMBERS, Quantity, Reading, check_finite, read_plain_numbers
+from app.tables.spec import ColumnType, DecimalMark, FeatureSpec
+from app.tables.table import Table
+
+NEARLY_ALL = 0.9
+_WITNESS_COLUMNS = 40  # enough to learn a table's decimal mark
+_FEW_CODES = 10
+_OR_A_CATEGORY = ", or make the column a category with column_types"
+
+
+@dataclass(frozen=True)
+class Feature:
+    spec: FeatureSpec
+    values: Floats  # (n_rows,) encoded
+    warnings: tuple[str, ...] = ()
+
+
+class FeatureReader:
+    """Types the columns of one table, with what they tell together about its decimal mark."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._missing = frozenset(table.options.missing_values or ())
+        self._mark = table.options.decimal or self._expected_mark()
+
+    def column(self, name: str) -> Column:
+        return Column(self._table, name, self._missing)
+
+    def read(self, column: Column, forced: ColumnType | None = None) -> Feature:
+        if forced == "category":
+            return read_category(column)
+        if forced == "datetime":
+            return self._date(column, KNOWN_DATES) or self._refuse(column, KNOWN_DATES)
+        if forced == "number":
+            return self._number(column) or self._refuse(column, NUMBERS)
+        if column.kind == "datetime":
+            return self.read(column, "datetime")
+        if column.kind == "other" and _is_boolean(column):
+            return read_category(column)
+        date_format = self._table.options.date_format or ""
+        if "%" in date_format and (dates := self._date(column, DATES)):  # a pattern can claim digits too
+            return dates
+        if number := self._number(column, may_be_codes=True):
+            return number
+        return self._date(column, DATES) or self._words(column)
+
+    def _expected_mark(self) -> DecimalMark | None:
+        """The mark to presume in a column that can be read with either. None where neither is safe."""
+        delimiter = self._table.delimiter
+        comma = self._is_proven(",")
+        if not comma and delimiter != ";":
+            return "."
+        if comma == self._is_proven("."):
+            return None
+        return "." if not comma else None if delimiter in (",", None) else ","
+
+    def _is_proven(self, mark: str) -> bool:
+        samples = (self.column(name).sample() for name in self._table.columns)
+        witnesses = itertools.islice((sample for sample in samples if sample.holds(mark)), _WITNESS_COLUMNS)
+        return any(list(NUMBERS.complete_readings(sample, MARKS)) == [mark] for sample in witnesses)
+
+    def _notations(self, column: Column, quantity: Quantity) -> Iterable[str]:
+        options = self._table.options
+        given = options.decimal if quantity is NUMBERS else options.date_format
+        return [given] if given else quantity.notations(column)
+
+    def _number_readings(self, column: Column) -> dict[str, Reading]:
+        if column.kind == "number":
+            return {self._mark or ".": NUMBERS.read(column, ".")}
+        if self._mark is None:
+            return NUMBERS.complete_readings(column, MARKS)
+        if not column.missing and (values := read_plain_numbers(column, self._mark)) is not None:
+            return {self._mark: Reading(values, plain=True)}
+        others = [mark for mark in self._notations(column, NUMBERS) if mark != self._mark]
+        return NUMBERS.complete_readings(column, [self._mark]) or NUMBERS.complete_readings(column, others)
+
+    def _number(self, column: Column, *, may_be_codes: bool = False) -> Feature | None:
+        readings = self._number_readings(column)
+        if not readings:
+            return None
+        mark, reading = next(iter(readings.items()))
+        if may_be_codes and _holds_codes(column, reading):
+            return read_category(column)
+        NUMBERS.check_agreement(column, readings.values())
+        # A point is remembered only where a later file could make one doubt it.
+        notable = len(readings) == 1 and (mark == "," or self._table.delimiter == ";" or self._table.options.decimal)
+        return _feature(
+            column,
+            "number",
+            check_finite(column, reading.values),
+            () if reading.plain else _check_units(column, mark, self._table),
+            decimal=cast(DecimalMark, mark) if notable else None,
+            thousands_points=mark == "," and not reading.plain and column.holds("."),
+        )
+
+    def _date(self, column: Column, quantity: Quantity) -> Feature | None:
+        notations = list(self._notations(column, quantity))
+        readings = quantity.complete_readings(column, notations)
+        if not readings:
+            return None
+        quantity.check_agreement(column, readings.values())
+        date_format, reading = next(iter(readings.items()))
+        learned = len(readings) == 1 and not reading.plain
+        return _feature(column, "datetime", reading.values, date_format=date_format if learned else None)
+
+    def _best_reading(self, column: Column, quantity: Quantity) -> Reading:
+        readings = (quantity.read(column, notation) for notation in self._notations(column, quantity))
+        return min(readings, key=lambda reading: 0 if reading.unread is None else reading.unread.sum())
+
+    def _refuse(self, column: Column, quantity: Quantity) -> Feature:
+        unread = self._best_reading(column, quantity).unread
+        assert unread is not None
+        raise quantity.unreadable(column, unread)
+
+    def _words(self, column: Column) -> Feature:
+        """A category, unless it is a column of numbers or dates that a few stray cells spoil."""
+        for quantity in (NUMBERS, DATES):
+            glimpse = self._best_reading(column.sample(), quantity)
+            if glimpse.unread is not None and np.isnan(glimpse.values).all():
+                continue
+            reading = self._best_reading(column, quantity)
+            if reading.unread is None or not _is_spoiled(column, reading):
+                continue
+            if quantity is DATES or not _is_coded(reading):
+                raise quantity.unreadable(column, reading.unread, _OR_A_CATEGORY)
+            distinct = column.distinct()
+            words = quote_some(distinct.cells[code] for code in np.unique(distinct.codes[reading.unread]))
+            return read_category(
+                column,
+                f"Column {quote(column.name)} is read as a category, because it has {words} among its numbers. "
+                "If that marks a gap, list it in missing_values.",
+            )
+        return read_category(column)
+
+
+def read_category(column: Column, *warnings: str, keep_text: bool = False) -> Feature:
+    levels, values = find_levels(column, keep_text=keep_text)
+    return _feature(column, "category", values, warnings, levels=levels)
+
+
+def is_whole(values: Floats) -> bool:
+    return not any((part > np.floor(part)).any() for part in (values[:64], values[64:]))
+
+
+def count_distinct(values: Floats) -> int:
+    ordered = np.sort(values[~np.isnan(values)])
+    return int(np.count_nonzero(ordered[1:] != ordered[:-1])) + bool(len(ordered))
+
+
+def _feature(
+    column: Column, column_type: ColumnType, values: Floats, warnings: tuple[str, ...] = (), **learned: Any
+) -> Feature:
+    n_missing = int(np.count_nonzero(np.isnan(values)))
+    return Feature(FeatureSpec(name=column.name, type=column_type, n_missing=n_missing, **learned), values, warnings)
+
+
+def _is_boolean(column: Column) -> bool:
+    return all(is_missing_number(cell) or parse_boolean(cell) is not None for cell in column.sample().distinct().cells)
+
+
+def _holds_codes(column: Column, reading: Reading) -> bool:
+    """Whether the digits name things: zero-padded, or too long to be held exactly."""
+    values = reading.values
+    if (column.kind == "number" and pa.types.is_floating(column.values.type)) or not is_whole(values):  # type: ignore[union-attr]
+        return False
+    largest = np.fmax.reduce(np.abs(values), initial=0)
+    if largest >= LARGEST_EXACT_INTEGER:
+        cells = column.distinct().cells
+        # Nanoseconds since 1970 are that long too, but they seldom repeat and stay apart when rounded.
+        are_instants = largest < 1 << 63 and count_distinct(values) >= max(NEARLY_ALL * len(values), 20)
+        return not are_instants and any(map(is_code, cells))
+    if column.kind == "text" and reading.plain:
+        text = pc.ascii_ltrim_whitespace(column.values) if column.sample().holds(" ") else column.values
+        padded = pc.starts_with(text, "0").fill_null(False).to_numpy()
+        return bool((padded & (values >= 1)).any())
+    return column.kind != "number" and any(map(is_code, column.distinct().cells))
+
+
+def _check_units(column: Column, mark: str, table: Table) -> tuple[str, ...]:
+    """Refuse numbers in different units, and say how signs that could be meant otherwise were read."""
+    distinct = column.distinct()
+    written = "\n".join(cell for cell in distinct.cells if isinstance(cell, str))
+    units = list(dict.fromkeys(CURRENCY.findall(written))) + ["%"] * ("%" in written)
+    if len(units) > 1:
+        others = distinct.spread((isinstance(cell, str) and units[1] in cell for cell in distinct.cells), np.bool_)
+        raise column.refuse(
+            others, "invalid_number", f"but other cells are in {units[0]}. Convert them to one unit{_OR_A_CATEGORY}."
+        )
+    if units == ["%"]:
+        return (f"Column {quote(column.name)} holds percentages. They are read as fractions: 12% is 0.12.",)
+    unsure = mark == "." and table.delimiter != "," and not table.options.decimal and not units
+    if unsure and "," in written and NUMBERS.complete_readings(column, [","]):
+        return (f"The commas in column {quote(column.name)} are read as thousands separators. If not, set decimal.",)
+    return ()
+
+
+def _is_spoiled(column: Column, reading: Reading) -> bool:
+    """Whether the cells that could not be read look like exceptions, rather than like the column's own kind."""
+    assert reading.unread is not None
+    n_unread = int(reading.unread.sum())
+    n_read = int(np.count_nonzero(~np.isnan(reading.values)))
+    n_words = len(np.unique(column.distinct().codes[reading.unread]))
+    return n_read >= 4 * n_unread or (n_words <= 3 and count_distinct(reading.values) > n_words)
+
+
+def _is_coded(reading: Reading) -> bool:
+    """Whether a few whole numbers and a regular word make one scale, as in 0, 1, 2, 3+."""
+    assert reading.unread is not None
+    regular = reading.unread.sum() >= max(3, 0.05 * len(reading.unread))
+    return bool(regular) and is_whole(reading.values) and count_distinct(reading.values) <= _FEW_CODES

@@ -1,0 +1,151 @@
+"""A table as it was uploaded: named columns whose cells have not been interpreted yet."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from app.errors import InvalidInputError
+from app.forest.arrays import Ints
+from app.limits import Limits, setting_name
+from app.tables.cells import Cell, clean_text, label_text, quote
+from app.tables.options import ReadOptions
+
+# JSON and workbooks can mix types in one column. Those columns stay Python lists.
+Values = pa.ChunkedArray | list[Cell]
+
+UNNAMED = "Unnamed: "  # pandas' name for a column with none, so that both find it under one name
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: dict[str, Values]
+    n_rows: int
+    options: ReadOptions
+    warnings: tuple[str, ...] = ()
+    delimiter: str | None = None  # set for delimited text, where every cell is text whatever it stands for
+    lines: Sequence[int] | None = None  # by row number: its line or sheet row, where that is known
+    row_numbers: Ints | None = None  # set once rows have been left out
+    blank_rows: Ints | None = None  # the rows of a file or sheet with nothing in any cell
+    unusable: Mapping[str, str] = field(default_factory=dict)  # columns of lists and the like, with what they hold
+    absent_keys: Mapping[str, int] = field(default_factory=dict)  # the first JSON row that lacks each key
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.columns)
+
+    def numbers(self) -> Ints:
+        """(n_rows,) each row's position among the upload's data rows."""
+        return np.arange(self.n_rows) if self.row_numbers is None else self.row_numbers
+
+    def take(self, rows: Ints) -> Self:
+        """The rows at those positions. They keep their row numbers."""
+        indices = pa.array(rows)
+        columns = {
+            name: [values[row] for row in rows.tolist()] if isinstance(values, list) else values.take(indices)
+            for name, values in self.columns.items()
+        }
+        numbers = rows if self.row_numbers is None else self.row_numbers[rows]
+        return replace(self, columns=columns, n_rows=len(rows), row_numbers=numbers, blank_rows=None)
+
+    def without_blank_rows(self) -> Self:
+        """Blank rows are not data rows, so the rest are numbered afresh."""
+        if self.blank_rows is None:
+            return self
+        kept = np.delete(np.arange(self.n_rows), self.blank_rows)
+        lines = None if self.lines is None else np.asarray(self.lines)[kept].tolist()
+        return replace(self.take(kept), lines=lines, row_numbers=None)
+
+    def place(self, position: int) -> str:
+        """Where a row is, for a message."""
+        row = position if self.row_numbers is None else int(self.row_numbers[position])
+        if self.lines is None:
+            return f"row {row} (counted from 0)"
+        return f"row {row} ({'line' if self.delimiter else 'sheet row'} {self.lines[row]})"
+
+    def to_arrow(self) -> pa.Table:
+        """The cells as they came. A column of mixed types becomes text."""
+        return pa.table({name: as_arrow(values) for name, values in self.columns.items()})
+
+
+def as_arrow(values: Values) -> pa.ChunkedArray:
+    if isinstance(values, list):
+        return pa.chunked_array([[None if cell is None else label_text(cell) for cell in values]], pa.string())
+    return values
+
+
+def check_size(n_rows: int, n_columns: int, limits: Limits) -> None:
+    for count, noun in ((n_columns, "columns"), (n_rows, "rows"), (n_rows * n_columns, "cells")):
+        limit = getattr(limits, f"max_{noun}")
+        if count > limit:
+            raise InvalidInputError(
+                f"too_many_{noun}",
+                f"The table has more than {limit:,} {noun}. Send fewer, or raise {setting_name(f'max_{noun}')}.",
+            )
+
+
+def column_names(header: Sequence[Cell]) -> list[str]:
+    written = ("" if cell is None else clean_text(label_text(cell)) for cell in header)
+    names = [name or f"{UNNAMED}{position}" for position, name in enumerate(written)]
+    if len(set(names)) < len(names):
+        name, count = Counter(names).most_common(1)[0]
+        raise InvalidInputError(
+            "duplicate_column",
+            f"{count} columns are named {quote(name)}. Give each its own name, "
+            "or set header_row if the names are on another line.",
+        )
+    return names
+
+
+def table_from_columns(columns: Mapping[str, Any], options: ReadOptions, limits: Limits) -> Table:
+    """A table from lists of Python values, or from NumPy or Arrow arrays."""
+    names = column_names(list(columns))
+    lengths = [len(cells) for cells in columns.values()]
+    n_rows = lengths[0] if lengths else 0
+    check_size(n_rows, len(names), limits)
+    for name, length in zip(names, lengths, strict=True):
+        if length != n_rows:
+            raise InvalidInputError(
+                "ragged_row", f"Column {quote(name)} has {length:,} values, but {quote(names[0])} has {n_rows:,}."
+            )
+    values, unusable = {}, {}
+    for name, cells in zip(names, columns.values(), strict=True):
+        if (converted := _to_values(name, cells)) is None:
+            converted, unusable[name] = pa.chunked_array([pa.nulls(n_rows)]), "lists or objects"
+        values[name] = converted
+    return Table(values, n_rows, options, unusable=unusable)
+
+
+_ARROW_TYPES = {
+    frozenset[type](): pa.null(),
+    frozenset({bool}): pa.bool_(),
+    frozenset({int}): pa.int64(),
+    frozenset({float}): pa.float64(),
+    frozenset({int, float}): pa.float64(),
+    frozenset({str}): pa.string(),
+}
+
+
+def _to_values(name: str, cells: Any) -> Values | None:
+    """None for a column of lists or objects."""
+    if isinstance(cells, np.ndarray):
+        cells = pa.array(cells) if cells.dtype.kind in "biuf" else cells.tolist()
+    if isinstance(cells, pa.Array | pa.ChunkedArray):
+        return pa.chunked_array([cells]) if isinstance(cells, pa.Array) else cells
+    types = frozenset(map(type, cells)) - {type(None)}
+    if types & {list, dict}:
+        if types <= {list, dict}:
+            return None
+        row = next(row for row, cell in enumerate(cells) if isinstance(cell, list | dict))
+        raise InvalidInputError(
+            "invalid_value",
+            f"Column {quote(name)} has a list or an object in row {row} (counted from 0). "
+            "A cell must be a number, a string, a boolean or null.",
+        )
+    try:
+        return pa.chunked_array([pa.array(cells, _ARROW_TYPES[types])])
+    except (KeyError, OverflowError, pa.ArrowInvalid):  # mixed types, or integers that Arrow would round
+        return list(cells)

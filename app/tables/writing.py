@@ -1,0 +1,53 @@
+"""Tables as files, for replies."""
+
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+# A spreadsheet runs a cell that starts like this as a formula, even in quotes.
+_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+# A signed number, or signs alone as in the labels + and -, can call nothing.
+_HARMLESS = r"^(?:[+-][$€£]?[\d.,]+(?:[eE][+-]?\d+)?%?|[+-]+)$"
+
+
+def write_csv(table: pa.Table) -> bytes:
+    """Text that a spreadsheet would run gets a leading apostrophe."""
+    names = _defuse(pa.array(table.column_names, pa.string())).to_pylist()
+    columns = [_defuse(column) for column in table.columns]
+    header = ",".join(_quote(name) if re.search(r'[,;\t"\r\n]|^$', name) else name for name in names)
+    sink = pa.BufferOutputStream()
+    sink.write(header.encode() + b"\n")
+    pyarrow.csv.write_csv(
+        pa.table(columns, names), sink, pyarrow.csv.WriteOptions(include_header=False, batch_size=8192)
+    )
+    return bytes(sink.getvalue())
+
+
+def write_parquet(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    # Dictionaries and statistics cost more time on floats than they save.
+    others = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
+    pyarrow.parquet.write_table(table, sink, use_dictionary=others, write_statistics=False)
+    return bytes(sink.getvalue())
+
+
+def _quote(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
+
+
+def _defuse(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
+        return column
+    if not pc.any(_is_formula(column.unique())).as_py():
+        return column
+    apostrophe, nothing = pa.scalar("'", column.type), pa.scalar("", column.type)
+    return pc.if_else(_is_formula(column), pc.binary_join_element_wise(apostrophe, column, nothing), column)
+
+
+def _is_formula(text: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    return pc.and_not(pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _HARMLESS))
