@@ -1,0 +1,100 @@
+"""A tree's top levels as a picture. It grows from left to right, which leaves each node room for a long name."""
+
+from collections.abc import Iterable
+
+from markupsafe import Markup
+
+from app.diagnostics.tree_listing import TreeListing, TreeNode
+from app.diagnostics.tree_text import condition
+from app.model.labels import label_text
+from app.svg import ACCENT, MUTED, drawing, element, label, text_width, wrap
+
+_MARGIN = 16
+_PADDING = 8
+_LINE_HEIGHT = 16
+_COLUMN_GAP = 32
+_ROW_GAP = 8
+_HEADING_HEIGHT = 48
+_WIDEST_TEXT = 220
+_KEY = "Each box gives the rule that leads to it and the answer so far. Shaded boxes are leaves."
+
+
+def draw_tree(listing: TreeListing) -> str:
+    nodes = listing.nodes
+    rules = {0: "all rows"}
+    for node in nodes:
+        if children := _listed_children(node, nodes):
+            rules[children[0]], rules[children[1]] = condition(node, "left"), condition(node, "right")
+    room = min(
+        _WIDEST_TEXT, max(text_width(text) for text in [*rules.values(), *map(_answer, nodes), *map(_size, nodes)])
+    )
+    lines = {at: wrap(rule, room, max_lines=3) for at, rule in rules.items()}
+    width = room + 2 * _PADDING
+    height = (max(map(len, lines.values())) + 2) * _LINE_HEIGHT + _PADDING
+    lefts = [_MARGIN + node["depth"] * (width + _COLUMN_GAP) for node in nodes]
+    tops = [_MARGIN + _HEADING_HEIGHT + row * (height + _ROW_GAP) for row in _rows(nodes)]
+
+    heading = f"Tree {listing.tree}: {listing.n_nodes:,} nodes, depth {listing.depth}"
+    if len(nodes) < listing.n_nodes:
+        heading += f", drawn to depth {nodes[-1]['depth']}"
+    parts = [
+        element("rect", width="100%", height="100%", fill="#fff"),
+        label(heading, _MARGIN, _MARGIN + 8, font_size=15, font_weight=600),
+        label(_KEY, _MARGIN, _MARGIN + 28, fill=MUTED),
+    ]
+    for at, node in enumerate(nodes):
+        drops = [tops[child] - tops[at] for child in _listed_children(node, nodes)]
+        box = [element("title", f"{rules[at]}: {_answer(node)}"), *_box(node, lines[at], width, height)]
+        branches = _branches(node, drops, width, height / 2)
+        parts.append(element("g", *box, *branches, transform=f"translate({lefts[at]:.1f} {tops[at]:.1f})"))
+    right = max(max(lefts) + width + _COLUMN_GAP, text_width(_KEY) + _MARGIN)
+    return str(drawing(right, max(tops) + height + _MARGIN, heading, parts))
+
+
+def _listed_children(node: TreeNode, nodes: list[TreeNode]) -> list[int]:
+    return [child for child in (node["left"], node["right"]) if child is not None and child < len(nodes)]
+
+
+def _rows(nodes: list[TreeNode]) -> list[float]:
+    """Each end of the drawing gets a row of its own, and a parent stands midway between its children."""
+    rows = [0.0] * len(nodes)
+    waiting, n_ends = [0], 0
+    while waiting:
+        at = waiting.pop()
+        if children := _listed_children(nodes[at], nodes):
+            waiting += reversed(children)
+        else:
+            rows[at], n_ends = n_ends, n_ends + 1
+    for at in reversed(range(len(nodes))):
+        if children := _listed_children(nodes[at], nodes):
+            rows[at] = sum(rows[child] for child in children) / 2
+    return rows
+
+
+def _box(node: TreeNode, rule: list[str], width: float, height: float) -> Iterable[Markup]:
+    fill, stroke = ("#e6f2ea", ACCENT) if node["left"] is None else ("#fff", MUTED)
+    yield element("rect", width=width, height=height, rx=5, fill=fill, stroke=stroke)
+    first = (height - (len(rule) + 1) * _LINE_HEIGHT) / 2
+    for number, line in enumerate(rule):
+        yield label(line, _PADDING, first + number * _LINE_HEIGHT)
+    y = first + len(rule) * _LINE_HEIGHT
+    yield label(_answer(node), _PADDING, y, width - 2 * _PADDING, fill=ACCENT, font_weight=600)
+    yield label(_size(node), _PADDING, y + _LINE_HEIGHT, fill=MUTED)
+
+
+def _branches(node: TreeNode, drops: list[float], x: float, y: float) -> Iterable[Markup]:
+    bend = _COLUMN_GAP / 2
+    for drop in drops:
+        yield element("path", d=f"M{x:.1f} {y}h{bend}v{drop:.1f}h{bend}", fill="none", stroke=MUTED)
+    if not drops and node["left"] is not None:
+        yield element("path", d=f"M{x:.1f} {y}h{bend}", stroke=MUTED, stroke_dasharray="2 3")
+
+
+def _answer(node: TreeNode) -> str:
+    prediction = node["prediction"]
+    return f"{prediction:.6g}" if node["share"] is None else label_text(prediction)
+
+
+def _size(node: TreeNode) -> str:
+    rows = "1 row" if node["n_rows"] == 1 else f"{node['n_rows']:,} rows"
+    return rows if node["share"] is None else f"{node['share']:.0%} of {rows}"

@@ -1,0 +1,84 @@
+"""Templates to HTML, under a policy that lets a browser run nothing but the page's own style and script."""
+
+import base64
+import hashlib
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fastapi.responses import HTMLResponse
+from markupsafe import Markup
+
+from app.model.labels import label_text
+from app.web import wording
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+_STATIC = Path(__file__).parent / "static"
+
+
+@dataclass(frozen=True)
+class Page:
+    """Styles and scripts are written into the page and allowed by their digests."""
+
+    template: str
+    styles: tuple[str, ...] = ()
+    script: str | None = None
+    may_call_api: bool = False
+    may_load_assets: bool = False
+
+    def render(self, **context: object) -> str:
+        template = _environment().get_template(self.template)
+        return template.render(policy=self._policy, style=self._style, script=self._script, **context)
+
+    def reply(self, html: str, status_code: int = 200) -> HTMLResponse:
+        headers = {
+            "Content-Security-Policy": f"{self._policy}; frame-ancestors 'none'",
+            "Cache-Control": "no-store",
+            "Referrer-Policy": "same-origin",
+            "X-Content-Type-Options": "nosniff",
+        }
+        return HTMLResponse(html, status_code, headers)
+
+    @cached_property
+    def _style(self) -> Markup:
+        return Markup("".join((_STATIC / name).read_text(encoding="utf-8") for name in self.styles))
+
+    @cached_property
+    def _script(self) -> Markup:
+        return Markup((_STATIC / self.script).read_text(encoding="utf-8") if self.script else "")
+
+    @cached_property
+    def _policy(self) -> str:
+        """It also stands in the page, so that it still holds for a report that was saved and sent on."""
+        assets = "'self' " if self.may_load_assets else ""
+        rules = ["default-src 'none'", "base-uri 'none'", "form-action 'none'", "img-src data:"]
+        rules.append(f"style-src {assets}{_digest(self._style)}")
+        if self.script:
+            rules.append(f"script-src {assets}{_digest(self._script)}")
+        if self.may_call_api:
+            rules.append("connect-src 'self'")
+        return "; ".join(rules)
+
+
+def _digest(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+@cache
+def _environment() -> "Environment":
+    import jinja2  # not needed to start the server
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("app.web"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters.update(number=wording.number, percent=wording.percent, label_text=label_text)
+    environment.globals.update(count=wording.count)
+    return environment

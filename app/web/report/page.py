@@ -1,0 +1,74 @@
+"""The report, put together."""
+
+import math
+from collections.abc import Callable
+
+from app.diagnostics.evaluation import ClassEvaluation
+from app.errors import ConflictError, InvalidInputError
+from app.forest.workers import Workers
+from app.services.loaded import LoadedModel
+from app.web.rendering import Page
+from app.web.report import features, mistakes, neighbours, search
+from app.web.report.subject import Subject
+from app.web.report.topic import Listing, Topic
+from app.web.verdict import judge
+from app.web.wording import number, percent, spelled_option
+
+REPORT = Page("report.html", styles=("site.css", "report.css"))
+
+_MOST_IGNORED = 20
+_LONGEST_OPTION = 200  # class weights name every class
+
+_TOPICS: dict[str, Callable[[Subject], Topic | None]] = {
+    "Importance": features.importance,
+    "Confusion matrix": mistakes.confusion,
+    "Predictions": mistakes.predicted_against_actual,
+    "ROC curve": mistakes.roc,
+    "Partial dependence": features.dependence,
+    "Proximity map": neighbours.row_map,
+    "Outliers": neighbours.outliers,
+    "Error curve": mistakes.growth,
+    "Search": search.search_path,
+}
+
+
+def write_report(loaded: LoadedModel, workers: Workers) -> str:
+    """Blocks while the diagnostics that are not cached yet are computed."""
+    subject = Subject(loaded, workers)
+    topics = [_attempt(name, build, subject) for name, build in _TOPICS.items()]
+    ignored = [(column.name, column.reason) for column in loaded.record.ignored]
+    if len(ignored) > _MOST_IGNORED:
+        ignored[_MOST_IGNORED:] = [(f"and {len(ignored) - _MOST_IGNORED:,} more", "")]
+    options = {name: spelled_option(value) for name, value in loaded.record.params.items() if value is not None}
+    return REPORT.render(
+        record=loaded.record,
+        verdict=judge(loaded.record),
+        topics=[topic for topic in topics if topic],
+        measures=_measures(subject),
+        ignored=Listing(["Column", "Why"], ignored, n_text=2),
+        options={name: text if len(text) <= _LONGEST_OPTION else "custom" for name, text in options.items()},
+    )
+
+
+def _attempt(name: str, build: Callable[[Subject], Topic | None], subject: Subject) -> Topic | None:
+    """A diagnostic that refuses this model costs the report one section, which says why."""
+    try:
+        return build(subject)
+    except (ConflictError, InvalidInputError) as refusal:
+        return Topic(key=name.lower().replace(" ", "-"), title=f"{name}: not shown", finding=refusal.detail)
+
+
+def _measures(subject: Subject) -> dict[str, str]:
+    record, oob = subject.record, subject.oob
+    figures: dict[str, float] = {}
+    measures = {"Model": record.id, "Made from": record.parent_id, "Rows weighted by": record.weight_column}
+    measures["Rows grouped by"] = record.group_column
+    if isinstance(oob, ClassEvaluation):
+        measures["OOB error"] = f"{percent(oob.error)} ± {percent(oob.std_error)}"
+        figures = {"OOB AUC": oob.auc, "OOB log loss": oob.log_loss, "Strength of the trees": oob.strength}
+    elif oob:
+        figures = {"OOB RMSE": oob.rmse, "OOB MAE": oob.mae, "OOB R²": oob.r2}
+    if oob:
+        figures["Correlation of the trees"] = oob.correlation
+    measures |= {name: number(value, 4) for name, value in figures.items() if math.isfinite(value)}
+    return {name: text for name, text in measures.items() if text}

@@ -1,0 +1,37 @@
+"""One section of the report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from markupsafe import Markup
+
+from app.web.charts.marks import Style
+
+Legend = Sequence[tuple[str, Style]]
+
+
+@dataclass(frozen=True)
+class Chart:
+    svg: Markup
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Listing:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    n_text: int  # the columns after these hold figures
+
+
+@dataclass(frozen=True, kw_only=True)
+class Topic:
+    key: str
+    title: str
+    finding: str  # what this model's chart says
+    reading: str = ""  # how to read any such chart
+    scope: str = ""  # what was sampled or left out
+    charts: Sequence[Chart] = ()
+    legend: Legend = ()
+    table: Listing | None = None
+    layout: Literal["beside", "wide", "panels"] = "beside"

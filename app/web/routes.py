@@ -1,0 +1,104 @@
+"""The pages' routes. Their links are relative, so they also work behind a proxy that adds a path."""
+
+from importlib.resources import files
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import FileResponse, HTMLResponse
+
+from app.api.dependencies import AppServices, ReadyModel
+from app.api.intake import Upload, with_table
+from app.api.replies import Reply, json_reply
+from app.errors import NotFoundError
+from app.model.options import ForestOptions
+from app.services.services import Services
+from app.tables.inference import preview_columns
+from app.tables.options import ReadOptions
+from app.tables.spec import ColumnType
+from app.web.prediction_form import prediction_fields
+from app.web.rendering import Page
+from app.web.report.page import REPORT, write_report
+from app.web.verdict import judge, short_error
+
+router = APIRouter(tags=["pages"])
+
+_MODELS_PER_PAGE = 25
+_HOME, _MODEL, _NOT_FOUND = (
+    Page(template, styles=("site.css", "home.css"), script="home.js", may_call_api=True)
+    for template in ("home.html", "model.html", "not_found.html")
+)
+_DOCS = Page("docs.html", script="docs.js", may_call_api=True, may_load_assets=True)
+
+
+class Column(Reply):
+    name: str
+    type: ColumnType | None
+    note: str | None
+
+
+class Columns(Reply):
+    columns: list[Column]
+
+
+@router.get("/", include_in_schema=False)
+async def home(
+    services: AppServices, model: str | None = None, page: Annotated[int, Query(ge=1, le=10**9)] = 1
+) -> HTMLResponse:
+    has_key = services.settings.api_key is not None
+    if model is not None:
+        return await _model_page(services, model, has_key)
+    records, total = await services.page((page - 1) * _MODELS_PER_PAGE, _MODELS_PER_PAGE)
+    html = _HOME.render(
+        has_key=has_key,
+        models=[(record, short_error(record)) for record in records],
+        page=page,
+        has_older=page * _MODELS_PER_PAGE < total,
+        default_trees=ForestOptions().n_estimators,
+        reading_options=ReadOptions.model_fields,
+    )
+    return _HOME.reply(html)
+
+
+@router.post("/columns", response_model=Columns)
+async def list_columns(
+    services: AppServices, upload: Annotated[Upload[ReadOptions], with_table(ReadOptions)]
+) -> Response:
+    """A table's columns, with the types that its first rows suggest. Nothing is stored."""
+
+    def describe() -> Response:
+        columns = [Column.model_validate(column, from_attributes=True) for column in preview_columns(upload.read())]
+        return json_reply({"columns": columns})
+
+    return await services.offload(describe)
+
+
+@router.get("/models/{id}/report", response_class=HTMLResponse)
+async def get_report(loaded: ReadyModel, services: AppServices) -> HTMLResponse:
+    """One self-contained page on how good the model is and what it has learned."""
+    return REPORT.reply(await services.compute(loaded, "report", lambda: write_report(loaded, services.workers)))
+
+
+@router.get("/docs", include_in_schema=False)
+async def api_reference() -> HTMLResponse:
+    return _DOCS.reply(_DOCS.render())
+
+
+@router.get("/assets/{name}", include_in_schema=False)
+async def swagger_asset(name: Literal["swagger-ui-bundle.js", "swagger-ui.css"]) -> FileResponse:
+    return FileResponse(str(files("fastapi_offline") / "static" / name))
+
+
+async def _model_page(services: Services, reference: str, has_key: bool) -> HTMLResponse:
+    try:
+        record = await services.get(reference)
+    except NotFoundError:
+        return _NOT_FOUND.reply(_NOT_FOUND.render(has_key=has_key), status_code=404)
+    if record.status != "ready":
+        return _MODEL.reply(_MODEL.render(has_key=has_key, record=record))
+    loaded = await services.load(record.id)
+
+    def render() -> str:
+        fields = prediction_fields(loaded.model)
+        return _MODEL.render(has_key=has_key, record=record, verdict=judge(record), fields=fields)
+
+    return _MODEL.reply(await services.compute(loaded, "page", render))

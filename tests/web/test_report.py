@@ -1,0 +1,164 @@
+"""What a report says and shows, for ordinary models and for awkward ones."""
+
+import html
+import math
+import re
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.support.server import PENGUINS
+
+RNG = np.random.default_rng(0)
+STEPS = np.arange(40.0)
+
+
+@pytest.fixture
+def report(client):
+    """A model's report, once it is known to stand alone and to hold only sound drawings."""
+
+    def fetch(model):
+        reply = client.get(f"/models/{model['id']}/report")
+        assert reply.status_code == 200, reply.text
+        assert "default-src 'none'" in reply.headers["content-security-policy"]
+        assert not re.search(r'<script|\bsrc=|href="(?!data:)|url\(', reply.text)
+        assert not re.search(r"\b(nan|inf|None)\b(?! is far)", reply.text.split("</style>")[1])
+        for drawing in re.findall(r"<svg xmlns.*?</svg>", reply.text, re.DOTALL):
+            ElementTree.fromstring(drawing)
+        return html.unescape(reply.text)
+
+    return fetch
+
+
+def charts(page):
+    return {name.split(" on ")[0] for name in re.findall(r'role="img" aria-label="([^"]*)"', page)}
+
+
+def scores(page):
+    return re.findall(r'class="score">(.*?)<', page)
+
+
+def section(page, key):
+    return re.search(rf'<section id="{key}".*?</section>', page, re.DOTALL)[0]
+
+
+COMMON = {"Feature importance", "Partial dependence", "Proximity map", "Top outliers"}
+CURVE = "Out-of-bag error by number of trees"
+
+
+def test_classification_leads_with_the_error_and_the_baseline(report, penguins):
+    page = report(penguins)
+    assert scores(page) == [f"{penguins['oob']['error']:.1%}", f"{1 - 152 / 344:.1%}"]
+    assert page.index('class="score"') < page.index("<section")
+    assert charts(page) == COMMON | {CURVE, "Confusion matrix", "ROC curve"}
+    assert "sample" not in page.split('id="details"')[0]
+
+
+def test_the_charts_show_the_numbers_that_the_api_gives(report, client, penguins):
+    page, url = report(penguins), f"/models/{penguins['id']}"
+    features = client.get(f"{url}/importance").json()["features"]
+    assert f"relies most on {features[0]['name']}," in page
+    assert all(f">{feature['importance']:.1%}<" in section(page, "importance") for feature in features[:4])
+    counts = client.get(f"{url}/oob").json()["confusion_matrix"]
+    cells = re.findall(r"<title>(\w+) predicted as (\w+): (\d+)", page)
+    names = penguins["classes"]
+    assert cells == [(names[i], names[j], str(counts[i][j])) for i, j in np.argwhere(counts)]
+    worst = client.get(f"{url}/proximity/outliers?limit=10").json()["rows"]
+    assert list(map(int, re.findall(r"<td>row (\d+)", page))) == worst
+
+
+def test_regression_speaks_in_the_targets_units(report, penguin_mass):
+    page = report(penguin_mass)
+    spread = pd.read_csv(PENGUINS)["body_mass_g"].std(ddof=0)
+    assert scores(page) == [f"±{penguin_mass['oob']['rmse']:.0f}", f"±{spread:.0f}"]
+    assert charts(page) == COMMON | {CURVE, "Predicted against actual values"}
+    assert penguin_mass["warnings"]
+    assert all(warning in page for warning in penguin_mass["warnings"])
+
+
+def test_a_selected_model_leads_with_its_validated_error(report, client, penguin_mass):
+    model = client.post(f"/models/{penguin_mass['id']}/select-features", json={"validation_folds": 2}).json()
+    page = report(model)
+    assert scores(page)[0] == f"±{math.sqrt(model['search']['validated_error']):.0f}" != f"±{model['oob']['rmse']:.0f}"
+    assert "Out-of-bag error by number of features" in charts(page)
+    assert f"keeps {len(model['features'])} of 7" in page
+    assert scores(page)[0] in client.get("/").text
+
+
+def test_a_tuned_model_that_was_not_validated_says_so(report, client, penguins):
+    options = {"grid": {"max_depth": [1, None]}, "validation_folds": 0}
+    page = report(client.post(f"/models/{penguins['id']}/tune", json=options).json())
+    assert "The search tried 2 settings. The best was max_depth=null." in page
+    assert "looks better than it will be on new rows" in page
+
+
+def test_without_out_of_bag_rows_no_error_is_claimed(report, train):
+    page = report(train(PENGUINS, target="species", bootstrap=False))
+    assert scores(page) == []
+    assert "error has not been measured" in page
+    assert charts(page) == COMMON
+    assert "look better separated than they are" in page
+
+
+def test_a_constant_target(report, train):
+    page = report(train({"x": STEPS % 7, "y": np.full(40, 2.5)}, target="y", task="regression"))
+    assert scores(page) == ["±0", "±0"]
+    assert "nothing to learn" in page
+    assert "No feature helps" in page
+
+
+def test_a_model_of_noise_is_called_useless(report, train):
+    page = report(train({"x": RNG.normal(size=200), "y": RNG.normal(size=200)}, target="y"))
+    assert "no better than guessing" in page
+
+
+@pytest.mark.parametrize(
+    ("table", "options"),
+    [
+        pytest.param({"x": STEPS / 3, "y": STEPS > 19}, {}, id="one feature"),
+        pytest.param({"x": STEPS / 3, "y": STEPS > 19}, {"n_estimators": 1}, id="one tree"),
+        pytest.param({"x": [0.5, 1.5], "y": [True, False]}, {}, id="two rows"),
+        pytest.param({"x": STEPS / 3, "y": ["a"] * 20 + ["b"] * 19 + ["c"]}, {}, id="a class of one row"),
+        pytest.param({"x": (STEPS - 20) * 8e306, "y": STEPS * 1e200}, {"task": "regression"}, id="huge"),
+        pytest.param({"x": STEPS * 1e-320, "y": STEPS * 1e-200}, {}, id="tiny"),
+        pytest.param({"x": 1 + STEPS % 2 * 2.3e-16, "y": 1e12 + STEPS % 2}, {"task": "regression"}, id="close"),
+        pytest.param({"x": [1.5, None] * 20, "y": ["a", "b"] * 20}, {}, id="only the gaps tell"),
+        pytest.param({"x": ["0001-01-01", "9999-12-31"] * 20, "y": ["a", "b"] * 20}, {}, id="far dates"),
+        pytest.param({"x\x01": ["\x02", "]]>"] * 20, "y": ["\x03", "&lt;"] * 20}, {}, id="control characters"),
+        pytest.param({"x": STEPS / 3, "w": STEPS % 3, "y": STEPS > 19}, {"weight_column": "w"}, id="weights"),
+    ],
+)
+def test_awkward_models_get_a_report_and_a_drawing(report, client, train, table, options):
+    model = train(table, target="y", **options)
+    assert len(scores(report(model))) == 2
+    drawing = ElementTree.fromstring(client.get(f"/models/{model['id']}/trees/0?format=svg").content)
+    assert "all rows" in drawing.itertext()
+
+
+def test_outliers_go_by_their_ids(report, train):
+    table = {"tag": [f"T{number}" for number in range(40)], "x": STEPS / 3, "y": ["a"] * 20 + ["b"] * 20}
+    table["y"][3] = "b"
+    page = report(train(table, target="y", id_column="tag"))
+    assert re.search(r"<td>(.*?)</td><td>(.*?)</td><td>(.*?)</td>", section(page, "outliers")).groups() == (
+        "T3",
+        "b",
+        "a",
+    )
+
+
+def test_thousands_of_features_give_a_short_report(report, train):
+    table = pd.DataFrame(RNG.normal(size=(40, 6000))).add_prefix("gene ").assign(y=STEPS > 19)
+    page = report(train(table, target="y"))
+    assert "The top 15 of 6,000 features" in page
+    assert len(page) < 100_000
+
+
+def test_many_rows_and_classes_are_sampled_and_the_report_says_so(report, train):
+    x = RNG.uniform(0, 40, 2500)
+    page = report(train({"x": x, "y": [f"c{value:.0f}" for value in x + RNG.normal(size=2500) / 9]}, target="y"))
+    assert "sample of 1,500 of the 2,500 rows" in section(page, "map")
+    assert "smaller classes" in section(page, "map")
+    assert "sample of 2,000 rows" in section(page, "dependence")
+    assert "The 30 classes in most mistakes, of 41" in section(page, "confusion")
