@@ -87,7 +87,7 @@ def test_counts_that_no_longer_fit_are_cut_down():
 def test_cross_validated_scores_equal_those_by_hand():
     weights = np.random.default_rng(0).uniform(0.1, 3, 120)
     examples = make_examples(120, noise=2, y=(np.arange(120) % 4 == 0) * 1.0, weights=weights)
-    grid = {"class_weight": [None, "balanced"], "max_samples": [40]}
+    grid = {"class_weight": [None, "balanced"], "max_samples": [40], "split_search": ["exact"]}
     report = search(examples, TuningOptions(grid=grid, folds=3, scoring="error", validation_folds=0)).report
     for step in report.steps:
         wrong = np.empty(120)
