@@ -16,6 +16,7 @@ from app.api.replies import Reply, json_reply, labels, to_json
 from app.api.shortcut import Shortcut
 from app.services.loaded import LoadedModel
 from app.services.services import Services
+from app.tables.cells import label_text
 from app.tables.decoding import decode_target
 from app.tables.json_body import JsonBody
 from app.tables.options import ReadOptions
@@ -101,13 +102,9 @@ def _as_table(loaded: LoadedModel, predictions: Predictions, levels: Sequence[fl
     spec = loaded.spec
     columns = {"prediction": decode_target(spec, predictions.values)}
     if predictions.shares is not None:
-        columns |= {f"probability_{_text(label)}": predictions.shares[:, k] for k, label in enumerate(spec.classes)}
+        columns |= {f"probability_{label_text(label)}": predictions.shares[:, k] for k, label in enumerate(spec.classes)}
     if predictions.quantiles is not None:
         columns |= {f"quantile_{level}": predictions.quantiles[:, k] for k, level in enumerate(levels)}
     if predictions.ids is not None:
         columns = {"id" if spec.id_column in columns else spec.id_column or "id": predictions.ids} | columns
     return pa.table(columns)
-
-
-def _text(label: Label) -> str:
-    return label if isinstance(label, str) else to_json(label).decode()

@@ -13,6 +13,7 @@ from app.api.options import Options
 from app.api.replies import check_reply_cells
 from app.errors import InvalidInputError
 from app.forest.arrays import Floats2
+from app.model.labels import class_number
 from app.model.prediction import decide, positive_class
 from app.model.quantiles import predict_quantiles
 from app.services.loaded import LoadedModel
@@ -23,6 +24,7 @@ from app.tables.spec import Label, TableSpec
 Share = Annotated[float, Field(ge=0, le=1)]
 
 _MOST_QUANTILES = 1001
+_RARER_CLASS = "rarer class"  # a cache key
 _QUICK_WALKS = 20_000  # rows times trees: about a millisecond, for which the event loop may be held
 
 
@@ -45,7 +47,8 @@ class Predictions(NamedTuple):
 def is_quick(loaded: LoadedModel, n_rows: int, options: PredictionOptions) -> bool:
     """Whether `predict` is brief and needs nothing from the disk."""
     forest = loaded.forest
-    needs_table = options.quantiles or options.threshold is not None or options.positive is not None
+    needs_rarer_class = options.threshold is not None and options.positive is None
+    needs_table = options.quantiles or (needs_rarer_class and loaded.peek(_RARER_CLASS) is None)
     return not needs_table and n_rows * (forest.n_trees + forest.n_classes) <= _QUICK_WALKS
 
 
@@ -56,18 +59,17 @@ async def run_prediction(services: Services, options: PredictionOptions, answer:
 
 def predict(services: Services, loaded: LoadedModel, encoded: Encoded, options: PredictionOptions) -> Predictions:
     x, forest, levels = encoded.x, loaded.forest, options.quantiles or ()
-    _check_options(loaded.spec, options)
+    check_options(loaded.spec, options)
     check_reply_cells(len(x) * (1 + forest.n_classes + len(levels)), services.settings, "Send fewer rows at a time.")
     outputs = forest.predict(x, services.workers)
     if not forest.n_classes:
         quantiles = predict_quantiles(loaded, x, levels, services.workers, services.settings) if levels else None
         return Predictions(outputs.ravel(), None, quantiles, encoded.ids, encoded.warnings)
-    has_positive = options.threshold is not None or options.positive is not None
-    positive = positive_class(loaded.model, options.positive) if has_positive else 0
-    return Predictions(decide(outputs, positive, options.threshold), outputs, None, encoded.ids, encoded.warnings)
+    decided = decide(outputs, _positive(loaded, options), options.threshold)
+    return Predictions(decided, outputs, None, encoded.ids, encoded.warnings)
 
 
-def _check_options(spec: TableSpec, options: PredictionOptions) -> None:
+def check_options(spec: TableSpec, options: PredictionOptions) -> None:
     if options.quantiles and spec.classes:
         raise InvalidInputError(
             "invalid_option", "`quantiles` is for regression. This model predicts classes: use its `probabilities`."
@@ -77,3 +79,11 @@ def _check_options(spec: TableSpec, options: PredictionOptions) -> None:
         raise InvalidInputError(
             "invalid_option", f"`threshold` and `positive` need a model with two classes, and this one {actual}."
         )
+
+
+def _positive(loaded: LoadedModel, options: PredictionOptions) -> int | None:
+    if options.positive is not None:
+        return class_number(loaded.spec.classes, options.positive, "positive")
+    if options.threshold is None:
+        return None
+    return loaded.cached(_RARER_CLASS, lambda: positive_class(loaded.model, None))
