@@ -32,13 +32,11 @@ class Submissions:
         self, dataset: Dataset, options: ForestOptions, name: str, warnings: Sequence[str], timings: Mapping[str, float]
     ) -> ModelRecord:
         params = resolve(options, dataset, self.settings)
-        memory_bytes = estimate_bytes(dataset.examples, params, self.settings.threads)
+        memory_bytes = self._estimate_bytes(dataset, params)
         check_training_bytes(memory_bytes, self.settings)
         self.folder.check_room(dataset.examples.x.nbytes)
         given = options.model_dump(mode="json", exclude_unset=True, include=set(ForestOptions.model_fields))
-        record = _new_record(
-            dataset, params, kind="train", name=name, options=given, warnings=warnings, timings=timings
-        )
+        record = _new_record(dataset, params, warnings, kind="train", name=name, options=given, timings=timings)
         request = job_request(params, given, None)
         return self.runner.submit(
             record, request, memory_bytes, lambda staged: write_table(staged / TABLE_FILE, dataset), dataset
@@ -54,11 +52,12 @@ class Submissions:
         memory_bytes: int | None,
     ) -> ModelRecord:
         dataset, params = parent.model.dataset, params or parent.params
-        memory_bytes = memory_bytes or estimate_bytes(dataset.examples, params, self.settings.threads)
+        memory_bytes = memory_bytes or self._estimate_bytes(dataset, params)
         check_training_bytes(memory_bytes, self.settings)
         self.folder.check_room()
         name = parent.record.name if name is None else name
-        record = _new_record(dataset, params, kind=kind, name=name, options=parent.record.options, parent_id=parent.id)
+        inherited = {"options": parent.record.options, "parent_id": parent.id}
+        record = _new_record(dataset, params, parent.record.table_warnings, kind=kind, name=name, **inherited)
         request = job_request(params, options, parent.record)
         try:
             return self.runner.submit(
@@ -68,6 +67,10 @@ class Submissions:
             self.catalog.get(parent.id)  # a clearer error, if its files are gone because it was deleted
             raise
 
+    def _estimate_bytes(self, dataset: Dataset, params: ForestParams) -> int:
+        return dataset.examples.x.nbytes + estimate_bytes(dataset.examples, params, self.settings.threads)
 
-def _new_record(dataset: Dataset, params: ForestParams, **fields: Any) -> ModelRecord:
-    return ModelRecord(id=new_model_id(), created_at=datetime.now(UTC), **table_fields(dataset, params), **fields)
+
+def _new_record(dataset: Dataset, params: ForestParams, warnings: Sequence[str], **fields: Any) -> ModelRecord:
+    fields |= table_fields(dataset, params) | {"warnings": warnings, "table_warnings": warnings}
+    return ModelRecord(id=new_model_id(), created_at=datetime.now(UTC), **fields)

@@ -1,22 +1,14 @@
 """The plain kind of job: grow a forest on an uploaded table."""
 
-import threading
-
 from app.forest.ranking import rank
 from app.model.model import Model
+from app.search.progress import Tally
 from app.services.cluster import open_compute
 from app.services.job import Job, Outcome
 
 
 def train(job: Job) -> Outcome:
-    n_grown, lock = 0, threading.Lock()
-
-    def count(n_trees: int) -> None:
-        nonlocal n_grown
-        with lock:
-            n_grown += n_trees
-        job.report(n_grown / job.params.n_estimators)
-
+    count = Tally(job.params.n_estimators, job.report)
     with job.timed("rank"):
         ranked = rank(job.dataset.examples, job.workers)
     with job.timed("grow"), open_compute(job.settings.dask_scheduler, job.workers) as compute:

@@ -5,7 +5,7 @@ import secrets
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from app.search.report import SearchReport
 from app.tables.spec import ColumnType, IgnoredColumn, Label, Task
@@ -30,34 +30,36 @@ class FeatureRecord(_Record):
     n_missing: int
 
 
+# Stored as JSON, so a field added in a later release needs a default.
 class ModelRecord(_Record):
-    """Stored as JSON, so a field added in a later release needs a default."""
+    """A model, finished or not."""
 
     id: str
     name: str
     status: Status = "queued"
-    progress: float = 0.0
-    error: str | None = None
+    progress: float = Field(0.0, description="From 0 to 1.")
+    error: str | None = Field(None, description="Why the model failed.")
     error_code: str | None = None
-    kind: str  # the job that makes the model: "train", "select-features", "tune" or "grow"
+    kind: str = Field(description="The job that makes the model: train, select-features, tune or grow.")
     task: Task
     target: str
-    classes: tuple[Label, ...]
+    classes: tuple[Label, ...] = Field(description="Sorted. Empty for regression.")
     n_rows: int
     features: tuple[FeatureRecord, ...]
     ignored: tuple[IgnoredColumn, ...]
     id_column: str | None = None
     weight_column: str | None = None
     group_column: str | None = None
-    options: dict[str, Any]  # the training options as they were given
-    params: dict[str, Any]  # the same with every default resolved
-    oob: dict[str, Any] | None = None
+    options: dict[str, Any] = Field(description="The training options as they were given.")
+    params: dict[str, Any] = Field(description="The training options with every default resolved.")
+    oob: dict[str, Any] | None = Field(None, description="Out-of-bag metrics. Null if no row is ever out of bag.")
     warnings: tuple[str, ...] = ()
-    size_bytes: int = 0  # on disk: the trees and the training table
-    tree_bytes: int = 0
-    engine_version: int | None = None
+    table_warnings: tuple[str, ...] = Field((), description="Those about the table, which descendants inherit.")
+    size_bytes: int = Field(0, description="On disk: the trees and the training table.")
+    tree_bytes: int = Field(0, description="On disk: the trees alone.")
+    engine_version: int | None = Field(None, description="One version grows the same trees from the same seed.")
     created_at: datetime
-    timings: dict[str, float] = {}
+    timings: dict[str, float] = Field({}, description="Seconds by stage. `oob` and `save` overlap.")
     parent_id: str | None = None
     search: SearchReport | None = None
 

@@ -11,11 +11,11 @@ import pytest
 from app.services.training import train
 from app.storage.database import Database
 from app.storage.schema import jobs
+from tests.support.server import wait_until
 from tests.support.services import (
     BACKENDS,
     Gate,
     database_url,
-    eventually,
     finish,
     refused,
     running_services,
@@ -59,7 +59,7 @@ def test_jobs_show_progress_and_queue_up_to_the_limit(tmp_path):
     with running_services(tmp_path, gate.kinds, max_running_jobs=1, max_queued_jobs=1) as services:
         first, second = submit(services), submit(services)
         assert (first.status, second.status) == ("training", "queued")
-        assert 0 < eventually(lambda: run(services.get(first.id)).progress) < 1
+        assert 0 < wait_until(lambda: run(services.get(first.id)).progress) < 1
         assert run(services.wait(second.id, 0.01)).status == "queued"
         with refused("model_not_ready"):
             run(services.load(first.id))
@@ -75,9 +75,9 @@ def test_jobs_show_progress_and_queue_up_to_the_limit(tmp_path):
 
 
 def test_jobs_that_do_not_fit_in_memory_together_take_turns(tmp_path, monkeypatch):
-    monkeypatch.setattr("app.services.submission.estimate_bytes", lambda *_: 600)
+    monkeypatch.setattr("app.services.submission.estimate_bytes", lambda *_: 600_000)
     gate = Gate()
-    with running_services(tmp_path, gate.kinds, max_training_bytes=1000) as services:
+    with running_services(tmp_path, gate.kinds, max_training_bytes=1_000_000) as services:
         first, second = submit(services), submit(services)
         assert (first.status, second.status) == ("training", "queued")
         gate.opened.set()
@@ -101,7 +101,7 @@ def test_deleting_cancels_running_and_queued_jobs(tmp_path):
             run(services.delete(record.id))
             with refused("model_not_found"):
                 finish(services, record)
-        eventually(lambda: services.counters().jobs_running == 0)
+        wait_until(lambda: services.counters().jobs_running == 0)
         assert (services.counters().jobs_finished["cancelled"], stored_files(tmp_path)) == (1, [])
 
 
@@ -110,7 +110,7 @@ def test_clean_stops_use_up_no_attempts(tmp_path):
     for _ in range(2):
         gate = Gate()
         with running_services(tmp_path, gate.kinds):
-            eventually(lambda gate=gate: gate.n_entered)
+            wait_until(lambda gate=gate: gate.n_entered)
     with running_services(tmp_path) as services:
         assert finish(services, record).status == "ready"
 
@@ -129,7 +129,7 @@ def test_a_last_attempt_runs_alone(tmp_path):
     records = leave_jobs(tmp_path, 2, attempts=2)
     gate = Gate()
     with running_services(tmp_path, gate.kinds) as services:
-        eventually(lambda: gate.n_entered)
+        wait_until(lambda: gate.n_entered)
         records.append(submit(services))
         assert [run(services.get(record.id)).status for record in records] == ["training", "queued", "queued"]
         gate.opened.set()
@@ -160,7 +160,7 @@ def test_a_disk_that_fills_refuses_new_jobs_and_fails_running_ones(tmp_path, mon
                 submit(services)
             gate.opened.set()
             assert finish(services, running).error_code == "disk_full"
-            eventually(lambda: services.counters().jobs_running == 0)
+            wait_until(lambda: services.counters().jobs_running == 0)
         assert (run(services.page(0, 10))[1], stored_files(tmp_path)) == (1, [])
         trained(services)
 

@@ -4,11 +4,11 @@ from asyncio import run
 import pytest
 
 from tests.support.postgres import postgres_database
+from tests.support.server import wait_until
 from tests.support.services import (
     BACKENDS,
     Gate,
     database_url,
-    eventually,
     finish,
     refused,
     running_services,
@@ -40,13 +40,13 @@ def test_replicas_follow_aliases_and_deletes(replicas, tmp_path):
     assert one.peek("live").id == new.id
     run(one.delete(old.id))
     assert one.peek(old.id) is None
-    eventually(lambda: other.peek(old.id) is None)
+    wait_until(lambda: other.peek(old.id) is None)
     assert run(other.load("live")).id == new.id
     assert [(alias.alias, alias.model_id) for alias in run(other.aliases())] == [("live", new.id)]
 
     run(other.delete_alias("live"))
     run(other.delete(new.id))
-    eventually(lambda: one.peek("live") is None and one.peek(new.id) is None)
+    wait_until(lambda: one.peek("live") is None and one.peek(new.id) is None)
     assert (stored_files(tmp_path), one.counters().cache_bytes) == ([], 0)
 
 
@@ -87,7 +87,7 @@ def test_a_delete_on_one_replica_cancels_the_job_on_another(tmp_path):
         record = submit(one)
         with running_services(tmp_path, Gate().kinds) as other:
             run(other.delete(record.id))
-        eventually(lambda: one.counters().jobs_finished["cancelled"])
+        wait_until(lambda: one.counters().jobs_finished["cancelled"])
         assert stored_files(tmp_path) == []
 
 

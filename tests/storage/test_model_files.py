@@ -9,6 +9,7 @@ from app.model.training import train
 from app.forest.workers import SERIAL
 from app.limits import Limits
 from app.storage.model_files import read_forest, read_table, write_forest, write_table
+from tests.support.examples import make_model
 from tests.support.services import small_dataset
 
 
@@ -35,11 +36,10 @@ def test_a_table_is_narrowed_to_the_features_of_a_spec(tmp_path):
 
 
 def test_a_forest_comes_back_exactly(tmp_path):
-    dataset = small_dataset()
-    options = ForestOptions(n_estimators=5, class_weight="balanced", aggregation="mean", max_depth=2)
-    model = train(dataset, resolve(options, dataset, Limits()), SERIAL, None)
+    model = make_model(n_estimators=5, class_weight="balanced", aggregation="mean", max_depth=2)
+    x = model.dataset.examples.x
     write_forest(tmp_path / "forest", model)
     spec, params, forest = read_forest(tmp_path / "forest")
     assert (spec, params) == (model.spec, model.params)
     np.testing.assert_array_equal(forest.in_bag, model.forest.in_bag)
-    np.testing.assert_array_equal(forest.predict(dataset.examples.x), model.forest.predict(dataset.examples.x))
+    np.testing.assert_array_equal(forest.predict(x), model.forest.predict(x))

@@ -15,22 +15,14 @@ from app.services.services import KINDS, Services
 from app.settings import Settings
 from app.tables.dataset import Dataset
 from app.tables.spec import FeatureSpec, TableSpec
+from tests.support.examples import make_dataset, make_examples
 from tests.support.postgres import postgres_database
 
 BACKENDS = ["sqlite", "postgres"]
 
 
-def small_dataset(n_rows=60, seed=0):
-    random = np.random.default_rng(seed)
-    x = np.column_stack([random.normal(size=n_rows), random.normal(size=n_rows), random.integers(3, size=n_rows)])
-    features = (
-        FeatureSpec(name="a", type="number", n_missing=0),
-        FeatureSpec(name="b", type="number", n_missing=0),
-        FeatureSpec(name="c", type="category", n_missing=0, levels=("x", "y", "z")),
-    )
-    spec = TableSpec(target="label", task="classification", classes=(False, True), features=features, ignored=())
-    examples = Examples(x, (x[:, 0] + x[:, 2] > 1).astype(float), 2, np.array([0, 0, 3]))
-    return Dataset(spec, examples, np.arange(n_rows))
+def small_dataset(seed=0):
+    return make_dataset(make_examples(60, 2, n_levels=[3], seed=seed))
 
 
 @contextmanager
@@ -90,14 +82,6 @@ def refused(code):
     with pytest.raises(WoodlotError) as caught:
         yield caught
     assert caught.value.code == code
-
-
-def eventually(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.01)
-    return result
 
 
 def stored_files(data_dir):
