@@ -4,10 +4,6 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from app.model.options import ForestOptions, resolve
-from app.model.training import train
-from app.forest.workers import SERIAL
-from app.limits import Limits
 from app.storage.model_files import read_forest, read_table, write_forest, write_table
 from tests.support.examples import make_model
 from tests.support.services import small_dataset

@@ -2,19 +2,14 @@
 
 import asyncio
 import threading
-import time
 from contextlib import contextmanager
 
-import numpy as np
 import pytest
 
 from app.errors import WoodlotError
-from app.forest.examples import Examples
 from app.model.options import ForestOptions
 from app.services.services import KINDS, Services
 from app.settings import Settings
-from app.tables.dataset import Dataset
-from app.tables.spec import FeatureSpec, TableSpec
 from tests.support.examples import make_dataset, make_examples
 from tests.support.postgres import postgres_database
 
