@@ -17,6 +17,7 @@ from app.services.job import JobKind
 from app.services.library import Library
 from app.services.loaded import LoadedModel
 from app.services.runner import Runner
+from app.services.search import JOB_KINDS
 from app.services.submission import Submissions
 from app.services.threads import BoundedPool, Periodic, lower_priority
 from app.services.training import train
@@ -32,7 +33,7 @@ from app.tables.dataset import Dataset
 
 _Result = TypeVar("_Result")
 
-KINDS: Mapping[str, JobKind] = {"train": train}
+KINDS: Mapping[str, JobKind] = {"train": train, **JOB_KINDS}
 
 _FOLLOW_SECONDS = 0.25
 _SWEEP_SECONDS = 60
