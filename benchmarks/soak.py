@@ -111,7 +111,9 @@ def one_row_milliseconds(server: Server, model_id: str, body: str, go_on: Callab
     with closing(http.client.HTTPConnection("127.0.0.1", server.port)) as connection:
         while go_on():
             start = time.perf_counter()
-            connection.request("POST", f"/models/{model_id}/predict", body.encode(), {"Content-Type": "application/json"})
+            connection.request(
+                "POST", f"/models/{model_id}/predict", body.encode(), {"Content-Type": "application/json"}
+            )
             reply = connection.getresponse()
             text = reply.read()
             times.append(1000 * (time.perf_counter() - start))

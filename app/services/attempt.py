@@ -144,7 +144,8 @@ class Workshop:
                 self.folder.check_room()
                 write_forest(path, model)
 
-        _, (metrics, oob_warnings) = self.workers.map(lambda step: step(), [write, measure])
+        steps: list[Callable[[], Any]] = [write, measure]
+        _, (metrics, oob_warnings) = self.workers.map(lambda step: step(), steps)
         attempt.stored.wait()
         attempt.report(1.0)
         with disk_errors():

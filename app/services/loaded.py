@@ -12,6 +12,7 @@ from app.services.sizes import size_of
 from app.storage.model_files import ForestFile
 from app.storage.records import ModelRecord
 from app.tables.dataset import Dataset
+from app.tables.encoding import Encoder
 
 _Value = TypeVar("_Value")
 
@@ -36,7 +37,8 @@ class LoadedModel:
         self.id = record.id
         self.record = record
         self.spec, self.params, self.forest = stored
-        self.n_bytes = self.forest.nbytes + size_of(self.spec) + size_of(record)
+        self.encoder = Encoder(self.spec)
+        self.n_bytes = self.forest.nbytes + size_of(self.encoder) + size_of(record)
         self.used_at = time.monotonic()
         self.entries: dict[Hashable, Entry] = {}
         self._read_dataset = read_dataset

@@ -65,7 +65,8 @@ class Services:
 
         folder = self._folder = DataFolder(settings.data_dir, settings.min_free_disk_bytes)
         self.scratch_dir = folder.scratch
-        self._database = Database(settings.database_url and settings.database_url.get_secret_value(), folder.root)
+        url = settings.database_url
+        self._database = Database(url.get_secret_value() if url else None, folder.root)
         catalog = self._catalog = Catalog(self._database)
         self._queue = JobQueue(self._database, folder.replica, settings.lease_seconds, settings.max_queued_jobs)
         self._library = Library(catalog, folder, settings.max_cache_bytes)

@@ -63,7 +63,7 @@ class JobQueue:
         columns = jobs.c["model_id", "memory_bytes", "attempts", "owner"]
         query = sql.select(*columns, jobs.c.lease_ends_at < self._database.now).order_by(jobs.c.queued_at)
         with self._database.reading() as connection:
-            return [JobRow(*row) for row in connection.execute(query)]
+            return [JobRow._make(row) for row in connection.execute(query)]
 
     def claim(self, seen: JobRow) -> dict[str, Any] | None:
         """Take the lease, as one more attempt, and return the request. None if another replica was quicker."""

@@ -85,7 +85,8 @@ def test_jobs_that_do_not_fit_in_memory_together_take_turns(tmp_path, monkeypatc
 
 
 @pytest.mark.parametrize(
-    ("settings", "code"), [({"max_training_bytes": 100}, "training_too_large"), ({"min_free_disk_bytes": 1 << 62}, "disk_full")]
+    ("settings", "code"),
+    [({"max_training_bytes": 100}, "training_too_large"), ({"min_free_disk_bytes": 1 << 62}, "disk_full")],
 )
 def test_a_job_past_a_limit_is_refused_by_name_and_leaves_nothing(tmp_path, settings, code):
     with running_services(tmp_path, **settings) as services:

@@ -9,7 +9,9 @@ from tests.support.examples import make_model
 from tests.support.services import small_dataset
 
 
-@pytest.mark.parametrize("ids", [None, pa.array([f"é{row}" if row else None for row in range(60)]), pa.array(range(60))])
+@pytest.mark.parametrize(
+    "ids", [None, pa.array([f"é{row}" if row else None for row in range(60)]), pa.array(range(60))]
+)
 def test_a_table_comes_back_exactly(tmp_path, ids):
     plain = small_dataset()
     examples = replace(plain.examples, weights=np.linspace(0, 1, 60), groups=np.arange(60) // 2)
