@@ -51,7 +51,7 @@ def test_any_label_fits_its_room_and_is_well_formed(text, room):
 
 
 def test_a_shortened_name_keeps_both_ends():
-    assert shorten("temperature_of_the_cooling_water_2019", 150) == "temperature…er_2019"
+    assert shorten("temperature_of_the_cooling_water_2019", 150) == "temperature…ater_2019"
     assert shorten("一二三四五六七八九十", 72) == "一二三…九十"
 
 
