@@ -103,6 +103,8 @@ def _advice(name: str, known: Collection[str]) -> str:
 
 def _from_text(name: str, text: str, accepted: Mapping[Any, Any]) -> Any:
     """The value that text stands for. Numbers are read as JSON, which keeps a count of 1 apart from a share of 1.0."""
+    if text in typing.get_args(accepted.get(typing.Literal)):
+        return text
     list_type = next((accepted[kind] for kind in _LIST_TYPES if kind in accepted), None)
     takes_object = any(kind in accepted for kind in _OBJECT_TYPES)
     opening = text.lstrip()[:1]
@@ -110,7 +112,8 @@ def _from_text(name: str, text: str, accepted: Mapping[Any, Any]) -> Any:
         return parse_json(text, f"`{name}`")
     if list_type:
         item_types = dict(_members(next(iter(typing.get_args(list_type)), str)))
-        return [_from_text(name, item.strip(), item_types) for item in text.split(",")]
+        items = [_from_text(name, item.strip(), item_types) for item in text.split(",")]
+        return None if items == [None] else items
     if str in accepted:
         return text
     try:

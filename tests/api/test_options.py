@@ -13,7 +13,7 @@ class Example(Options):
     flag: bool = True
     names: list[str] | None = None
     levels: list[float] | None = None
-    weights: Literal["balanced"] | dict[str, float] | None = None
+    weights: Literal["balanced"] | dict[str, float] | list[float] | None = None
 
 
 @pytest.mark.parametrize(
@@ -34,6 +34,8 @@ class Example(Options):
         ("levels", "0.05,.95", [0.05, 0.95]),
         ("levels", "[0.5]", [0.5]),
         ("weights", "balanced", "balanced"),
+        ("weights", "1,10", [1.0, 10.0]),
+        ("weights", "null", None),
         ("weights", '{"a": 2}', {"a": 2.0}),
     ],
 )
