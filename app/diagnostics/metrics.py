@@ -34,9 +34,9 @@ class RegressionMetrics(BaseMetrics):
 Metrics = ClassMetrics | RegressionMetrics
 
 
-def measure(actual: Floats, outputs: Floats2, weights: Floats | None = None) -> Metrics | None:
+def measure(actual: Floats, outputs: Floats2, weights: Floats | None = None, with_auc: bool = True) -> Metrics | None:
     """The metrics of (n_rows, n_outputs) outputs, in which a row without a prediction is NaN."""
-    return summarize(judge(actual, Outputs(outputs.__getitem__, *outputs.shape), weights))
+    return summarize(judge(actual, Outputs(outputs.__getitem__, *outputs.shape), weights, with_auc=with_auc))
 
 
 def summarize(outcomes: Outcomes) -> Metrics | None:

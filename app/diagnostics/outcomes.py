@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.diagnostics.units import relative_weights
+from app.diagnostics.units import ratio, relative_weights
 from app.forest.arrays import Bools, Floats, Floats2, Ints
 
 _CELLS_PER_BLOCK = 1 << 23
@@ -63,7 +63,9 @@ class Outcomes:
         return np.argsort(quality, kind="stable")
 
 
-def judge(actual: Floats, outputs: Outputs, weights: Floats | None, decide: Decider | None = None) -> Outcomes:
+def judge(
+    actual: Floats, outputs: Outputs, weights: Floats | None, decide: Decider | None = None, with_auc: bool = True
+) -> Outcomes:
     """Compare outputs with the truth. `decide` picks classes from shares; by default, the first of the largest."""
     n_rows = len(actual)
     n_classes = outputs.n_outputs if outputs.n_outputs > 1 else 0
@@ -77,7 +79,7 @@ def judge(actual: Floats, outputs: Outputs, weights: Floats | None, decide: Deci
         predicted[rows] = np.where(np.isnan(block[:, 0]), np.nan, decide(block) if decide else block.argmax(axis=1))
         true_share[rows], rival[rows], rival_share[rows] = _true_and_rival(block, actual[rows].astype(np.int64))
     weights = relative_weights(weights, n_rows) * ~np.isnan(predicted)
-    aucs = _aucs(actual, true_share, weights, outputs) if n_classes else np.empty(0)
+    aucs = _aucs(actual, true_share, weights, outputs) if n_classes and with_auc else np.full(n_classes, np.nan)
     return Outcomes(n_classes, actual, predicted, weights, true_share, rival, rival_share, aucs)
 
 
@@ -108,7 +110,7 @@ def _aucs(actual: Floats, true_share: Floats, weights: Floats, outputs: Outputs)
             chances[voted] = heights[steps.searchsorted(shares[voted], "right")]
             beaten[number] += (other_weights * chances).sum()
             others[number] += other_weights.sum()
-    aucs = beaten / np.where(others > 0, others, np.nan)
+    aucs = ratio(beaten, others)
     return aucs[[1, 1]] if n_classes == 2 else aucs
 
 

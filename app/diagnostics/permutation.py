@@ -5,6 +5,7 @@ feature from the donor. The row's leaf can change only if the donor's value turn
 path, so one walk finds those forks, and only they are walked on.
 """
 
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from app.forest.random import draw_below
 from app.forest.workers import SERIAL, Workers
 
 _MOST_CHUNKS = 32
+_WALKS_WORTH_A_CHUNK = 20_000
 _N_WALKERS = 128
 _STEPS_PER_ROW_AND_TREE = 200
 _SHUFFLING_KEY = (0x5348, 0x5546)  # sets these streams apart from those that grew the trees
@@ -61,12 +63,8 @@ def permutation_importance(
         _add_increases(part.trees, part.in_bag, table, streams[trees], sums)
         return sums
 
-    # The chunks are the same with and without classes, so that the means are too.
-    chunks = fixed_chunks(forest.n_trees, _MOST_CHUNKS, examples.n_features)
-    sums = np.zeros(shape)
-    for first in range(0, len(chunks), workers.n_threads):
-        for partial in workers.map(sum_over, chunks[first : first + workers.n_threads]):
-            sums += partial
+    n_chunks = min(_MOST_CHUNKS, forest.in_bag.size // _WALKS_WORTH_A_CHUNK)
+    sums = functools.reduce(np.add, workers.map(sum_over, fixed_chunks(forest.n_trees, n_chunks, shape[0] * shape[1])))
     increases, n_trees = sums[:-1], sums[-1]
     mean = increases[:, 0] / max(n_trees[0], 1)
     squared_deviations = np.maximum(increases[:, 1] - n_trees[0] * mean**2, 0)

@@ -1,6 +1,7 @@
 """A tree as indented text."""
 
 from app.diagnostics.tree_listing import Side, TreeListing, TreeNode
+from app.tables.cells import count_of, label_text
 from app.tables.spec import Label
 
 _MOST_INDENTS = 40  # deeper lines give their depth instead, or the text would grow with its square
@@ -15,7 +16,7 @@ def write_tree(listing: TreeListing) -> str:
         depth, left, right = node["depth"], node["left"], node["right"]
         indent = "|  " * min(depth, _MOST_INDENTS) + (f"[depth {depth}] " if depth > _MOST_INDENTS else "")
         share = "" if node["share"] is None else f"{node['share']:.0%}, "
-        rows = "1 row" if node["n_rows"] == 1 else f"{node['n_rows']} rows"
+        rows = count_of(node["n_rows"], "row")
         ending = ""
         if left is None or right is None:
             ending = " *"
@@ -32,7 +33,7 @@ def write_tree(listing: TreeListing) -> str:
 
 def condition(node: TreeNode, side: Side) -> str:
     """What holds for the rows that a split sends to one side."""
-    name, takes_missing = show(node["feature"]), node["missing"] == side
+    name, takes_missing = show(node["feature"] or ""), node["missing"] == side
     if node["levels"] is not None:
         return f"{name} {'not in' if takes_missing else 'in'} {{{', '.join(map(show, node['levels']))}}}"
     if node["cut"] is None:
@@ -40,11 +41,9 @@ def condition(node: TreeNode, side: Side) -> str:
     return f"{name} {'<=' if side == 'left' else '>'} {show(node['cut'])}{' or missing' * takes_missing}"
 
 
-def show(value: Label | None) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
+def show(value: Label) -> str:
     if isinstance(value, str):
         # A line break or a terminal's control code in a user's text must not pass for part of the tree.
         return value if value.isprintable() else repr(value)
     # A float's last two digits are mostly noise, as in 42.349999999999994.
-    return f"{value:.15g}" if isinstance(value, float) else str(value)
+    return f"{value:.15g}" if isinstance(value, float) else label_text(value)

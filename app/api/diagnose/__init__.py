@@ -2,4 +2,8 @@
 
 from fastapi import APIRouter
 
+from app.api.diagnose import errors, explanations, trees
+
 router = APIRouter()
+for _module in (errors, explanations, trees):
+    router.include_router(_module.router, prefix="/models/{id}", tags=["Diagnose"])
