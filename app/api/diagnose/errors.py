@@ -12,7 +12,7 @@ from app.api.diagnose import cached
 from app.api.intake import Upload, from_query, with_table
 from app.api.options import Options
 from app.api.paging import Paged, PageOptions
-from app.api.predicting import Share
+from app.api.predicting import PredictionOptions, Share, check_options
 from app.api.replies import RowLabels, check_reply_cells, json_reply, labels, row_labels
 from app.diagnostics.evaluation import Evaluation, evaluate_table
 from app.diagnostics.out_of_bag import oob_outputs
@@ -23,7 +23,6 @@ from app.model.prediction import decide, positive_class
 from app.model.quantiles import oob_quantiles
 from app.services.loaded import LoadedModel
 from app.services.services import Services
-from app.tables.encoding import Encoder
 from app.tables.options import ReadOptions
 from app.tables.spec import Label
 
@@ -32,7 +31,7 @@ router = APIRouter()
 
 class OobPredictionOptions(PageOptions):
     sort: Literal["row", "worst"] = Field("row", description="`worst`: lowest margin, or largest error, first.")
-    quantiles: list[Share] | None = Field(None, min_length=1, description="Regression: levels such as 0.05,0.95.")
+    quantiles: list[Share] | None = Field(None, description="For regression, the levels of quantiles to add.")
 
 
 class OobPredictions(RowLabels, Paged):
@@ -68,8 +67,7 @@ async def get_oob_predictions(
     options: Annotated[OobPredictionOptions, from_query(OobPredictionOptions)],
 ) -> Response:
     """Each training row's out-of-bag prediction."""
-    if options.quantiles and loaded.spec.classes:
-        raise InvalidInputError("invalid_option", "`quantiles` is for regression, and this model predicts classes.")
+    check_options(loaded.spec, PredictionOptions.model_construct(quantiles=options.quantiles))
     return await services.offload(lambda: json_reply(_prediction_page(loaded, services, options)))
 
 
@@ -93,15 +91,14 @@ async def evaluate(
 ) -> Response:
     """The figures of `/oob`, on a table that holds the target."""
     options = upload.options
-    if (options.threshold is not None or options.positive is not None) and len(loaded.spec.classes) != 2:
-        raise InvalidInputError("invalid_option", "`threshold` and `positive` are for models with two classes.")
+    check_options(loaded.spec, PredictionOptions(threshold=options.threshold, positive=options.positive))
 
     def build() -> Response:
         decider = None
         if options.threshold is not None or options.positive is not None:
             positive = positive_class(loaded.model, options.positive)
             decider = functools.partial(decide, positive=positive, threshold=options.threshold)
-        dataset, warnings = Encoder(loaded.spec).encode_labelled(upload.read())
+        dataset, warnings = loaded.encoder.encode_labelled(upload.read())
         account = evaluate_table(dataset.examples, loaded.forest, loaded.spec.classes, services.workers, decider)
         account.warnings = warnings
         return json_reply(account)

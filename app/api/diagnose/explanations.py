@@ -17,7 +17,6 @@ from app.errors import InvalidInputError
 from app.limits import check_steps
 from app.services.loaded import LoadedModel
 from app.services.services import Services
-from app.tables.encoding import Encoder
 from app.tables.options import ReadOptions
 from app.tables.spec import Label, TableSpec
 
@@ -97,7 +96,7 @@ async def explain(
 
 def _explanation(loaded: LoadedModel, services: Services, upload: Upload[ReadOptions]) -> dict[str, Any]:
     spec, limits = loaded.spec, services.settings
-    encoded = upload.encode(Encoder(spec))
+    encoded = upload.encode(loaded.encoder)
     n_rows = len(encoded.x)
     check_reply_cells(encoded.x.size * loaded.forest.n_outputs, limits, "Send fewer rows at a time.")
     explainer = cached.explainer(loaded, services.workers)

@@ -147,7 +147,7 @@ def test_a_tree_in_each_format(client, penguins):
         ("partial-dependence?feature=iland", 422, "unknown_feature", "island"),
         ("partial-dependence?feature=species", 422, "unknown_feature", "target"),
         ("oob/predictions?quantiles=0.5", 422, "invalid_option", "regression"),
-        ("oob/thresholds?positive=Emperor", 422, "unknown_class", "Emperor"),
+        ("oob/thresholds?positive=Emperor", 422, "invalid_option", "Emperor"),
         ("importance?method=impurity&max_trees=3", 422, "invalid_option", "max_trees"),
     ],
 )
@@ -172,7 +172,7 @@ def test_a_search_winner_warns_that_its_error_is_biased(client, penguins):
 
 def test_costly_requests_are_refused_with_a_way_to_narrow_them(start_server, table):
     server = start_server(max_diagnostic_steps=500_000, max_reply_cells=4000)
-    model = server.train(PENGUINS, target="body_mass_g", min_samples_split=2, bootstrap=True)
+    model = server.train(PENGUINS, target="body_mass_g")
     client, path = server.client, f"/models/{model['id']}"
     assert_refused(client.get(f"{path}/importance"), 422, "too_costly", "max_trees")
     assert_refused(client.get(f"{path}/partial-dependence?feature=island"), 422, "too_costly", "max_rows")
