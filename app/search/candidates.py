@@ -21,12 +21,17 @@ class Candidate:
     options: Mapping[str, Any]
 
     def with_options(self, changes: Mapping[str, Any]) -> Self:
-        return replace(self, options={**self.options, **changes})
+        options = {**self.options, **changes}
+        if options["random_state"] is None:  # a new seed for each forest would make the winner differ from its step
+            options["random_state"] = self.options["random_state"]
+        return replace(self, options=options)
 
-    def fitted(self) -> Self:
-        """With a count of features to draw cut down to the features that are left."""
-        count = self.options.get("max_features")
-        return self.with_options({"max_features": min(count, len(self.features))}) if type(count) is int else self
+    def forest_options(self) -> ForestOptions:
+        """A count of features to draw is cut down to the features that are left."""
+        options = ForestOptions.model_validate(self.options)
+        if isinstance(options.max_features, int) and options.max_features > len(self.features):
+            return options.model_copy(update={"max_features": len(self.features)})
+        return options
 
     def resolve(self, dataset: Dataset, rows: Ints | None, limits: Limits) -> ForestParams:
         # No option depends on the features' values, so those aren't copied.
@@ -34,7 +39,7 @@ class Candidate:
         outline = replace(whole, x=np.empty((whole.n_rows, 0)), n_levels=whole.n_levels[self.features])
         if rows is not None:
             outline = outline.take_rows(rows)
-        options = ForestOptions.model_validate(self.fitted().options)
+        options = self.forest_options()
         if not isinstance(n_draws := options.max_samples, int):
             return resolve(options, replace(dataset, examples=outline), limits)
         # A fold may have fewer rows than the count.

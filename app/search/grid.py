@@ -9,9 +9,9 @@ from app.forest.params import ForestParams
 from app.limits import Limits, setting_name
 from app.model.options import ForestOptions
 from app.search.options import Cell, Grid
+from app.tables.cells import quote
 
 _LEAF_SIZES = (1, 3, 10)
-_LONGEST_QUOTE = 80
 
 
 def default_grid(params: ForestParams, n_rows: int, n_features: int) -> Grid:
@@ -27,7 +27,7 @@ def count_cells(grid: Grid) -> int:
         raise InvalidInputError("invalid_option", "`grid` is empty. Name an option, or leave `grid` out.")
     for name, values in grid.items():
         if name not in ForestOptions.model_fields:
-            raise _unknown_option(name[:_LONGEST_QUOTE])
+            raise _unknown_option(name)
         if not values:
             raise InvalidInputError("invalid_option", f"`grid` has no values for `{name}`.")
     return math.prod(len(values) for values in grid.values())
@@ -48,4 +48,4 @@ def _unknown_option(name: str) -> InvalidInputError:
     known = sorted(ForestOptions.model_fields)
     nearest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.7)
     advice = f"Did you mean `{nearest[0]}`?" if nearest else f"A grid can vary: {', '.join(known)}."
-    return InvalidInputError("unknown_option", f"`grid` names {name!r}, which is no option of a forest. {advice}")
+    return InvalidInputError("unknown_option", f"`grid` names {quote(name)}, which is no option of a forest. {advice}")

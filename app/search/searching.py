@@ -56,7 +56,7 @@ def run_search(
             assert isinstance(stage, TuningStage)
             winner, report = _tune(trials, start, stage, plan)
         model = Model(_narrowed(table, parent, winner.features), *trials.keep(winner))
-        return Improved(model, dict(winner.fitted().options), report)
+        return Improved(model, winner.forest_options().model_dump(mode="json", exclude_unset=True), report)
 
     searches: list[Callable[[], Any]] = [search_all_rows]
     searches += [functools.partial(validate_fold, trials, origin, plan.lineage.stages, fold) for fold in folds]
