@@ -41,9 +41,9 @@ class Commands:
             model = self._await_training(self._send(file, ("models",), options, _JSON, bar).json(), bar)
         if model["status"] == "failed":
             raise CommandError(Exit.FAILED, model["error_code"], f"Training failed: {model['error']}")
-        self._show(model)
         if alias:
-            self._client.request("PUT", "aliases", alias, json={"model_id": model["id"]})
+            self._set_alias(alias, model["id"])
+        self._show(model)
         if not self._as_json:
             display.print_next_steps(alias or model["id"])
 
@@ -117,6 +117,13 @@ class Commands:
             raise CommandError(Exit.INTERRUPTED, "interrupted", "Stopped waiting. Training goes on.", hint) from None
         return model
 
+    def _set_alias(self, alias: str, model_id: str) -> None:
+        try:
+            self._client.request("PUT", "aliases", alias, json={"model_id": model_id})
+        except CommandError as error:
+            error.hint = f"The model is trained all the same, and its id is {model_id}."
+            raise
+
     def _show(self, model: dict[str, Any]) -> None:
         if self._as_json:
             print(json.dumps(model))
@@ -125,9 +132,10 @@ class Commands:
 
     def _top_features(self, model: dict[str, Any]) -> list[dict[str, Any]]:
         """By impurity, which is free. Permutation importance can take as long as the training did."""
-        if model["status"] != "ready":
+        try:
+            return list(self._client.get("models", model["id"], "importance", method="impurity")["features"])
+        except CommandError:  # the model isn't ready, or the server is busy: the summary can do without
             return []
-        return list(self._client.get("models", model["id"], "importance", method="impurity")["features"])
 
     def _save(self, content: bytes, path: Path) -> None:
         if str(path) == "-":

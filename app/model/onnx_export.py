@@ -12,8 +12,8 @@ from onnx import AttributeProto, TensorProto, helper, numpy_helper
 from app.errors import InvalidInputError
 from app.forest.forest import Forest
 from app.limits import GIB, setting_name
-from app.model.labels import label_text
 from app.model.onnx_trees import Ensemble
+from app.tables.cells import label_text
 from app.tables.spec import FeatureSpec, Label, TableSpec
 
 _ML_DOMAIN = "ai.onnx.ml"
@@ -104,9 +104,7 @@ def _encode_columns(graph: _Graph, features: Sequence[FeatureSpec]) -> str:
 
 
 def _encode_levels(graph: _Graph, feature: FeatureSpec) -> str:
-    numbers = {label_text(level): number for number, level in enumerate(feature.levels)}
-    # Python and pandas spell booleans with a capital.
-    numbers = {word.title(): numbers[word] for word in ("true", "false") if word in numbers} | numbers
+    numbers = {text: number for number, level in enumerate(feature.levels) for text in _spellings(level)}
     codes = graph.apply(
         "LabelEncoder",
         graph.input(feature.name, TensorProto.STRING),
@@ -116,6 +114,12 @@ def _encode_levels(graph: _Graph, feature: FeatureSpec) -> str:
         default_int64=_UNKNOWN_LEVEL,
     )
     return graph.apply("Cast", codes, to=TensorProto.DOUBLE)
+
+
+def _spellings(level: Label) -> list[str]:
+    """The service's, and pandas': it capitalizes booleans, and turns whole numbers into floats beside a gap."""
+    is_whole = type(level) is int and abs(level) < 1 << 53
+    return [label_text(level), str(float(level) if is_whole else level)]
 
 
 def _label_array(labels: Sequence[Label]) -> NDArray[Any]:

@@ -8,12 +8,14 @@ import contextlib
 import json
 import logging
 import os
+import re
 import sys
 import threading
 import traceback
 from collections.abc import Sequence
 from contextvars import ContextVar
 from datetime import UTC, datetime
+from numbers import Real
 from typing import Any
 
 import orjson
@@ -24,6 +26,7 @@ current_request: ContextVar[bytes] = ContextVar("request_id", default=b"")
 
 _TRUSTED_LOGGERS = {"app", "woodlot", "uvicorn", "py"}
 _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
+_QUOTATION = re.compile(r"""(?<!\w)['"].*|[(<\[{\n].*""", re.DOTALL)  # from where a repr could begin
 _LINES_PER_WRITE = 8  # a pipe keeps a write of up to 4 KiB whole, so the lines of several workers don't mix
 
 
@@ -39,6 +42,7 @@ def configure_logging(level: str) -> None:
     for name in _TRUSTED_LOGGERS:
         logging.getLogger(name).setLevel(level.upper())
     logging.captureWarnings(True)
+    logging.raiseExceptions = False  # or a message that fails to format is printed with its arguments
     threading.excepthook = _log_thread_failure
 
 
@@ -76,9 +80,9 @@ def _message(record: logging.LogRecord, trusted: bool) -> str:
     if not isinstance(record.msg, str):
         return type(record.msg).__name__
     if not record.args or not isinstance(record.args, tuple):
-        return record.msg
+        return record.msg if trusted else _QUOTATION.sub("...", record.msg)
     return record.msg % tuple(
-        value if isinstance(value, int | float) else _plain(value) if trusted else "..." for value in record.args
+        value if isinstance(value, Real) else _plain(value) if trusted else "..." for value in record.args
     )
 
 

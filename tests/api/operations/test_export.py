@@ -38,7 +38,8 @@ def test_levels_are_given_as_the_text_of_their_values(client, train):
     frame = pd.DataFrame({"flag": [True, False] * 30, "code": [1, 2, 30] * 20})
     frame["y"] = frame["flag"] * 100.5 + frame["code"]
     session = exported(client, train(frame, target="y", column_types={"code": "category"}, max_features="all"))
-    assert session.run(None, feed(session, frame))[0].tolist() == pytest.approx(frame["y"].tolist(), abs=2)
+    for table in (frame, frame.astype({"code": float})):
+        assert session.run(None, feed(session, table))[0].tolist() == pytest.approx(frame["y"].tolist(), abs=0.4)
 
 
 def test_numbers_go_in_as_one_matrix_and_dates_as_seconds(client, train):

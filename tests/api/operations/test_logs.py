@@ -36,6 +36,7 @@ def test_an_exception_is_logged_without_its_message():
 def test_other_libraries_do_not_get_to_quote_values():
     assert json.loads(formatted("parser", "bad %r at %d", CELL, 7))["message"] == "bad '...' at 7"
     assert CELL not in formatted("parser", ValueError(CELL), value=CELL)
+    assert CELL not in formatted("asyncio", f"Task exception was never retrieved\nfuture: {ValueError(CELL)!r}")
 
 
 def test_any_text_stays_on_one_line():
