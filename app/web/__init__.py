@@ -1,5 +1,5 @@
 """Pages for people: the home page, each model's report, and the API reference."""
 
-from fastapi import APIRouter
+from app.web.routes import router
 
-router = APIRouter()
+__all__ = ["router"]

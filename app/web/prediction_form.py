@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.forest.arrays import Floats
-from app.model.labels import label_text
 from app.model.model import Model
+from app.tables.cells import label_text
 from app.tables.decoding import decode_values
 from app.tables.spec import ColumnType, FeatureSpec
 
@@ -43,5 +43,4 @@ def _typical(feature: FeatureSpec, column: Floats) -> str:
     if not len(seen):
         return ""
     value = np.bincount(seen.astype(np.int64)).argmax() if feature.type == "category" else seen[len(seen) // 2]
-    text = label_text(decode_values(feature, np.array([value], np.float64))[0])
-    return text.removesuffix(".0") if feature.type == "number" else text
+    return label_text(decode_values(feature, np.array([value], np.float64))[0])

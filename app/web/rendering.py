@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from fastapi.responses import HTMLResponse
 from markupsafe import Markup
 
-from app.model.labels import label_text
+from app.tables.cells import count_of, label_text
 from app.web import wording
 
 if TYPE_CHECKING:
@@ -80,5 +80,5 @@ def _environment() -> "Environment":
         auto_reload=False,
     )
     environment.filters.update(number=wording.number, percent=wording.percent, label_text=label_text)
-    environment.globals.update(count=wording.count)
+    environment.globals.update(count_of=count_of)
     return environment

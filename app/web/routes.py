@@ -12,9 +12,8 @@ from app.api.replies import Reply, json_reply
 from app.errors import NotFoundError
 from app.model.options import ForestOptions
 from app.services.services import Services
-from app.tables.inference import preview_columns
+from app.tables.inference import ColumnPreview, preview_columns
 from app.tables.options import ReadOptions
-from app.tables.spec import ColumnType
 from app.web.prediction_form import prediction_fields
 from app.web.rendering import Page
 from app.web.report.page import REPORT, write_report
@@ -30,14 +29,8 @@ _HOME, _MODEL, _NOT_FOUND = (
 _DOCS = Page("docs.html", script="docs.js", may_call_api=True, may_load_assets=True)
 
 
-class Column(Reply):
-    name: str
-    type: ColumnType | None
-    note: str | None
-
-
 class Columns(Reply):
-    columns: list[Column]
+    columns: list[ColumnPreview]
 
 
 @router.get("/", include_in_schema=False)
@@ -64,12 +57,7 @@ async def list_columns(
     services: AppServices, upload: Annotated[Upload[ReadOptions], with_table(ReadOptions)]
 ) -> Response:
     """A table's columns, with the types that its first rows suggest. Nothing is stored."""
-
-    def describe() -> Response:
-        columns = [Column.model_validate(column, from_attributes=True) for column in preview_columns(upload.read())]
-        return json_reply({"columns": columns})
-
-    return await services.offload(describe)
+    return await services.offload(lambda: json_reply({"columns": preview_columns(upload.read())}))
 
 
 @router.get("/models/{id}/report", response_class=HTMLResponse)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from app.search.report import oob_warnings
 from app.storage.records import ModelRecord
-from app.web.wording import count, number, percent
+from app.tables.cells import count_of
+from app.web.wording import number, percent
 
 _UNMEASURED = "This model's error has not been measured."
 _WHY_UNMEASURED = (
@@ -100,7 +101,7 @@ def _method(record: ModelRecord, errors: _Errors) -> str:
             f"A search chose this model, so the whole search was run {record.search.validation.folds} more times, "
             "each time tested on rows that it never saw (cross-validation)."
         )
-    rows = count(record.oob["n_covered"] if record.oob else 0, "row")
+    rows = count_of(record.oob["n_covered"] if record.oob else 0, "row")
     return (
         f"Tested on {rows}, each predicted only by the trees that never saw it. "
         "This out-of-bag (OOB) error is what to expect on new rows from the same source."

@@ -22,10 +22,6 @@ def percent(share: float) -> str:
     return f"{share:.{min(6, max(1, -2 - math.floor(math.log10(gap))))}%}"
 
 
-def count(n: int, noun: str, plural: str | None = None) -> str:
-    return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
-
-
 def series(items: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 

@@ -6,8 +6,8 @@ from markupsafe import Markup
 
 from app.diagnostics.tree_listing import TreeListing, TreeNode
 from app.diagnostics.tree_text import condition
-from app.model.labels import label_text
 from app.svg import ACCENT, MUTED, drawing, element, label, text_width, wrap
+from app.tables.cells import count_of, label_text
 
 _MARGIN = 16
 _PADDING = 8
@@ -34,7 +34,7 @@ def draw_tree(listing: TreeListing) -> str:
     lefts = [_MARGIN + node["depth"] * (width + _COLUMN_GAP) for node in nodes]
     tops = [_MARGIN + _HEADING_HEIGHT + row * (height + _ROW_GAP) for row in _rows(nodes)]
 
-    heading = f"Tree {listing.tree}: {listing.n_nodes:,} nodes, depth {listing.depth}"
+    heading = f"Tree {listing.tree}: {count_of(listing.n_nodes, 'node')}, depth {listing.depth}"
     if len(nodes) < listing.n_nodes:
         heading += f", drawn to depth {nodes[-1]['depth']}"
     parts = [
@@ -96,5 +96,5 @@ def _answer(node: TreeNode) -> str:
 
 
 def _size(node: TreeNode) -> str:
-    rows = "1 row" if node["n_rows"] == 1 else f"{node['n_rows']:,} rows"
+    rows = count_of(node["n_rows"], "row")
     return rows if node["share"] is None else f"{node['share']:.0%} of {rows}"

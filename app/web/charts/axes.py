@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 
+from app.tables.cells import date_text
 from app.web.wording import number
 
 _SUFFIXES = ((1e9, "bn"), (1e6, "M"), (1e3, "k"))
@@ -51,9 +51,8 @@ def count_axis(title: str, counts: Iterable[float], logarithmic: bool = False) -
 def time_axis(title: str, seconds: Iterable[float]) -> Axis:
     """An axis for seconds since 1970, with a date at each end."""
     low, high = _extent(seconds)
-    pattern = "%Y-%m-%d" if high - low > 3 * _DAY else "%Y-%m-%d %H:%M:%S"
-    epoch = datetime(1970, 1, 1, tzinfo=UTC)
-    return Axis(title, low, high, {end: (epoch + timedelta(seconds=end)).strftime(pattern) for end in (low, high)})
+    unit = _DAY if high - low > 3 * _DAY else 1
+    return Axis(title, low, high, {end: date_text(end - end % unit).replace("T", " ") for end in (low, high)})
 
 
 def bare_axis(values: Iterable[float]) -> Axis:

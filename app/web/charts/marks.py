@@ -1,4 +1,4 @@
-"""Colours and shapes. No chart relies on colour alone: a class also has a shape, and a scale runs from light to dark."""
+"""Colours and shapes. No chart relies on colour alone: a class also has a shape, and a scale runs light to dark."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -10,15 +10,15 @@ from app.api.diagnose import cached
 from app.diagnostics.importance import FeatureImportance
 from app.diagnostics.partial_dependence import PartialDependence
 from app.forest.arrays import Floats2
-from app.model.labels import label_text
 from app.model.prediction import positive_class
+from app.tables.cells import count_of, label_text
 from app.web.charts.axes import Axis, linear_axis, time_axis
 from app.web.charts.marks import PLAIN, Style
 from app.web.charts.plot import PANEL_WIDTH, Plot
 from app.web.charts.rows import Bar, Dots, bar_chart, dot_chart
 from app.web.report.subject import Subject, brief
 from app.web.report.topic import Chart, Topic
-from app.web.wording import count, number, percent, series
+from app.web.wording import number, percent, series
 
 _MOST_BARS = 15
 _MOST_PANELS = 6
@@ -84,8 +84,8 @@ def dependence(subject: Subject) -> Topic | None:
         title="What each column does to the prediction",
         finding=f"How {what} moves as one column changes and the others stay as they are (partial dependence).",
         reading=(
-            "A steep line or a wide spread of dots is a strong effect; a flat line is none. The panels share one scale. "
-            "They show what the model does, which need not be cause and effect."
+            "A steep line or a wide spread of dots is a strong effect; a flat line is none. The panels share one "
+            "scale. They show what the model does, which need not be cause and effect."
         ),
         scope=_dependence_scope(subject, curves, [numbers[curve.feature] for curve in curves], len(styles)),
         charts=[Chart(_panel(*pair, styles, axis), pair[0].feature) for pair in zip(curves, outputs, strict=True)],
@@ -142,7 +142,7 @@ def _panel(curve: PartialDependence, output: Floats2, styles: dict[int, Style], 
 def _dependence_scope(subject: Subject, curves: list[PartialDependence], numbers: list[int], n_lines: int) -> str:
     scope = []
     if len(curves) < len(subject.record.features):
-        scope.append(f"The top {count(len(curves), 'feature')}.")
+        scope.append(f"The top {count_of(len(curves), 'feature')}.")
     if len(subject.class_names) > _MOST_LINES:
         scope.append(f"The {n_lines} classes that move most, of {number(len(subject.class_names))}.")
     if any(len(subject.loaded.spec.features[at].levels) > _N_LEVELS for at in numbers):

@@ -7,13 +7,14 @@ import numpy as np
 from app.api.diagnose import cached
 from app.diagnostics.evaluation import ClassEvaluation, RegressionEvaluation
 from app.model.prediction import positive_class
+from app.tables.cells import count_of
 from app.web.charts.axes import count_axis, linear_axis
 from app.web.charts.matrix import WIDE_FROM, confusion_chart
 from app.web.charts.plot import Plot
 from app.web.report.subject import MOST_POINTS, Subject, brief
 from app.web.report.topic import Chart, Topic
 from app.web.verdict import readable_error
-from app.web.wording import count, number, percent
+from app.web.wording import number, percent
 
 _MOST_CLASSES = 30
 _MOST_ROC_CURVES = 5
@@ -32,7 +33,7 @@ def confusion(subject: Subject) -> Topic | None:
         actual, predicted = (brief(subject.class_names[at]) for at in divmod(int(mistakes.argmax()), len(counts)))
         worst = int(np.nanargmax([figures.error for figures in subject.oob.by_class]))
         finding = (
-            f"The commonest mistake is to take {actual} for {predicted} ({count(int(mistakes.max()), 'row')}). "
+            f"The commonest mistake is to take {actual} for {predicted} ({count_of(int(mistakes.max()), 'row')}). "
             f"The hardest class is {brief(subject.class_names[worst])}: "
             f"{percent(subject.oob.by_class[worst].error)} of it is missed."
         )
@@ -110,8 +111,8 @@ def predicted_against_actual(subject: Subject) -> Topic | None:
         title="How close the predictions come",
         finding=f"On average a prediction is off by {number(subject.oob.mae)}.",
         reading=(
-            "Each dot is a row, predicted by the trees that never saw it. On the dashed line it is exactly right; above, "
-            "too high; below, too low. A forest averages, so it tends to fall short of the extremes."
+            "Each dot is a row, predicted by the trees that never saw it. On the dashed line it is exactly right; "
+            "above, too high; below, too low. A forest averages, so it tends to fall short of the extremes."
         ),
         scope=f"A random sample of {len(rows):,} of the {len(tested):,} rows." if len(rows) < len(tested) else "",
         charts=[Chart(plot.svg("Predicted against actual values"))],

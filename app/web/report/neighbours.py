@@ -6,7 +6,7 @@ from app.api.diagnose import cached
 from app.api.replies import row_labels
 from app.diagnostics.proximity.overview import proximity_map, top_outliers
 from app.forest.arrays import Floats, Floats2, Ints
-from app.model.labels import label_text
+from app.tables.cells import label_text
 from app.web.charts.axes import bare_axis, linear_axis
 from app.web.charts.marks import FAINT, LOW_TO_HIGH, Style
 from app.web.charts.plot import Plot
@@ -34,7 +34,7 @@ def row_map(subject: Subject) -> Topic | None:
     return Topic(
         key="map",
         title="A map of the rows",
-        finding=f"Each mark is a row, coloured by its actual {subject.target}. Rows that the forest treats alike lie close together.",
+        finding=f"Each mark is a row, coloured by {subject.target}. Rows that the forest treats alike lie close.",
         reading=(
             "Colours that lie apart are easy for the model to tell apart; where they mix, it is unsure. "
             "Only nearness counts: the directions mean nothing (a proximity map)."

@@ -2,6 +2,7 @@
 
 from app.search.options import Cell
 from app.search.report import SearchReport, SelectionStep, TuningStep
+from app.tables.cells import count_of
 from app.web.charts.axes import count_axis, linear_axis
 from app.web.charts.marks import HIGHLIGHT, PLAIN
 from app.web.charts.plot import Plot
@@ -9,7 +10,7 @@ from app.web.charts.rows import Dots, dot_chart
 from app.web.report.subject import Subject
 from app.web.report.topic import Chart, Topic
 from app.web.verdict import readable_error
-from app.web.wording import count, number, percent, spelled_option
+from app.web.wording import number, percent, spelled_option
 
 _MOST_SETTINGS = 12
 _TITLE = "How this model was chosen"
@@ -66,10 +67,11 @@ def _tuning(subject: Subject, search: SearchReport) -> Topic | None:
         )
         for at in shown
     ]
+    best = _setting(steps[search.best_step].params)
     return Topic(
         key="search",
         title=_TITLE,
-        finding=f"The search tried {count(len(steps), 'setting')}. The best was {_setting(steps[search.best_step].params)}.",
+        finding=f"The search tried {count_of(len(steps), 'setting')}. The best was {best}.",
         reading=f"Best first. Where the scores are nearly equal, the setting hardly matters. {_FLATTERS}",
         scope=f"The best {len(shown)} of them." if len(shown) < len(steps) else "",
         charts=[Chart(dot_chart(lines, axis, "Score of each setting tried"))],

@@ -8,9 +8,9 @@ from app.api.diagnose import cached
 from app.diagnostics.evaluation import Evaluation
 from app.diagnostics.importance import ImportanceReport
 from app.forest.workers import Workers
-from app.model.labels import label_text
 from app.services.loaded import LoadedModel
 from app.svg import shorten
+from app.tables.cells import label_text
 from app.web.charts.axes import Axis, linear_axis
 from app.web.charts.marks import FAINT, N_STYLES, Style, class_style
 
