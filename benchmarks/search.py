@@ -57,9 +57,10 @@ def selection(server: Server) -> None:
         return RFECV(forest, step=1, min_features_to_select=2, cv=folds, scoring=scoring, n_jobs=-1)
 
     rows = _compare(server, theirs, "select-features", drop_fraction=1e-6, validation_folds=N_FOLDS)
-    print_table([*_COLUMNS, "Features kept, scikit-learn", "Features kept, Woodlot"], (
-        [*timing, int(fitted.n_features_), len(model["features"])] for timing, fitted, model in rows
-    ))
+    print_table(
+        [*_COLUMNS, "Features kept, scikit-learn", "Features kept, Woodlot"],
+        ([*timing, int(fitted.n_features_), len(model["features"])] for timing, fitted, model in rows),
+    )
 
 
 def tuning(server: Server) -> None:
@@ -67,10 +68,17 @@ def tuning(server: Server) -> None:
         return GridSearchCV(forest, GRID, cv=folds, scoring=scoring, n_jobs=-1)
 
     rows = _compare(server, theirs, "tune", grid=GRID, scoring="error", folds=N_FOLDS, validation_folds=0)
-    print_table([*_COLUMNS, "Best error, scikit-learn", "Best error, Woodlot"], (
-        [*timing, float((fitted.scoring == "accuracy") - fitted.best_score_), min(step["score"] for step in model["search"]["steps"])]
-        for timing, fitted, model in rows
-    ))
+    print_table(
+        [*_COLUMNS, "Best error, scikit-learn", "Best error, Woodlot"],
+        (
+            [
+                *timing,
+                float((fitted.scoring == "accuracy") - fitted.best_score_),
+                min(step["score"] for step in model["search"]["steps"]),
+            ]
+            for timing, fitted, model in rows
+        ),
+    )
 
 
 def _compare(server: Server, make_search: Callable[..., Any], route: str, **options: Any) -> Iterator[Any]:

@@ -67,7 +67,7 @@ def _contingency(levels: Ints, classes: Ints, weights: Floats) -> float:
     level_weights, class_weights = np.bincount(levels, weights), np.bincount(classes, weights)
     cells, cell_of_row = np.unique(levels * len(class_weights) + classes, return_inverse=True)
     expected = level_weights[cells // len(class_weights)] * class_weights[cells % len(class_weights)]
-    phi_squared = _divide(np.bincount(cell_of_row, weights) ** 2, expected).sum() - 1
+    phi_squared = (np.bincount(cell_of_row, weights) ** 2 / np.where(expected > 0, expected, np.inf)).sum() - 1
     fewer, more = sorted((np.count_nonzero(level_weights) - 1, np.count_nonzero(class_weights) - 1))
     return float((phi_squared - fewer * more / len(levels)) / max(fewer, 1))
 

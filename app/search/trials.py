@@ -70,14 +70,14 @@ class Trials:
     def association(self, features: Ints) -> Floats:
         return association(self.examples, self.rows, features)
 
-    def measure(self, rows: Ints, outputs: Floats2) -> Metrics | None:
+    def measure(self, rows: Ints, outputs: Floats2, with_auc: bool = False) -> Metrics | None:
         """Weighted by row weights alone, whatever the candidate's class weights. Errors need `in_target_units`."""
         weights = None if self.examples.weights is None else self.examples.weights[rows]
-        return measure(self.examples.y[rows] / self._unit, outputs / self._unit, weights)
+        return measure(self.examples.y[rows] / self._unit, outputs / self._unit, weights, with_auc)
 
-    def measure_folds(self, folds: list[Fold], outputs: list[Floats2]) -> Metrics | None:
+    def measure_folds(self, folds: list[Fold], outputs: list[Floats2], with_auc: bool = False) -> Metrics | None:
         """Pooled, because a small fold may lack a class and so have no AUC."""
-        return self.measure(np.concatenate([fold.held_out for fold in folds]), np.concatenate(outputs))
+        return self.measure(np.concatenate([fold.held_out for fold in folds]), np.concatenate(outputs), with_auc)
 
     def in_target_units(self, error: float) -> float | None:
         restored = unsquare(float(error), self._unit)

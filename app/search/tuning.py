@@ -28,11 +28,15 @@ class Tuning(NamedTuple):
 
 def tune(trials: Trials, start: Candidate, stage: TuningStage) -> Tuning:
     folds = trials.folds(stage.folds) if stage.folds else None
+    with_auc = stage.scoring == "auc"
 
     def score(cell: Cell) -> CellScore:
         candidate = start.with_options(cell)
         try:
-            metrics = _out_of_bag(trials, candidate) if folds is None else _cross_validated(trials, candidate, folds)
+            if folds is None:
+                metrics = _out_of_bag(trials, candidate, with_auc)
+            else:
+                metrics = _cross_validated(trials, candidate, folds, with_auc)
         except InvalidInputError as error:
             return CellScore(math.nan, error.detail)
         except MemoryError:
@@ -44,20 +48,21 @@ def tune(trials: Trials, start: Candidate, stage: TuningStage) -> Tuning:
         return CellScore(value)
 
     scores = trials.lanes.map(score, stage.cells)
-    sign = -1 if stage.scoring == "auc" else 1
+    sign = -1 if with_auc else 1
     return Tuning(scores, first_lowest([sign * cell.score for cell in scores]))
 
 
-def _out_of_bag(trials: Trials, candidate: Candidate) -> Metrics | None:
+def _out_of_bag(trials: Trials, candidate: Candidate, with_auc: bool) -> Metrics | None:
     outputs = trials.out_of_bag(candidate).outputs
     unscored = np.isnan(outputs[:, 0])
     if unscored.all():
         return None
     # Skipping these rows would let a cell win by never leaving the hard ones out of bag.
-    return trials.measure(trials.rows, np.where(unscored[:, None], trials.blind_guess(), outputs))
+    return trials.measure(trials.rows, np.where(unscored[:, None], trials.blind_guess(), outputs), with_auc)
 
 
-def _cross_validated(trials: Trials, candidate: Candidate, folds: list[Fold]) -> Metrics | None:
+def _cross_validated(trials: Trials, candidate: Candidate, folds: list[Fold], with_auc: bool) -> Metrics | None:
     if len(folds) < 2:
         return None
-    return trials.measure_folds(folds, trials.lanes.map(lambda fold: trials.held_out(candidate, fold), folds))
+    outputs = trials.lanes.map(lambda fold: trials.held_out(candidate, fold), folds)
+    return trials.measure_folds(folds, outputs, with_auc)

@@ -35,7 +35,7 @@ _FAILED = "lost its scheduler or workers, or they run another release of Woodlot
 @contextmanager
 def connect(scheduler: str, local: LocalCompute) -> Iterator["ClusterCompute"]:
     with _as_cluster_error("can't be reached"):
-        client: Any = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False, name="woodlot")
+        client: Any = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     try:
         yield ClusterCompute(client, local)
     finally:

@@ -71,7 +71,9 @@ def test_tuning_needs_no_options(client, penguin_mass):
     assert reply.status_code == 201
     model, search = reply.json(), reply.json()["search"]
     best = min(search["steps"], key=lambda step: step["score"])
-    assert search["best_params"] == best["params"] == {name: model["params"][name] for name in search["options"]["grid"]}
+    assert (
+        search["best_params"] == best["params"] == {name: model["params"][name] for name in search["options"]["grid"]}
+    )
     assert set(best["params"]) == {"max_features", "min_samples_leaf"}
     assert best["score"] == pytest.approx(model["oob"]["error"])
     assert search["steps"][0]["score"] == pytest.approx(penguin_mass["oob"]["error"])
@@ -111,7 +113,9 @@ def test_growing_equals_training_that_many_from_the_start(client, train, options
     direct = train(PENGUINS, n_estimators=20, random_state=parent["params"]["random_state"], **options)
     assert (grown["params"], grown["oob"]) == (direct["params"], direct["oob"])
     for route in ("oob/predictions", "importance", "importance?method=impurity"):
-        assert client.get(f"/models/{grown['id']}/{route}").json() == client.get(f"/models/{direct['id']}/{route}").json()
+        assert (
+            client.get(f"/models/{grown['id']}/{route}").json() == client.get(f"/models/{direct['id']}/{route}").json()
+        )
     assert [step["oob_error"] for step in grown["search"]["steps"]] == [parent["oob"]["error"], direct["oob"]["error"]]
     assert not is_flagged(client, grown)
 

@@ -22,7 +22,12 @@ def test_groups_never_straddle_folds(n_classes, seed):
 
 def test_each_fold_gets_its_share_of_every_class():
     y = np.repeat([0.0, 1, 2, 3], [83, 11, 5, 1])
-    counts = np.array([np.bincount(y[fold.held_out].astype(int), minlength=4) for fold in folds_of(make_examples(100, n_classes=4, y=y))])
+    counts = np.array(
+        [
+            np.bincount(y[fold.held_out].astype(int), minlength=4)
+            for fold in folds_of(make_examples(100, n_classes=4, y=y))
+        ]
+    )
     assert np.ptp(counts, axis=0).max() == 1
     assert counts.sum(axis=1).tolist() == [20] * 5
 

@@ -64,7 +64,9 @@ def test_features_that_no_tree_uses_are_ordered_by_their_own_signal():
     assert {"x398", "x399"} <= set(steps[1].features)
 
 
-@pytest.mark.parametrize("request_", [SelectionOptions(drop_fraction=0.5), TuningOptions(grid={"max_depth": [1, 4]}, folds=2)])
+@pytest.mark.parametrize(
+    "request_", [SelectionOptions(drop_fraction=0.5), TuningOptions(grid={"max_depth": [1, 4]}, folds=2)]
+)
 def test_threads_change_nothing_and_progress_adds_up(request_):
     examples, shares = make_examples(80, 8, 0), []
     assert search(examples, request_, Workers(3), shares.append).report == search(examples, request_).report
