@@ -14,8 +14,12 @@ from fastapi import FastAPI, Request
 from starlette.concurrency import run_in_threadpool
 
 from app.forest.jit import compile_kernels
+from app.limits import Limits
 from app.services.services import Services
 from app.storage.errors import UnavailableError
+from app.tables.options import ReadOptions
+from app.tables.reading import read_table
+from app.tables.writing import write_csv, write_parquet
 
 _log = logging.getLogger(__name__)
 
@@ -40,8 +44,9 @@ class WarmUp:
     def _compile(self, loop: asyncio.AbstractEventLoop) -> None:
         try:
             compile_kernels()
+            _rehearse_tables()
         except Exception:
-            _log.exception("kernels failed to compile")
+            _log.exception("warm-up failed")
         else:
             # The libraries' objects stay for good. Frozen, they no longer add a pause to each full collection.
             gc.freeze()
@@ -49,6 +54,13 @@ class WarmUp:
             _log.info("ready")
         with suppress(RuntimeError):  # the loop has closed
             loop.call_soon_threadsafe(self._over.set)
+
+
+def _rehearse_tables() -> None:
+    """Arrow imports much on first use, even pandas if that is installed. No request should wait for it."""
+    table = pa.table({"x": [0.5, 1.5, 2.5], "y": ["a", "b", "a"]})
+    for write in (write_csv, write_parquet):
+        read_table(write(table), ReadOptions(), Limits())
 
 
 async def wait_for_kernels(request: Request) -> None:

@@ -17,6 +17,7 @@ _SERVER_FAULTS = {
     "too_many_attempts": 500,
     "database_unavailable": 503,
     "storage_unavailable": 503,
+    "out_of_memory": 503,
     "disk_full": 507,
 }
 

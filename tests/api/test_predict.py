@@ -28,7 +28,7 @@ def as_file(client, model, table, accept, **options):
     assert reply.headers["content-type"].startswith(accept), reply.text
     assert reply.headers["woodlot-model-id"] == model["id"]
     content = io.BytesIO(reply.content)
-    return pd.read_parquet(content) if accept == PARQUET else pd.read_csv(content, float_precision="round_trip")
+    return pd.read_parquet(content) if accept == PARQUET else pd.read_csv(content, engine="pyarrow")
 
 
 def test_classes_come_with_their_vote_shares(client, penguins, penguin_rows):
