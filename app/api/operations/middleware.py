@@ -4,6 +4,7 @@ Counting and logging wait until a few milliseconds' worth of requests can be han
 """
 
 import asyncio
+import functools
 import itertools
 import re
 import secrets
@@ -11,6 +12,8 @@ from collections.abc import Awaitable
 from datetime import UTC, datetime
 from time import perf_counter
 
+from fastapi import FastAPI
+from fastapi.routing import iter_route_contexts
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.access import required_key
@@ -74,7 +77,7 @@ class Operations:
         finished, self._finished = self._finished, []
         now, entries = timestamp(datetime.now(UTC)), []
         for scope, request_id, status, seconds in finished:
-            route = getattr(scope.get("route"), "path", "unmatched")
+            route = _template(scope)
             self.metrics.observe(scope["method"], route, status, seconds)
             if self._logs_requests and (status >= 400 or route not in _POLLED_ROUTES or self._logs_polling):
                 entries.append(
@@ -102,6 +105,18 @@ class Operations:
         finally:
             sharing.cancel()
             self.record_finished()
+
+
+def _template(scope: Scope) -> str:
+    route = scope.get("route")
+    full_path = _full_paths(scope["app"]).get(id(route)) if "app" in scope else None
+    return full_path or str(getattr(route, "path", "unmatched"))
+
+
+@functools.cache
+def _full_paths(app: FastAPI) -> dict[int, str | None]:
+    """By the route's identity. A route's own path lacks the prefixes that it was included under."""
+    return {id(context.original_route): context.path for context in iter_route_contexts(app.routes)}
 
 
 def wrap(app: ASGIApp, services: Services) -> ASGIApp:

@@ -30,8 +30,10 @@ def test_a_data_frame_gets_the_services_answers(client, penguins, penguin_mass):
         ours = post_table(client, f"/models/{model['id']}/predict", frame).json()
         session = exported(client, model)
         predictions, *shares = session.run(None, feed(session, frame))
-        assert predictions.tolist() == pytest.approx(ours["predictions"], rel=1e-12)
-        assert [array.tolist() for array in shares] == ([ours["probabilities"]] if model["classes"] else [])
+        if model["classes"]:
+            assert (predictions.tolist(), shares[0].tolist()) == (ours["predictions"], ours["probabilities"])
+        else:
+            np.testing.assert_allclose(predictions, ours["predictions"], rtol=1e-12)
 
 
 def test_levels_are_given_as_the_text_of_their_values(client, train):
