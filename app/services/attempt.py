@@ -21,7 +21,7 @@ from app.settings import Settings
 from app.storage.data_folder import FOREST_FILE, PARENT_FILE, TABLE_FILE, DataFolder
 from app.storage.errors import DiskFullError, UnavailableError, disk_errors
 from app.storage.job_queue import JobQueue
-from app.storage.model_files import params_from_json, read_forest, read_table, write_forest
+from app.storage.model_files import params_from_json, read_forest, read_table, read_table_of, write_forest
 from app.storage.records import FeatureRecord, ModelRecord
 from app.tables.dataset import Dataset
 
@@ -116,9 +116,10 @@ class Workshop:
         if request["parent"] is None:
             dataset = attempt.dataset or read_table(table)
         else:
-            spec, params, forest = read_forest(table.with_name(PARENT_FILE))
-            dataset = read_table(table, spec)
-            parent, parent_record = Model(dataset, params, forest), ModelRecord.model_validate(request["parent"])
+            stored = read_forest(table.with_name(PARENT_FILE))
+            dataset = read_table_of(table, stored)
+            parent = Model(dataset, stored.params, stored.forest)
+            parent_record = ModelRecord.model_validate(request["parent"])
         return Job(
             dataset=dataset,
             full_dataset=lambda: read_table(table),

@@ -9,7 +9,7 @@ from app.model.model import Model
 from app.services.loaded import LoadedModel, ModelCache
 from app.storage.catalog import Catalog, check_ready
 from app.storage.data_folder import FOREST_FILE, TABLE_FILE, DataFolder
-from app.storage.model_files import ForestFile, read_forest, read_table
+from app.storage.model_files import ForestFile, read_forest, read_table_of
 from app.storage.records import ModelRecord
 from app.tables.dataset import Dataset
 
@@ -59,7 +59,7 @@ class Library:
     def _add(self, record: ModelRecord, stored: ForestFile) -> LoadedModel:
         def read_dataset() -> Dataset:
             with self._unless_deleted(record.id):
-                return read_table(self._folder.file(record.id, TABLE_FILE), stored.spec)
+                return read_table_of(self._folder.file(record.id, TABLE_FILE), stored)
 
         loaded = self.cache.add(LoadedModel(record, stored, read_dataset, self.cache))
         self._has_new_models = True  # it may have been deleted on its way in, under a revision already seen

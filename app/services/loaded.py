@@ -16,7 +16,10 @@ from app.tables.encoding import Encoder
 
 _Value = TypeVar("_Value")
 
-_MODEL_KEY = object()
+_TABLE_KEY = object()
+# What the spec, the record and the encoder hold between them.
+_BYTES_PER_FEATURE = 1500
+_BYTES_PER_LEVEL = 250
 # Evicting a little extra spares the next additions a sort.
 _SHARE_KEPT = 0.95
 
@@ -38,7 +41,8 @@ class LoadedModel:
         self.record = record
         self.spec, self.params, self.forest = stored
         self.encoder = Encoder(self.spec)
-        self.n_bytes = self.forest.nbytes + size_of(self.encoder) + size_of(record)
+        described = sum(_BYTES_PER_FEATURE + _BYTES_PER_LEVEL * len(each.levels) for each in self.spec.features)
+        self.n_bytes = self.forest.nbytes + described + size_of(record.search)
         self.used_at = time.monotonic()
         self.entries: dict[Hashable, Entry] = {}
         self._read_dataset = read_dataset
@@ -49,10 +53,10 @@ class LoadedModel:
     @property
     def model(self) -> Model:
         """The model with its training table. It may read the disk, so keep it off the event loop."""
-        return Model(self.cached(_MODEL_KEY, self._read_dataset), self.params, self.forest)
+        return Model(self.cached(_TABLE_KEY, self._read_dataset), self.params, self.forest)
 
     def keep_dataset(self, dataset: Dataset) -> None:
-        self.cached(_MODEL_KEY, lambda: dataset)
+        self.cached(_TABLE_KEY, lambda: dataset)
 
     def peek(self, key: Hashable) -> Entry | None:
         """The cached value, if there is one. It never blocks."""

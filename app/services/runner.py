@@ -70,9 +70,9 @@ class Runner:
         started = not self.n_queued and self._reserve(attempt)
         if not started:
             self._queue.check_room()
-        elif dataset is not None:
-            self._pool.submit(self._run, attempt)
         try:
+            if started and dataset is not None:
+                self._pool.submit(self._run, attempt)
             self._store(attempt, stage_inputs, started)
         except BaseException:
             attempt.cancelled.set()

@@ -4,6 +4,8 @@ import sys
 from collections.abc import Collection
 from itertools import islice
 
+from app.tables.spec import TableSpec
+
 _SAMPLE = 200
 
 
@@ -12,6 +14,8 @@ def size_of(value: object) -> int:
     if isinstance(n_bytes := getattr(value, "nbytes", None), int):
         return n_bytes
     own = sys.getsizeof(value)
+    if isinstance(value, TableSpec):  # it belongs to the model, and is counted there
+        return own
     if isinstance(value, dict):
         return own + _size_of_items(value.keys()) + _size_of_items(value.values())
     if isinstance(value, list | tuple | set | frozenset):

@@ -48,6 +48,8 @@ class DataFolder:
         with disk_errors():
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._models.mkdir(exist_ok=True)
+        if self.free_bytes() < _BALLAST_BYTES:
+            self.drop_ballast()
         with self.exclusive():
             self.scratch.mkdir(parents=True)
             self._held.callback(shutil.rmtree, self.scratch, ignore_errors=True)
@@ -129,7 +131,7 @@ class DataFolder:
         return False
 
     def keep_ballast(self) -> None:
-        """Set some space aside: even a delete is a write to SQLite, which a full disk would otherwise refuse."""
+        """Set some space aside: starting and deleting both write, which a full disk would otherwise refuse."""
         with suppress(OSError):
             spare = shutil.disk_usage(self.root).free - self._min_free_bytes
             if not self._ballast.exists() and spare > _BALLAST_BYTES:

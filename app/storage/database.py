@@ -60,6 +60,9 @@ class Database:
             if self._is_sqlite:
                 # A transaction that starts as a reader fails at once, rather than waits, if it can't become a writer.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                # A replica that hangs or vanishes in mid-transaction would otherwise keep its rows locked.
+                connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '15s'")
             yield connection
 
     def migrate(self) -> None:

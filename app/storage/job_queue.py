@@ -31,6 +31,10 @@ class JobQueue:
         self._max_queued = max_queued
         self._owned = jobs.c.owner == owner
         self._leased = {"owner": owner, "lease_ends_at": database.now + lease_seconds}
+        # Built once, as every training waits for them.
+        self._insert_leased = jobs.insert().values(self._leased)
+        self._delete_owned = jobs.delete().where(jobs.c.model_id == sql.bindparam("model"), self._owned)
+        self._update_model = models.update().where(models.c.id == sql.bindparam("model"))
 
     def check_room(self) -> None:
         with self._database.reading() as connection:
@@ -55,7 +59,7 @@ class JobQueue:
                 connection.execute(revision.select().with_for_update())  # so that two can't both take the last place
                 self._check_room(connection)
             connection.execute(models.insert(), model)
-            connection.execute(jobs.insert().values(self._leased if started else {}), job)
+            connection.execute(self._insert_leased if started else jobs.insert(), job)
             place_files()
 
     def rows(self) -> list[JobRow]:
@@ -72,7 +76,13 @@ class JobQueue:
         )
         if seen.expired:
             unchanged &= jobs.c.lease_ends_at < self._database.now
-        change = jobs.update().where(unchanged).values(attempts=seen.attempts + 1, progress=0.0, **self._leased)
+        # A replica that hangs while it has the row locked must not make this one hang too.
+        free = sql.select(jobs.c.model_id).where(unchanged).with_for_update(skip_locked=True).correlate(None)
+        change = (
+            jobs.update()
+            .where(jobs.c.model_id.in_(free))
+            .values(attempts=seen.attempts + 1, progress=0.0, **self._leased)
+        )
         with self._database.writing() as connection:
             request = connection.execute(change.returning(jobs.c.request)).scalar()
         return None if request is None else dict(json.loads(request))
@@ -95,13 +105,13 @@ class JobQueue:
 
     def finish(self, record: ModelRecord, place_files: Callable[[], None]) -> bool:
         """Record a ready or failed model. False, with nothing done, if the lease is gone."""
+        text = record_text(record)
         with self._database.writing() as connection:
-            if not connection.execute(jobs.delete().where(jobs.c.model_id == record.id, self._owned)).rowcount:
+            if not connection.execute(self._delete_owned, {"model": record.id}).rowcount:
                 return False
             # The job's row is locked until the commit, so neither a delete nor a takeover can come in between.
             place_files()
-            outcome = {"state": record.status, "record": record_text(record)}
-            connection.execute(models.update().where(models.c.id == record.id), outcome)
+            connection.execute(self._update_model, {"model": record.id, "state": record.status, "record": text})
         return True
 
     def _check_room(self, connection: sql.Connection) -> None:

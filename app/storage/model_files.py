@@ -58,18 +58,26 @@ def write_table(path: Path, dataset: Dataset) -> None:
         write_arrays(path, facts, {name: array for name, array in arrays.items() if array is not None})
 
 
-def read_table(path: Path, spec: TableSpec | None = None) -> Dataset:
-    """The table, with only `spec`'s features if one is given: a selection's model shares its parent's table."""
+def read_table(path: Path) -> Dataset:
     facts, arrays = _read(path)
-    stored = TableSpec.model_validate(facts["spec"])
     examples = Examples(
         arrays["x"], arrays["y"], facts["n_classes"], arrays["n_levels"], arrays.get("weights"), arrays.get("groups")
     )
-    if spec is not None and spec.features != stored.features:
-        positions = {feature.name: position for position, feature in enumerate(stored.features)}
-        examples = examples.take_features(np.array([positions[feature.name] for feature in spec.features]))
     ids = pa.ipc.open_stream(pa.py_buffer(arrays["ids"])).read_next_batch()["ids"] if "ids" in arrays else None
-    return Dataset(spec or stored, examples, arrays["row_numbers"], ids)
+    return Dataset(TableSpec.model_validate(facts["spec"]), examples, arrays["row_numbers"], ids)
+
+
+def read_table_of(path: Path, stored: ForestFile) -> Dataset:
+    """The table with only the forest's features: a selection's model shares the table of its parent."""
+    table, spec = read_table(path), stored.spec
+    positions = {feature: position for position, feature in enumerate(table.spec.features)}
+    same_rows = (table.examples.n_rows, table.spec.classes) == (stored.forest.in_bag.shape[1], spec.classes)
+    if not same_rows or not positions.keys() >= set(spec.features):
+        raise _damaged(path, "belongs to another model")
+    if spec.features == table.spec.features:
+        return replace(table, spec=spec)
+    kept = np.array([positions[feature] for feature in spec.features])
+    return replace(table, spec=spec, examples=table.examples.take_features(kept))
 
 
 def _arrow_stream(ids: pa.Array) -> Any:
@@ -80,16 +88,19 @@ def _arrow_stream(ids: pa.Array) -> Any:
 
 
 def _read(path: Path) -> tuple[dict[str, Any], Arrays]:
-    model_id = path.parent.name
     try:
         with disk_errors():
             return read_arrays(path)
     except DamagedFileError as error:
-        raise ConflictError(
-            "model_damaged",
-            f"Model {model_id} is damaged: its file {path.name} {error}. "
-            "Restore the model's folder from a backup, or delete the model and train it again.",
-        ) from error
+        raise _damaged(path, str(error)) from error
     except NewerFormatError as error:
-        detail = f"Model {model_id} was stored by a later release of Woodlot. Upgrade this server to use it."
+        detail = f"Model {path.parent.name} was stored by a later release of Woodlot. Upgrade this server to use it."
         raise ConflictError("model_too_new", detail) from error
+
+
+def _damaged(path: Path, fault: str) -> ConflictError:
+    return ConflictError(
+        "model_damaged",
+        f"Model {path.parent.name} is damaged: its file {path.name} {fault}. "
+        "Restore the model's folder from a backup, or delete the model and train it again.",
+    )

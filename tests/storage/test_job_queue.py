@@ -78,3 +78,11 @@ def test_the_queue_limit_holds_under_a_rush(database):
     assert sum(attempt.exception() is None for attempt in tries) == len(queue.rows()) == 3
     with refused("queue_full"):
         queue.check_room()
+
+
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)
+def test_a_replica_that_hangs_in_a_transaction_holds_up_no_other(database):
+    hanging, other, claims = JobQueue(database, "a", EXPIRED, 1), JobQueue(database, "b", 60, 1), []
+    record = add_job(hanging, started=True)
+    assert hanging.finish(ready(record), lambda: claims.append(other.claim(other.rows()[0])))
+    assert claims == [None]

@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from app.storage.model_files import read_forest, read_table, write_forest, write_table
-from tests.support.examples import make_model
-from tests.support.services import small_dataset
+from app.storage.model_files import ForestFile, read_forest, read_table, read_table_of, write_forest, write_table
+from tests.support.examples import make_dataset, make_examples, make_model
+from tests.support.services import refused, small_dataset
 
 
 @pytest.mark.parametrize(
@@ -23,14 +23,23 @@ def test_a_table_comes_back_exactly(tmp_path, ids):
     np.testing.assert_array_equal(back.row_numbers, dataset.row_numbers)
 
 
-def test_a_table_is_narrowed_to_the_features_of_a_spec(tmp_path):
+def test_a_table_is_narrowed_to_the_features_of_its_forest(tmp_path):
     dataset = small_dataset()
+    model = make_model(dataset.examples)
     write_table(tmp_path / "table", dataset)
     spec = dataset.spec.model_copy(update={"features": dataset.spec.features[::2]})
-    back = read_table(tmp_path / "table", spec)
+    back = read_table_of(tmp_path / "table", ForestFile(spec, model.params, model.forest))
     assert back.spec == spec
     np.testing.assert_array_equal(back.examples.x, dataset.examples.x[:, ::2])
     assert back.examples.n_levels.tolist() == [0, 3]
+
+
+@pytest.mark.parametrize("shape", [(61, 2, 2), (60, 3, 2), (60, 2, 3)])
+def test_the_table_of_another_model_is_refused(tmp_path, shape):
+    write_table(tmp_path / "table", make_dataset(make_examples(60, 2, 2)))
+    model = make_model(make_examples(*shape))
+    with refused("model_damaged"):
+        read_table_of(tmp_path / "table", ForestFile(model.spec, model.params, model.forest))
 
 
 def test_a_forest_comes_back_exactly(tmp_path):
