@@ -62,6 +62,20 @@ def act(client: httpx.Client, ledger: Ledger, chance: random.Random) -> None:
                     ledger.deletes_confirmed.add(model_id)
 
 
+def work_and_kill(server: Server, ledger: Ledger, chance: random.Random) -> None:
+    n_before = len(ledger.accepted)
+    with ThreadPoolExecutor(N_CLIENTS) as pool:
+        clients = [pool.submit(act, server.client, ledger, random.Random(chance.random())) for _ in range(N_CLIENTS)]
+        try:
+            # Counting from the first new job gives every kill work to interrupt, however slow the machine.
+            wait_until(lambda: len(ledger.accepted) > n_before)
+            time.sleep(chance.uniform(0, LONGEST_LIFE_SECONDS))
+        finally:
+            server.kill()
+    for client in clients:
+        client.result()
+
+
 def recipe(n_trees: int) -> dict[str, Any]:
     return {"target": "y", "n_estimators": n_trees, "random_state": 0}
 
@@ -105,16 +119,10 @@ def main() -> None:
     parser.add_argument("--database-url", default="")
     arguments = parser.parse_args()
     chance, ledger, n_unfinished = random.Random(arguments.seed), Ledger(), []
-    with tempfile.TemporaryDirectory(prefix="woodlot-") as folder, ThreadPoolExecutor(N_CLIENTS) as pool:
+    with tempfile.TemporaryDirectory(prefix="woodlot-") as folder:
         for _ in range(arguments.kills):
             with closing(Server(folder, database_url=arguments.database_url)) as server:
-                clients = [
-                    pool.submit(act, server.client, ledger, random.Random(chance.random())) for _ in range(N_CLIENTS)
-                ]
-                time.sleep(chance.uniform(0, LONGEST_LIFE_SECONDS))
-                server.kill()
-                for client in clients:
-                    client.result()
+                work_and_kill(server, ledger, chance)
             n_unfinished.append(sum(not (path / "forest.arrays").exists() for path in Path(folder).glob("models/*")))
         with closing(Server(folder, database_url=arguments.database_url)) as server:
             totals = account(server, ledger)
