@@ -1,7 +1,8 @@
 """The units of work in a search. Each grows one forest and returns a few figures; the forest is thrown away."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,7 +15,25 @@ from app.forest.params import ForestParams
 from app.forest.ranking import Ranked
 from app.forest.training import grow_trees
 from app.forest.workers import Workers
-from app.search.compute import OnProgress, narrow
+from app.search.compute import OnProgress, Result, narrow
+
+_Item = TypeVar("_Item")
+
+
+class _Interruptible(Workers):
+    """The same threads, with a chance to cancel before each item. On a large table, scoring a forest is slow too."""
+
+    def __init__(self, workers: Workers, on_progress: OnProgress) -> None:
+        self.n_threads = workers.n_threads
+        self._workers = workers
+        self._on_progress = on_progress
+
+    def map(self, function: Callable[[_Item], Result], items: Iterable[_Item]) -> list[Result]:
+        def unless_cancelled(item: _Item) -> Result:
+            self._on_progress(0)
+            return function(item)
+
+        return self._workers.map(unless_cancelled, items)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +61,10 @@ class OutOfBagTrial(_Trial):
 
     def __call__(self, ranked: Ranked, workers: Workers, on_progress: OnProgress) -> OutOfBag:
         examples, forest = self._grow(ranked, workers, on_progress)
+        workers = _Interruptible(workers, on_progress)
         outputs = oob_outputs(examples, forest, workers)
         if not self.with_importance:
             return OutOfBag(outputs, None)
-        on_progress(0)
         return OutOfBag(outputs, permutation_importance(examples, forest, self.params.random_state, workers).mean)
 
 
@@ -55,4 +74,6 @@ class HeldOutTrial(_Trial):
 
     def __call__(self, ranked: Ranked, workers: Workers, on_progress: OnProgress) -> Floats2:
         _, forest = self._grow(ranked, workers, on_progress)
-        return forest.predict(ranked.examples.x[np.ix_(self.held_out, self.features)], workers)
+        return forest.predict(
+            ranked.examples.x[np.ix_(self.held_out, self.features)], _Interruptible(workers, on_progress)
+        )

@@ -150,6 +150,18 @@ def test_a_bad_request_is_refused_and_stores_nothing(client, penguin_mass, route
     assert client.get("/models").json()["total"] == before
 
 
+def test_a_search_outlives_its_parent_and_a_crash(start_server, client, penguins):
+    options = {"grid": {"n_estimators": [1500, 2000]}, "validation_folds": 3}
+    first = start_server(lease_seconds=1)
+    parent = first.train(PENGUINS, target="species")
+    address = first.client.post(f"/models/{parent['id']}/tune?wait=0", json=options).headers["Location"]
+    assert first.client.delete(f"/models/{parent['id']}").status_code == 204
+    first.kill()
+    second = start_server(first.data_dir)
+    wait_until(lambda: second.client.get(address).json()["status"] in ("ready", "failed"))
+    assert second.client.get(address).json()["search"] == improve(client, penguins, "tune", **options)["search"]
+
+
 def test_a_cancelled_search_leaves_nothing_behind(server, client, penguins):
     endless = {"grid": {"n_estimators": [20_000] * 50}, "folds": 5, "wait": 0}
     # More of them than can run at once: the last starts only if cancelling stopped the others.
