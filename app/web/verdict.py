@@ -8,6 +8,8 @@ from app.storage.records import ModelRecord
 from app.tables.cells import count_of
 from app.web.wording import number, percent
 
+_STANDARD_ERRORS = 2
+_USEFUL_AUC = 0.7
 _UNMEASURED = "This model's error has not been measured."
 _WHY_UNMEASURED = (
     "Every tree learned from every row, so none was left to test on. "
@@ -38,6 +40,7 @@ class _Errors:
     model: float
     baseline: float | None
     validated: bool
+    beats_baseline: bool  # by more than chance would give
 
 
 def judge(record: ModelRecord) -> Verdict:
@@ -47,10 +50,10 @@ def judge(record: ModelRecord) -> Verdict:
     scores = [Score("This model", _spell(record, errors.model), _meaning(record))]
     if errors.baseline is None:
         return Verdict(scores, "This is the error to expect on new rows.", _method(record, errors), _warnings(record))
-    guess = "the commonest class" if record.classes else "the average"
-    scores.append(Score("Always guessing", _spell(record, errors.baseline), f"if it always answered {guess}"))
-    conclusion = _conclusion(record, errors.model, errors.baseline)
-    return Verdict(scores, conclusion, _method(record, errors), _warnings(record), errors.model >= errors.baseline)
+    guess = "are wrong if you always say the commonest class" if record.classes else "if you always say the average"
+    scores.append(Score("Always guessing", _spell(record, errors.baseline), guess))
+    conclusion = (_success if errors.beats_baseline else _failure)(record, errors.model, errors.baseline)
+    return Verdict(scores, conclusion, _method(record, errors), _warnings(record), poor=not errors.beats_baseline)
 
 
 def short_error(record: ModelRecord) -> str | None:
@@ -64,11 +67,18 @@ def readable_error(record: ModelRecord, error: float) -> float:
 
 
 def _honest_errors(record: ModelRecord) -> _Errors | None:
-    oob = record.oob or {}
-    baseline = None if oob.get("baseline_error") is None else readable_error(record, oob["baseline_error"])
-    if record.search and record.search.validated_error is not None:
-        return _Errors(readable_error(record, record.search.validated_error), baseline, validated=True)
-    return _Errors(oob["error" if record.classes else "rmse"], baseline, validated=False) if oob else None
+    oob, search = record.oob or {}, record.search
+    error, std_error, baseline = oob.get("error"), oob.get("std_error"), oob.get("baseline_error")
+    validated = False
+    if search and search.validation and search.validated_error is not None:
+        error, std_error, validated = search.validated_error, search.validation.std_error, True
+    if error is not None:
+        beats = baseline is not None and error + _STANDARD_ERRORS * (std_error or 0) < baseline
+        return _Errors(readable_error(record, error), baseline and readable_error(record, baseline), validated, beats)
+    if oob:  # the target's square is beyond a float's range, but its RMSE and R² are not
+        rmse, r2 = oob["rmse"], oob["r2"] or 0
+        return _Errors(rmse, rmse / math.sqrt(1 - r2) if r2 < 1 else None, validated, r2 > 0)
+    return None
 
 
 def _spell(record: ModelRecord, error: float) -> str:
@@ -79,11 +89,21 @@ def _meaning(record: ModelRecord) -> str:
     return "of its answers are wrong" if record.classes else f"is its typical miss in {record.target} (RMSE)"
 
 
-def _conclusion(record: ModelRecord, error: float, baseline: float) -> str:
+def _failure(record: ModelRecord, error: float, baseline: float) -> str:
     if baseline == 0:
         return f"There was nothing to learn: {record.target} is the same in every row that was tested."
-    if error >= baseline:
-        return "The model does no better than guessing. Don't use it, and don't read meaning into its charts."
+    oob = record.oob or {}
+    if (oob.get("auc") or 0) >= _USEFUL_AUC and not oob_warnings(record.search):
+        return (
+            f"By mistakes alone it does not clearly beat guessing, but its votes rank the rows well "
+            f"(AUC {oob['auc']:.2f}). That is usual when one class is rare: judge it class by class."
+        )
+    if error < baseline:
+        return "The model is barely ahead of guessing, and that may be luck. Don't rely on it or on its charts."
+    return "The model does no better than guessing. Don't rely on it or on its charts."
+
+
+def _success(record: ModelRecord, error: float, baseline: float) -> str:
     if error == 0:
         return "The model made no mistakes. Check that no column gives the answer away."
     if record.classes:
@@ -117,5 +137,5 @@ def _warnings(record: ModelRecord) -> list[str]:
     if record.search.validated_error is None:
         flattered = "Its error here looks better than it will be on new rows; test it on other rows first."
     else:
-        flattered = "The error above allows for that. The report's charts don't, so they look better than it is."
+        flattered = "The error above allows for that. The report's charts don't, so they flatter the model."
     return [f"A search picked this model as the best of many on these same rows. {flattered}", *warnings]

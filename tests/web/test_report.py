@@ -11,7 +11,6 @@ import pytest
 
 from tests.support.server import PENGUINS
 
-RNG = np.random.default_rng(0)
 STEPS = np.arange(40.0)
 
 
@@ -59,7 +58,7 @@ def test_classification_leads_with_the_error_and_the_baseline(report, penguins):
 def test_the_charts_show_the_numbers_that_the_api_gives(report, client, penguins):
     page, url = report(penguins), f"/models/{penguins['id']}"
     features = client.get(f"{url}/importance").json()["features"]
-    assert f"relies most on {features[0]['name']}," in page
+    assert f"relies most on “{features[0]['name']}”," in page
     assert all(f">{feature['importance']:.1%}<" in section(page, "importance") for feature in features[:4])
     counts = client.get(f"{url}/oob").json()["confusion_matrix"]
     cells = re.findall(r"<title>(\w+) predicted as (\w+): (\d+)", page)
@@ -110,8 +109,22 @@ def test_a_constant_target(report, train):
 
 
 def test_a_model_of_noise_is_called_useless(report, train):
-    page = report(train({"x": RNG.normal(size=200), "y": RNG.normal(size=200)}, target="y"))
+    x, y = np.random.default_rng(0).normal(size=(2, 200))
+    page = report(train({"x": x, "y": y}, target="y"))
     assert "no better than guessing" in page
+
+
+def test_a_lead_within_chance_is_not_called_skill(report, train):
+    model = train({"sign": ["seen"] * 4 + ["absent"] * 96, "y": ["b"] * 30 + ["a"] * 70}, target="y")
+    assert (model["oob"]["error"], model["oob"]["baseline_error"]) == pytest.approx((0.26, 0.30))
+    assert "may be luck" in report(model)
+
+
+def test_a_model_that_finds_a_rare_class_is_not_called_useless(report, train):
+    rare = np.arange(600) < 30
+    model = train({"x": np.random.default_rng(0).normal(2.0 * rare), "y": rare}, target="y", sampling="balanced")
+    assert model["oob"]["error"] > model["oob"]["baseline_error"]
+    assert "rank the rows well" in report(model)
 
 
 @pytest.mark.parametrize(
@@ -149,16 +162,31 @@ def test_outliers_go_by_their_ids(report, train):
 
 
 def test_thousands_of_features_give_a_short_report(report, train):
-    table = pd.DataFrame(RNG.normal(size=(40, 6000))).add_prefix("gene ").assign(y=STEPS > 19)
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 6000))).add_prefix("gene ").assign(y=STEPS > 19)
     page = report(train(table, target="y"))
     assert "The top 15 of 6,000 features" in page
     assert len(page) < 100_000
 
 
 def test_many_rows_and_classes_are_sampled_and_the_report_says_so(report, train):
-    x = RNG.uniform(0, 40, 2500)
-    page = report(train({"x": x, "y": [f"c{value:.0f}" for value in x + RNG.normal(size=2500) / 9]}, target="y"))
+    x = np.random.default_rng(0).uniform(0, 40, 2500)
+    page = report(train({"x": x, "y": [f"c{int(value)}" for value in x]}, target="y"))
     assert "sample of 1,500 of the 2,500 rows" in section(page, "map")
     assert "smaller classes" in section(page, "map")
     assert "sample of 2,000 rows" in section(page, "dependence")
-    assert "The 30 classes in most mistakes, of 41" in section(page, "confusion")
+    assert "The 30 classes in most mistakes, of 40" in section(page, "confusion")
+
+
+def test_one_extreme_value_does_not_flatten_a_dependence_plot(report, train):
+    panel = section(report(train({"x": [*STEPS[:-1] / 4, 9e6], "y": STEPS > 19}, target="y")), "dependence")
+    assert "far beyond all the others" in panel
+    assert ">8</text>" in panel
+
+
+def test_a_drawn_tree_keeps_the_cut_beside_a_long_name(client, train):
+    name = "a very long column name " * 10 + "end"
+    model = train({name: STEPS + 0.25, "y": ["low"] * 20 + ["high"] * 20}, target="y", n_estimators=1, bootstrap=False)
+    drawing = ElementTree.fromstring(client.get(f"/models/{model['id']}/trees/0?format=svg").content)
+    shown = " ".join(text.text for text in drawing.findall(".//{*}text"))
+    assert re.search(r"end <= 19.75( or missing)? low .* end > 19.75( or missing)? high", shown)
+    assert f"{name} > 19.75" in "".join(drawing.itertext())

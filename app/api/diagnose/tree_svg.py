@@ -1,12 +1,14 @@
 """A tree's top levels as a picture. It grows from left to right, which leaves each node room for a long name."""
 
+import math
 from collections.abc import Iterable
+from itertools import accumulate
 
 from markupsafe import Markup
 
 from app.diagnostics.tree_listing import TreeListing, TreeNode
 from app.diagnostics.tree_text import condition
-from app.svg import ACCENT, MUTED, drawing, element, label, text_width, wrap
+from app.svg import ACCENT, MUTED, drawing, element, label, shorten, text_width, wrap
 from app.tables.cells import count_of, label_text
 
 _MARGIN = 16
@@ -15,23 +17,21 @@ _LINE_HEIGHT = 16
 _COLUMN_GAP = 32
 _ROW_GAP = 8
 _HEADING_HEIGHT = 48
-_WIDEST_TEXT = 220
+_WIDEST_TEXT = 190
+_LONGEST_NAME = 300  # a longer one would crowd out the cut
 _KEY = "Each box gives the rule that leads to it and the answer so far. Shaded boxes are leaves."
 
 
 def draw_tree(listing: TreeListing) -> str:
     nodes = listing.nodes
-    rules = {0: "all rows"}
-    for node in nodes:
-        if children := _listed_children(node, nodes):
-            rules[children[0]], rules[children[1]] = condition(node, "left"), condition(node, "right")
-    room = min(
-        _WIDEST_TEXT, max(text_width(text) for text in [*rules.values(), *map(_answer, nodes), *map(_size, nodes)])
-    )
-    lines = {at: wrap(rule, room, max_lines=3) for at, rule in rules.items()}
-    width = room + 2 * _PADDING
-    height = (max(map(len, lines.values())) + 2) * _LINE_HEIGHT + _PADDING
-    lefts = [_MARGIN + node["depth"] * (width + _COLUMN_GAP) for node in nodes]
+    rules, whole_rules = _rules(nodes, _LONGEST_NAME), _rules(nodes, math.inf)
+    rooms = [0.0] * (nodes[-1]["depth"] + 1)  # for text, at each depth
+    for at, node in enumerate(nodes):
+        needed = max(text_width(rules[at]), text_width(_answer(node)), text_width(_size(node)))
+        rooms[node["depth"]] = min(_WIDEST_TEXT, max(rooms[node["depth"]], needed))
+    lines = [wrap(rules[at], rooms[node["depth"]], max_lines=4) for at, node in enumerate(nodes)]
+    height = (max(map(len, lines)) + 2) * _LINE_HEIGHT + _PADDING
+    lefts = list(accumulate((room + 2 * _PADDING + _COLUMN_GAP for room in rooms), initial=_MARGIN))
     tops = [_MARGIN + _HEADING_HEIGHT + row * (height + _ROW_GAP) for row in _rows(nodes)]
 
     heading = f"Tree {listing.tree}: {count_of(listing.n_nodes, 'node')}, depth {listing.depth}"
@@ -43,16 +43,28 @@ def draw_tree(listing: TreeListing) -> str:
         label(_KEY, _MARGIN, _MARGIN + 28, fill=MUTED),
     ]
     for at, node in enumerate(nodes):
+        left, width = lefts[node["depth"]], rooms[node["depth"]] + 2 * _PADDING
         drops = [tops[child] - tops[at] for child in _listed_children(node, nodes)]
-        box = [element("title", f"{rules[at]}: {_answer(node)}"), *_box(node, lines[at], width, height)]
+        box = [element("title", f"{whole_rules[at]}: {_answer(node)}"), *_box(node, lines[at], width, height)]
         branches = _branches(node, drops, width, height / 2)
-        parts.append(element("g", *box, *branches, transform=f"translate({lefts[at]:.1f} {tops[at]:.1f})"))
-    right = max(max(lefts) + width + _COLUMN_GAP, text_width(_KEY) + _MARGIN)
+        parts.append(element("g", *box, *branches, transform=f"translate({left:.1f} {tops[at]:.1f})"))
+    right = max(lefts[-1], text_width(_KEY) + _MARGIN)
     return str(drawing(right, max(tops) + height + _MARGIN, heading, parts))
 
 
 def _listed_children(node: TreeNode, nodes: list[TreeNode]) -> list[int]:
     return [child for child in (node["left"], node["right"]) if child is not None and child < len(nodes)]
+
+
+def _rules(nodes: list[TreeNode], name_room: float) -> dict[int, str]:
+    """The condition that leads to each node."""
+    rules = {0: "all rows"}
+    for node in nodes:
+        if children := _listed_children(node, nodes):
+            split = node.copy()
+            split["feature"] = shorten(node["feature"] or "", name_room)
+            rules[children[0]], rules[children[1]] = condition(split, "left"), condition(split, "right")
+    return rules
 
 
 def _rows(nodes: list[TreeNode]) -> list[float]:
@@ -97,4 +109,4 @@ def _answer(node: TreeNode) -> str:
 
 def _size(node: TreeNode) -> str:
     rows = count_of(node["n_rows"], "row")
-    return rows if node["share"] is None else f"{node['share']:.0%} of {rows}"
+    return rows if node["share"] is None else f"{node['share']:.0%} by weight, {rows}"

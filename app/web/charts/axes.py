@@ -42,7 +42,7 @@ def count_axis(title: str, counts: Iterable[float], logarithmic: bool = False) -
     """An axis for whole numbers. A logarithmic one needs them to be at least 1."""
     low, high = _extent(counts)
     if logarithmic and high >= 20 * low:
-        multiples = (1,) if high > 200 * low else (1, 2, 5)
+        multiples = (1,) if high > 1000 * low else (1, 2, 5)
         ticks = [float(multiple * 10**power) for power in range(10) for multiple in multiples]
         return Axis(title, low, high, {tick: number(tick) for tick in ticks if low <= tick <= high}, logarithmic=True)
     return Axis(title, low, high, {tick: number(tick) for tick in _round_values(low, high, 6) if tick.is_integer()})
@@ -83,5 +83,5 @@ def _spell(ticks: list[float]) -> list[str]:
         return [f"{tick:.0f}" for tick in ticks]  # may be years, which take no comma
     span = ticks[-1] - ticks[0] or largest or 1
     digits = min(17, 3 + max(0, math.ceil(math.log10(max(largest / span, 1)))))
-    unit, suffix = next(((unit, suffix) for unit, suffix in _SUFFIXES if unit <= span / 10 < 1e12), (1, ""))
+    unit, suffix = next(((unit, suffix) for unit, suffix in _SUFFIXES if unit <= span / 3 < 1e12), (1, ""))
     return [number(tick / unit, digits) + (suffix if tick else "") for tick in ticks]

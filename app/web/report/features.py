@@ -24,7 +24,8 @@ _MOST_BARS = 15
 _MOST_PANELS = 6
 _MOST_LINES = 5
 _N_LEVELS = 8
-_N_NUMBERS = 30
+_N_NUMBERS = 40
+_FEWEST_TO_TRIM = 4
 _ROWS_AVERAGED = 2_000
 
 
@@ -40,10 +41,10 @@ def importance(subject: Subject) -> Topic:
             "That favours columns with many distinct values, even useless ones."
         )
     else:
-        axis_title = "Rise in a tree's error when shuffled" + ("" if subject.class_names else ", against guessing's")
+        axis_title = "Rise in a tree's error when shuffled" + ("" if subject.class_names else " (of the variance)")
         reading = (
             "A bar is how much worse the trees do when that column is scrambled. The whisker spans two standard errors "
-            "each way: if it reaches zero, the column may not matter. Columns that say the same thing share the credit."
+            "each way: where two overlap, the order is unsure. Columns that say the same thing share the credit."
         )
     bars = [_bar(feature) for feature in report.features[:_MOST_BARS] if not math.isnan(_weight(feature))]
     ends = [end for bar in bars for end in (0, bar.value - bar.error, bar.value + bar.error)]
@@ -66,19 +67,23 @@ def importance(subject: Subject) -> Topic:
 
 def dependence(subject: Subject) -> Topic | None:
     numbers = {feature.name: at for at, feature in enumerate(subject.loaded.spec.features)}
-    curves = [_curve(subject, numbers[feature.name]) for feature in _useful(subject)[:_MOST_PANELS]]
-    if not curves:
+    whole_curves = [_curve(subject, numbers[feature.name]) for feature in _useful(subject)[:_MOST_PANELS]]
+    if not whole_curves:
         return None
+    curves = list(map(_without_far_ends, whole_curves))
     outputs = [np.array(curve.predictions).reshape(len(curve.values), -1) for curve in curves]
     styles = _outputs_to_draw(subject, outputs)
     heights = np.concatenate([output[:, list(styles)].ravel() for output in outputs]).tolist()
     if subject.class_names:
-        axis = linear_axis("Share of votes", [0, *heights], n_ticks=4, percent=True)
+        axis = linear_axis("Share of votes", heights, n_ticks=4, percent=True)
         what = "the average share of votes for " + (
             "each class" if len(styles) > 1 else brief(subject.class_names[min(styles)])
         )
     else:
-        axis, what = linear_axis(subject.target, heights, n_ticks=4), f"the average predicted {subject.target}"
+        axis, what = (
+            linear_axis(f"Predicted {subject.record.target}", heights, n_ticks=4),
+            f"the average predicted {subject.target}",
+        )
     return Topic(
         key="dependence",
         title="What each column does to the prediction",
@@ -87,7 +92,7 @@ def dependence(subject: Subject) -> Topic | None:
             "A steep line or a wide spread of dots is a strong effect; a flat line is none. The panels share one "
             "scale. They show what the model does, which need not be cause and effect."
         ),
-        scope=_dependence_scope(subject, curves, [numbers[curve.feature] for curve in curves], len(styles)),
+        scope=_dependence_scope(subject, curves, trimmed=curves != whole_curves),
         charts=[Chart(_panel(*pair, styles, axis), pair[0].feature) for pair in zip(curves, outputs, strict=True)],
         legend=[(subject.class_names[at], style) for at, style in styles.items()] if len(styles) > 1 else [],
         layout="panels",
@@ -112,6 +117,16 @@ def _bar(feature: FeatureImportance) -> Bar:
 def _curve(subject: Subject, feature: int) -> PartialDependence:
     n_values = _N_LEVELS if subject.loaded.spec.features[feature].type == "category" else _N_NUMBERS
     return cached.dependence(subject.loaded, feature, subject.workers, n_values, _ROWS_AVERAGED)
+
+
+def _without_far_ends(curve: PartialDependence) -> PartialDependence:
+    """One extreme value would squeeze all the rest of a line into a corner."""
+    if curve.type != "number" or len(curve.values) < _FEWEST_TO_TRIM:
+        return curve
+    first, second, *_, last_but_one, last = map(float, curve.values)
+    body = last_but_one - second
+    kept = slice(int(second - first > body), len(curve.values) - (last - last_but_one > body))
+    return curve.model_copy(update={"values": curve.values[kept], "predictions": curve.predictions[kept]})
 
 
 def _outputs_to_draw(subject: Subject, outputs: list[Floats2]) -> dict[int, Style]:
@@ -139,14 +154,16 @@ def _panel(curve: PartialDependence, output: Floats2, styles: dict[int, Style], 
     return plot.svg(description)
 
 
-def _dependence_scope(subject: Subject, curves: list[PartialDependence], numbers: list[int], n_lines: int) -> str:
-    scope = []
+def _dependence_scope(subject: Subject, curves: list[PartialDependence], trimmed: bool) -> str:
+    scope, names = [], {curve.feature for curve in curves}
     if len(curves) < len(subject.record.features):
         scope.append(f"The top {count_of(len(curves), 'feature')}.")
     if len(subject.class_names) > _MOST_LINES:
-        scope.append(f"The {n_lines} classes that move most, of {number(len(subject.class_names))}.")
-    if any(len(subject.loaded.spec.features[at].levels) > _N_LEVELS for at in numbers):
+        scope.append(f"The {_MOST_LINES} classes that move most, of {number(len(subject.class_names))}.")
+    if any(len(feature.levels) > _N_LEVELS for feature in subject.loaded.spec.features if feature.name in names):
         scope.append(f"A category's {_N_LEVELS} commonest values.")
+    if trimmed:
+        scope.append("Values far beyond all the others are left off.")
     if curves[0].n_rows < subject.record.n_rows:
         scope.append(f"Averaged over a sample of {curves[0].n_rows:,} rows.")
     return " ".join(scope)

@@ -28,7 +28,7 @@ def confusion(subject: Subject) -> Topic | None:
     mistakes = counts - np.diag(counts.diagonal())
     shown = np.sort(np.argsort(-(mistakes.sum(axis=0) + mistakes.sum(axis=1)), kind="stable")[:_MOST_CLASSES])
     names = [subject.class_names[at] for at in shown]
-    finding = "Every row that was tested got its own class."
+    finding = "Every row that was tested was given the right class."
     if mistakes.any():
         actual, predicted = (brief(subject.class_names[at]) for at in divmod(int(mistakes.argmax()), len(counts)))
         worst = int(np.nanargmax([figures.error for figures in subject.oob.by_class]))
@@ -103,13 +103,16 @@ def predicted_against_actual(subject: Subject) -> Topic | None:
         rows = np.random.default_rng(subject.loaded.params.random_state).choice(tested, MOST_POINTS, replace=False)
     actual, predicted = outcomes.actual[rows].tolist(), outcomes.predicted[rows].tolist()
     both = actual + predicted
-    plot = Plot(linear_axis(f"Actual {subject.target}", both), linear_axis("Predicted", both), height=340)
+    plot = Plot(linear_axis(f"Actual {subject.record.target}", both), linear_axis("Predicted", both), height=340)
     plot.points(zip(actual, predicted, strict=True), opacity=0.35)
     plot.guide((min(both), min(both)), (max(both), max(both)))
     return Topic(
         key="predictions",
         title="How close the predictions come",
-        finding=f"On average a prediction is off by {number(subject.oob.mae)}.",
+        finding=(
+            f"On average a prediction is off by {number(subject.oob.mae)} (MAE). "
+            "The typical miss at the top of the page gives more weight to big misses."
+        ),
         reading=(
             "Each dot is a row, predicted by the trees that never saw it. On the dashed line it is exactly right; "
             "above, too high; below, too low. A forest averages, so it tends to fall short of the extremes."
@@ -120,7 +123,9 @@ def predicted_against_actual(subject: Subject) -> Topic | None:
 
 
 def growth(subject: Subject) -> Topic | None:
-    curve = subject.oob.curve if subject.oob else []
+    if subject.oob is None:
+        return None
+    curve = subject.oob.curve
     points = [
         (point.trees, readable_error(subject.record, point.error)) for point in curve if math.isfinite(point.error)
     ]
@@ -130,9 +135,8 @@ def growth(subject: Subject) -> Topic | None:
     plot = Plot(count_axis("Trees", [0, *sizes]), subject.error_axis([0, *errors]), height=230)
     plot.line(points)
     halfway, last = errors[(len(errors) - 1) // 2], errors[-1]
-    assert subject.oob is not None
     noise = readable_error(subject.record, subject.oob.error + subject.oob.std_error) - last
-    if halfway - last > max(_SETTLED_WITHIN * halfway, noise):
+    if last > 0 and halfway - last > max(_SETTLED_WITHIN * halfway, noise):
         finding = "The error was still falling over the second half of the trees, so more trees may help."
     else:
         finding = "The error has levelled off, so more trees would change little."

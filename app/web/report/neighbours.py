@@ -67,6 +67,7 @@ def outliers(subject: Subject) -> Topic:
         scope=" ".join(scope),
         charts=[Chart(bar_chart(bars, linear_axis("Outlier score", [0, *scores]), "Top outliers"))],
         table=_answers(subject, positions, names),
+        layout="pair",
     )
 
 

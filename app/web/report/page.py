@@ -7,6 +7,8 @@ from app.diagnostics.evaluation import ClassEvaluation
 from app.errors import ConflictError, InvalidInputError
 from app.forest.workers import Workers
 from app.services.loaded import LoadedModel
+from app.storage.records import ModelRecord
+from app.tables.cells import quote_some
 from app.web.rendering import Page
 from app.web.report import features, mistakes, neighbours, search
 from app.web.report.subject import Subject
@@ -16,7 +18,8 @@ from app.web.wording import number, percent, spelled_option
 
 REPORT = Page("report.html", styles=("site.css", "report.css"))
 
-_MOST_IGNORED = 20
+_MOST_REASONS = 20
+_MOST_NAMES = 12
 _LONGEST_OPTION = 200  # class weights name every class
 
 _TOPICS: dict[str, Callable[[Subject], Topic | None]] = {
@@ -36,16 +39,13 @@ def write_report(loaded: LoadedModel, workers: Workers) -> str:
     """Blocks while the diagnostics that are not cached yet are computed."""
     subject = Subject(loaded, workers)
     topics = [_attempt(name, build, subject) for name, build in _TOPICS.items()]
-    ignored = [(column.name, column.reason) for column in loaded.record.ignored]
-    if len(ignored) > _MOST_IGNORED:
-        ignored[_MOST_IGNORED:] = [(f"and {len(ignored) - _MOST_IGNORED:,} more", "")]
     options = {name: spelled_option(value) for name, value in loaded.record.params.items() if value is not None}
     return REPORT.render(
         record=loaded.record,
         verdict=judge(loaded.record),
         topics=[topic for topic in topics if topic],
         measures=_measures(subject),
-        ignored=Listing(["Column", "Why"], ignored, n_text=2),
+        ignored=_left_out(loaded.record),
         options={name: text if len(text) <= _LONGEST_OPTION else "custom" for name, text in options.items()},
     )
 
@@ -56,6 +56,16 @@ def _attempt(name: str, build: Callable[[Subject], Topic | None], subject: Subje
         return build(subject)
     except (ConflictError, InvalidInputError) as refusal:
         return Topic(key=name.lower().replace(" ", "-"), title=f"{name}: not shown", finding=refusal.detail)
+
+
+def _left_out(record: ModelRecord) -> Listing:
+    names_by_reason: dict[str, list[str]] = {}
+    for column in record.ignored:
+        names_by_reason.setdefault(column.reason, []).append(column.name)
+    rows = [(quote_some(names, _MOST_NAMES), reason) for reason, names in names_by_reason.items()]
+    if len(rows) > _MOST_REASONS:
+        rows[_MOST_REASONS:] = [("others", "The model's `ignored` lists them all.")]
+    return Listing(["Columns", "Why"], rows, n_text=2)
 
 
 def _measures(subject: Subject) -> dict[str, str]:

@@ -64,5 +64,5 @@ class Subject:
 
 
 def brief(name: str) -> str:
-    """A name short enough to stand in a sentence."""
-    return shorten(name, _ROOM_IN_A_SENTENCE)
+    """A name as it stands in a sentence."""
+    return f"“{shorten(name, _ROOM_IN_A_SENTENCE)}”"

@@ -34,4 +34,5 @@ class Topic:
     charts: Sequence[Chart] = ()
     legend: Legend = ()
     table: Listing | None = None
-    layout: Literal["beside", "wide", "panels"] = "beside"
+    # A chart beside the words; or under them one wide chart, several small ones, or a chart next to the table.
+    layout: Literal["beside", "wide", "panels", "pair"] = "beside"
