@@ -14,23 +14,30 @@ from app.forest.nodes import Trees, goes_right, is_leaf
 
 
 @subkernel
-def _divide(trees: Trees, at: int, values: Floats, members: Out[Ints], start: int, stop: int) -> int:
-    """Reorder `members[start:stop]` so that those whose value goes left come first. Returns where they end."""
+def _divide(trees: Trees, at: int, x: Floats2, column: int, members: Out[Ints], start: int, stop: int) -> int:
+    """Reorder `members[start:stop]` so that the rows of `x` that go left come first. Returns where they end."""
     node, middle = trees.nodes[at], start
     for position in range(start, stop):
         member = members[unsigned(position)]
         members[unsigned(position)] = members[unsigned(middle)]
         members[unsigned(middle)] = member
-        middle += not goes_right(node, values[unsigned(member)], trees.extras)
+        middle += not goes_right(node, x[unsigned(member), unsigned(column)], trees.extras)
     return middle
 
 
 @kernel
 def add_grid_outputs(
-    trees: Trees, columns: Floats2, weights: Floats, feature: int, grid: Floats, typical: float, out: Out[Floats2]
+    trees: Trees,
+    x: Floats2,
+    rows: Out[Ints],
+    weights: Floats,
+    feature: int,
+    grid: Floats2,
+    typical: float,
+    out: Out[Floats2],
 ) -> None:
-    """Add to `out` (grid value, output) the trees' weighted outputs, less `typical`. `columns` is (feature, row)."""
-    rows, values = np.arange(len(weights)), np.arange(len(grid))
+    """Add to `out` (grid value, output) the trees' weighted outputs, less `typical`. `grid` is one column."""
+    values = np.arange(len(grid))
     for tree in range(len(trees.roots) - 1):
         # Each entry is a node, a range of `rows` and a range of `values`. Work on one entry reorders its ranges but
         # keeps their members, so the entries that wait can share them.
@@ -50,10 +57,10 @@ def add_grid_outputs(
                     for position in range(first_value, last_value):
                         out[unsigned(values[unsigned(position)]), unsigned(output)] += weight * (value - typical)
             elif node["feature"] == feature:
-                middle = _divide(trees, at, grid, values, first_value, last_value)
+                middle = _divide(trees, at, grid, 0, values, first_value, last_value)
                 waiting.append((left + 1, first_row, last_row, middle, last_value))
                 waiting.append((left, first_row, last_row, first_value, middle))
             else:
-                middle = _divide(trees, at, columns[node["feature"]], rows, first_row, last_row)
+                middle = _divide(trees, at, x, np.int64(node["feature"]), rows, first_row, last_row)
                 waiting.append((left + 1, middle, last_row, first_value, last_value))
                 waiting.append((left, first_row, middle, first_value, last_value))

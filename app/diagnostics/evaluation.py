@@ -17,6 +17,8 @@ from app.forest.workers import SERIAL, Workers
 from app.tables.spec import Label
 
 _MOST_CURVE_POINTS = 1000
+_STEPS_PER_TREE = 250
+_STEPS_PER_CLASS = 30
 
 
 class CurvePoint(BaseModel):
@@ -56,6 +58,10 @@ class RegressionEvaluation(_Account, RegressionMetrics):
 
 
 Evaluation = ClassEvaluation | RegressionEvaluation
+
+
+def estimate_steps(forest: Forest, n_rows: int) -> int:
+    return n_rows * (forest.n_trees * _STEPS_PER_TREE + forest.n_classes * _STEPS_PER_CLASS)
 
 
 def evaluate_table(

@@ -14,7 +14,8 @@ def impurity_shares(forest: Forest) -> Floats:
 
 def has_cut_point(nodes: Nodes) -> Bools:
     """True for splits on a number, unless they only set missing values apart."""
-    return np.logical_and(nodes["kind"] == CUT, nodes["value"] != EVERY_NUMBER)
+    has_point: Bools = (nodes["kind"] == CUT) & (nodes["value"] != EVERY_NUMBER)
+    return has_point
 
 
 def most_used_cuts(forest: Forest, n_cuts: int) -> dict[int, tuple[Floats, Ints]]:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.diagnostics.units import ratio, relative_weights
+from app.diagnostics.auc import class_aucs
+from app.diagnostics.units import relative_weights
 from app.forest.arrays import Bools, Floats, Floats2, Ints
 
 _CELLS_PER_BLOCK = 1 << 23
@@ -79,7 +80,9 @@ def judge(
         predicted[rows] = np.where(np.isnan(block[:, 0]), np.nan, decide(block) if decide else block.argmax(axis=1))
         true_share[rows], rival[rows], rival_share[rows] = _true_and_rival(block, actual[rows].astype(np.int64))
     weights = relative_weights(weights, n_rows) * ~np.isnan(predicted)
-    aucs = _aucs(actual, true_share, weights, outputs) if n_classes and with_auc else np.full(n_classes, np.nan)
+    aucs = np.full(n_classes, np.nan)
+    if n_classes and with_auc:
+        aucs = class_aucs(actual, true_share, weights, outputs, n_classes)
     return Outcomes(n_classes, actual, predicted, weights, true_share, rival, rival_share, aucs)
 
 
@@ -89,34 +92,3 @@ def _true_and_rival(shares: Floats2, classes: Ints) -> tuple[Floats, Ints, Float
     others[rows, classes] = -1
     rival = others.argmax(axis=1)
     return shares[rows, classes], rival, shares[rows, rival]
-
-
-def _aucs(actual: Floats, true_share: Floats, weights: Floats, outputs: Outputs) -> Floats:
-    """Per class, the chance that one of its rows has a larger share for it than another row has. Ties count half."""
-    n_classes = outputs.n_outputs
-    counted = np.flatnonzero(weights)
-    classes = actual[counted].astype(np.uint16)
-    members = np.split(counted[np.argsort(classes, kind="stable")], np.bincount(classes, minlength=n_classes).cumsum())
-    # With two classes, one's area is the other's.
-    scored = [number for number in range(int(n_classes == 2), n_classes) if len(members[number])]
-    ladders = {number: _ladder(true_share[members[number]], weights[members[number]]) for number in scored}
-    beaten, others = np.zeros((2, n_classes))
-    for rows, block in outputs:
-        for number, (steps, heights) in ladders.items():
-            other_weights = weights[rows] * (actual[rows] != number)
-            # Most rows give most classes nothing, so those are settled without a search.
-            shares, chances = block[:, number], np.full(len(block), heights[steps.searchsorted(0.0, "right")])
-            voted = np.flatnonzero(shares > 0)
-            chances[voted] = heights[steps.searchsorted(shares[voted], "right")]
-            beaten[number] += (other_weights * chances).sum()
-            others[number] += other_weights.sum()
-    aucs = ratio(beaten, others)
-    return aucs[[1, 1]] if n_classes == 2 else aucs
-
-
-def _ladder(shares: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """A step function: at each share, the part of the weight that lies above it, plus half the part that ties."""
-    levels, positions = np.unique(shares, return_inverse=True)
-    from_level = np.append(np.bincount(positions, weights)[::-1].cumsum()[::-1], 0.0)
-    heights = np.repeat(from_level / from_level[0], 2)
-    return np.column_stack([levels, np.nextafter(levels, 2)]).ravel(), (heights[:-1] + heights[1:]) / 2

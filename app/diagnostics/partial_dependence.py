@@ -22,7 +22,8 @@ MOST_VALUES = 1000
 DEFAULT_ROWS = 10_000
 
 _MOST_CHUNKS = 32
-_STEPS_PER_ROW_AND_TREE = 400
+_STEPS_PER_NODE = 4
+_NODES_PER_PATH = 30
 
 
 class PartialDependence(BaseModel):
@@ -39,20 +40,22 @@ def partial_dependence(
 ) -> PartialDependence:
     examples, spec = model.dataset.examples, model.spec.features[feature]
     grid = choose_grid(examples, feature, n_values)
-    sample = examples.take_rows(_sample_rows(examples, max_rows, model.params.random_state))
-    means = mean_over_grid(sample, model.forest, feature, grid, workers)
+    rows = _sample_rows(examples, max_rows, model.params.random_state)
+    means = mean_over_grid(examples, rows, model.forest, feature, grid, workers)
     return PartialDependence(
         feature=spec.name,
         type=spec.type,
         values=decode_values(spec, grid),
         predictions=(means if examples.n_classes else means[:, 0]).tolist(),
         classes=list(model.spec.classes) or None,
-        n_rows=sample.n_rows,
+        n_rows=len(rows),
     )
 
 
-def estimate_steps(forest: Forest, n_rows: int) -> int:
-    return n_rows * forest.n_trees * _STEPS_PER_ROW_AND_TREE
+def estimate_steps(model: Model, feature: int, n_values: int | None, n_rows: int) -> int:
+    """A row may reach a leaf for each value, but it passes no node twice."""
+    forest, n_grid = model.forest, len(choose_grid(model.dataset.examples, feature, n_values))
+    return n_rows * _STEPS_PER_NODE * min(forest.n_trees * (_NODES_PER_PATH + 2 * n_grid), len(forest.trees.nodes))
 
 
 def choose_grid(examples: Examples, feature: int, n_values: int | None) -> Floats:
@@ -71,17 +74,17 @@ def choose_grid(examples: Examples, feature: int, n_values: int | None) -> Float
 
 
 def mean_over_grid(
-    examples: Examples, forest: Forest, feature: int, grid: Floats, workers: Workers = SERIAL
+    examples: Examples, rows: Ints, forest: Forest, feature: int, grid: Floats, workers: Workers = SERIAL
 ) -> Floats2:
     """(n_values, n_outputs): the rows' weighted mean prediction, were the feature to have each value."""
-    columns = np.ascontiguousarray(examples.x.T)
     weights = relative_weights(examples.weights, examples.n_rows)
-    weights = weights / (weights.sum() * forest.n_trees)
+    weights = weights / (weights[rows].sum() * forest.n_trees)
     typical = typical_value(forest)
 
     def sum_over(trees: slice) -> Floats2:
         sums = np.zeros((len(grid), forest.n_outputs))
-        add_grid_outputs(forest.part(trees.start, trees.stop).trees, columns, weights, feature, grid, typical, sums)
+        part = forest.part(trees.start, trees.stop)
+        add_grid_outputs(part.trees, examples.x, rows.copy(), weights, feature, grid.reshape(-1, 1), typical, sums)
         return sums
 
     chunks = fixed_chunks(forest.n_trees, _MOST_CHUNKS, 1 + len(grid) * forest.n_outputs)

@@ -78,7 +78,9 @@ def estimate_steps(forest: Forest) -> int:
 
 def shuffling_streams(seed: int, n_trees: int) -> Out[Words]:
     """The state of one random stream per tree."""
-    return np.random.SeedSequence(seed, spawn_key=_SHUFFLING_KEY).generate_state(n_trees, np.uint64)
+    return np.asarray(
+        np.random.SeedSequence(seed, spawn_key=_SHUFFLING_KEY).generate_state(n_trees, np.uint64), np.uint64
+    )
 
 
 @inline

@@ -23,7 +23,7 @@ from app.forest.workers import SERIAL, Workers
 
 _MOST_CHUNKS = 8
 _MOST_LANES = 128
-_CELLS_PER_BLOCK = 1 << 22
+_CELLS_PER_BLOCK = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,8 @@ def explain(forest: Forest, explainer: Explainer, x: Floats2, workers: Workers =
         contributions[start : start + n_lanes] = functools.reduce(np.add, parts).T
 
     cells_per_lane = max(
-        forest.n_outputs * n_features, *((chunk.max_depth + 1) * chunk.n_points for chunk in explainer.chunks)
+        forest.n_outputs * n_features * len(explainer.chunks),
+        *((chunk.max_depth + 1) * chunk.n_points for chunk in explainer.chunks),
     )
     n_lanes = min(_MOST_LANES, max(1, _CELLS_PER_BLOCK // cells_per_lane))
     workers.map(explain_block, range(0, n_rows, n_lanes))

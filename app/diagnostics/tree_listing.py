@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from app.diagnostics.impurity import has_cut_point
 from app.diagnostics.units import target_unit
 from app.errors import NotFoundError
-from app.forest.arrays import Floats, Ints
+from app.forest.arrays import Floats, Floats2, Ints
 from app.forest.forest import Forest
 from app.forest.nodes import LEAF, Node, Nodes, listed_levels
 from app.model.model import Model
@@ -26,7 +26,7 @@ class TreeNode(TypedDict):
     id: int
     depth: int
     n_rows: int  # distinct in-bag rows
-    weight: float  # their draws times their row and class weights
+    weight: float  # their draws times their fitting weights
     prediction: Label  # their heaviest class, or their mean
     share: float | None  # that class's part of the weight
     feature: str | None
@@ -110,45 +110,45 @@ def _n_listed(starts: list[int], max_depth: int | None) -> int:
 
 
 def _gather_contents(model: Model, tree: int, starts: list[int]) -> _Contents:
-    """Sum the in-bag rows by leaf and class, then lift the sums a level at a time."""
     examples, forest, n_outputs = model.dataset.examples, model.forest, model.forest.n_outputs
     nodes = _nodes_of(forest, tree)
     row_weights = model.fitting_weights() * forest.in_bag[tree]
     drawn = np.flatnonzero(row_weights)
     leaves = forest.part(tree, tree + 1).leaves(examples.x)[0, drawn].astype(np.int64)
     targets, row_weights = examples.y[drawn], row_weights[drawn]
-    parents = np.append(0, np.flatnonzero(nodes["step"]).repeat(2))
-    # A cell is a node's rows of one class. Most nodes hold few of the classes, so only those cells are listed.
-    leaf_cells = leaves * n_outputs + (targets.astype(np.int64) if examples.n_classes else 0)
-    order = np.argsort(leaf_cells, kind="stable")
     unit = target_unit(targets)
-    offsets = targets / unit - targets[0] / unit
-    leaf_cells, leaf_sums = (
-        leaf_cells[order],
-        np.stack([np.ones(len(drawn)), row_weights, row_weights * offsets])[:, order],
-    )
-    bounds = leaf_cells.searchsorted(np.array(starts) * n_outputs)
-    cells, sums = leaf_cells[:0], leaf_sums[:, :0]
-    levels = []
-    for depth in reversed(range(len(starts) - 1)):
-        own = slice(bounds[depth], bounds[depth + 1])
-        lifted = parents[cells // n_outputs] * n_outputs + cells % n_outputs
-        cells, positions = np.unique(np.append(lifted, leaf_cells[own]), return_inverse=True)
-        sums = np.stack([np.bincount(positions, line) for line in np.hstack([sums, leaf_sums[:, own]])])
-        levels.append((cells, sums))
-    cells = np.concatenate([cells for cells, _ in reversed(levels)])
-    counts, cell_weights, offset_sums = np.hstack([sums for _, sums in reversed(levels)])
+    origin = targets[0] / unit
+    # A cell is a node's rows of one class. Most nodes hold few of the classes, so only those cells are listed.
+    cells = leaves * n_outputs + (targets.astype(np.int64) if examples.n_classes else 0)
+    terms = np.stack([np.ones(len(drawn)), row_weights, row_weights * (targets / unit - origin)])
+    cells, (counts, cell_weights, offsets) = _sum_upwards(nodes, starts, n_outputs, cells, terms)
     owners = cells // n_outputs
-    weights = np.bincount(owners, cell_weights)
+    weights = np.bincount(owners, cell_weights).astype(np.float64)
     heaviest = np.lexsort((-cell_weights, owners))[owners.searchsorted(np.arange(len(nodes)))]
-    predictions = (
-        cells[heaviest] % n_outputs if examples.n_classes else (offset_sums / weights + targets[0] / unit) * unit
-    )
-    # Where a leaf holds one value, that is what the forest uses, to the last digit.
-    predictions = np.where(nodes["kind"] == LEAF, nodes["value"], predictions)
+    predictions = cells[heaviest] % n_outputs if examples.n_classes else (origin + offsets / weights) * unit
     return _Contents(
-        np.bincount(owners, counts).astype(np.int64), weights, predictions, cell_weights[heaviest] / weights
+        n_rows=np.bincount(owners, counts).astype(np.int64),
+        weights=weights,
+        # Where a leaf holds one value, that is what the forest uses, to the last digit.
+        predictions=np.where(nodes["kind"] == LEAF, nodes["value"], predictions),
+        shares=cell_weights[heaviest] / weights,
     )
+
+
+def _sum_upwards(
+    nodes: Nodes, starts: list[int], n_outputs: int, leaf_cells: Ints, terms: Floats2
+) -> tuple[Ints, Floats2]:
+    """Every node's cells in order, with the sums of `terms` (term, row) in each. They are lifted a level at a time."""
+    parents = np.append(0, np.flatnonzero(nodes["step"]).repeat(2))
+    order = np.argsort(leaf_cells, kind="stable")
+    bounds = leaf_cells[order].searchsorted(np.array(starts[1:-1], np.int64) * n_outputs)
+    cells, sums = [leaf_cells[:0]], [terms[:, :0]]
+    for rows in reversed(np.split(order, bounds)):
+        lifted = parents[cells[-1] // n_outputs] * n_outputs + cells[-1] % n_outputs
+        level, positions = np.unique(np.append(lifted, leaf_cells[rows]), return_inverse=True)
+        cells.append(level)
+        sums.append(np.stack([np.bincount(positions, line) for line in np.hstack([sums[-1], terms[:, rows]])]))
+    return np.concatenate(cells[::-1]), np.hstack(sums[::-1])
 
 
 def _describe_splits(entries: list[TreeNode], nodes: Nodes, model: Model) -> None:

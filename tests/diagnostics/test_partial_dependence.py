@@ -10,12 +10,12 @@ from tests.support.examples import make_examples, make_model
 def test_means_match_predicting_once_per_value(varied_model, feature):
     examples, forest = varied_model.dataset.examples, varied_model.forest
     grid = choose_grid(examples, feature, None)
-    found = mean_over_grid(examples, forest, feature, grid)
+    found = mean_over_grid(examples, np.arange(160), forest, feature, grid)
     x = examples.x.copy()
     for value, means in zip(grid, found, strict=True):
         x[:, feature] = value
         np.testing.assert_allclose(means, np.average(forest.predict(x), 0, examples.weights), atol=1e-12)
-    np.testing.assert_array_equal(found, mean_over_grid(examples, forest, feature, grid, Workers(7)))
+    np.testing.assert_array_equal(found, mean_over_grid(examples, np.arange(160), forest, feature, grid, Workers(7)))
 
 
 def test_a_grid_of_numbers_runs_through_the_quantiles():

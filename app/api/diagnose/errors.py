@@ -14,11 +14,12 @@ from app.api.options import Options
 from app.api.paging import Paged, PageOptions
 from app.api.predicting import PredictionOptions, Share, check_options
 from app.api.replies import RowLabels, check_reply_cells, json_reply, labels, row_labels
-from app.diagnostics.evaluation import Evaluation, evaluate_table
+from app.diagnostics.evaluation import Evaluation, estimate_steps, evaluate_table
 from app.diagnostics.out_of_bag import oob_outputs
 from app.diagnostics.thresholds import ThresholdCurves
 from app.errors import InvalidInputError
 from app.forest.arrays import Bools, Floats2, Ints
+from app.limits import check_steps
 from app.model.prediction import decide, positive_class
 from app.model.quantiles import oob_quantiles
 from app.services.loaded import LoadedModel
@@ -99,6 +100,8 @@ async def evaluate(
             positive = positive_class(loaded.model, options.positive)
             decider = functools.partial(decide, positive=positive, threshold=options.threshold)
         dataset, warnings = loaded.encoder.encode_labelled(upload.read())
+        n_rows = dataset.examples.n_rows
+        check_steps(estimate_steps(loaded.forest, n_rows), services.settings, f"Judging {n_rows:,} rows", "Send fewer")
         account = evaluate_table(dataset.examples, loaded.forest, loaded.spec.classes, services.workers, decider)
         account.warnings = warnings
         return json_reply(account)

@@ -79,8 +79,8 @@ async def get_partial_dependence(
     def build() -> partial_dependence.PartialDependence:
         feature = _feature_number(loaded.spec, options.feature)
         n_rows = min(options.max_rows, loaded.record.n_rows)
-        steps = partial_dependence.estimate_steps(loaded.forest, n_rows)
-        check_steps(steps, services.settings, f"Averaging over {n_rows:,} rows", "Lower `max_rows`")
+        steps = partial_dependence.estimate_steps(loaded.model, feature, options.n_values, n_rows)
+        check_steps(steps, services.settings, f"Averaging over {n_rows:,} rows", "Lower `max_rows` or `n_values`")
         return cached.dependence(loaded, feature, services.workers, options.n_values, n_rows)
 
     return await cached.cached_reply(services, loaded, options, build)

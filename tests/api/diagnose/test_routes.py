@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.support.replies import assert_problem, ok
 from tests.support.server import PENGUINS, post_table
 
 
@@ -19,20 +20,11 @@ def two_classes(train, table):
 
 
 def get(client, model, route, **options):
-    reply = client.get(f"/models/{model['id']}/{route}", params=options)
-    assert reply.status_code == 200, reply.text
-    return reply.json()
+    return ok(client.get(f"/models/{model['id']}/{route}", params=options))
 
 
 def post(client, model, route, rows, **options):
-    reply = post_table(client, f"/models/{model['id']}/{route}", rows, **options)
-    assert reply.status_code == 200, reply.text
-    return reply.json()
-
-
-def assert_refused(reply, status, code, mention):
-    assert (reply.status_code, reply.json()["code"]) == (status, code)
-    assert mention in reply.json()["detail"]
+    return ok(post_table(client, f"/models/{model['id']}/{route}", rows, **options))
 
 
 def test_oob_agrees_with_the_summary_and_with_the_predictions(client, penguins):
@@ -152,7 +144,7 @@ def test_a_tree_in_each_format(client, penguins):
     ],
 )
 def test_mistakes_are_named(client, penguins, route, status, code, mention):
-    assert_refused(client.get(f"/models/{penguins['id']}/{route}"), status, code, mention)
+    assert_problem(client.get(f"/models/{penguins['id']}/{route}"), status, code, mention)
 
 
 def test_without_a_bootstrap_the_alternative_is_named(client, train):
@@ -160,7 +152,7 @@ def test_without_a_bootstrap_the_alternative_is_named(client, train):
     assert model["oob"] is None
     for route in ("oob", "oob/predictions", "oob/thresholds", "importance"):
         alternative = "impurity" if route == "importance" else "/evaluate"
-        assert_refused(client.get(f"/models/{model['id']}/{route}"), 409, "no_out_of_bag", alternative)
+        assert_problem(client.get(f"/models/{model['id']}/{route}"), 409, "no_out_of_bag", alternative)
     assert get(client, model, "importance", method="impurity")["features"][0]["importance"] > 0
 
 
@@ -174,12 +166,33 @@ def test_costly_requests_are_refused_with_a_way_to_narrow_them(start_server, tab
     server = start_server(max_diagnostic_steps=500_000, max_reply_cells=4000)
     model = server.train(PENGUINS, target="body_mass_g")
     client, path = server.client, f"/models/{model['id']}"
-    assert_refused(client.get(f"{path}/importance"), 422, "too_costly", "max_trees")
-    assert_refused(client.get(f"{path}/partial-dependence?feature=island"), 422, "too_costly", "max_rows")
-    assert_refused(post_table(client, f"{path}/explain", table), 422, "too_costly", "Send at most")
-    assert_refused(post_table(client, f"{path}/explain", pd.concat([table] * 2)), 422, "reply_too_large", "fewer rows")
+    assert_problem(client.get(f"{path}/importance"), 422, "too_costly", "max_trees")
+    assert_problem(client.get(f"{path}/partial-dependence?feature=island"), 422, "too_costly", "max_rows")
+    assert_problem(post_table(client, f"{path}/explain", table), 422, "too_costly", "Send at most")
+    assert_problem(post_table(client, f"{path}/explain", pd.concat([table] * 2)), 422, "reply_too_large", "fewer rows")
+    assert_problem(post_table(client, f"{path}/evaluate", table), 422, "too_costly", "fewer")
     levels = ",".join(["0.5"] * 20)
-    assert_refused(client.get(f"{path}/oob/predictions?quantiles={levels}"), 422, "reply_too_large", "limit")
+    assert_problem(client.get(f"{path}/oob/predictions?quantiles={levels}"), 422, "reply_too_large", "limit")
     assert get(client, model, "importance", max_trees=2)["features"]
     assert get(client, model, "partial-dependence", feature="island", max_rows=20)["n_rows"] == 20
     assert len(post(client, model, "explain", table[:2])["contributions"]) == 2
+
+
+@pytest.mark.parametrize(("target_scale", "weight_scale"), [(2.0**990, 2.0**-1000), (2.0**-990, 2.0**1000)])
+def test_extreme_targets_and_weights_change_no_ratio(client, train, target_scale, weight_scale):
+    x, noise, weights = np.random.default_rng(0).random((3, 80))
+
+    def ratios(target_scale, weight_scale):
+        rows = {"x": x, "noise": noise, "y": x * target_scale, "w": weights * weight_scale}
+        model = train(rows, target="y", weight_column="w", max_features="all")
+        return [
+            get(client, model, "oob")["r2"],
+            get(client, model, "oob")["correlation"],
+            get(client, model, "importance")["features"][0]["relative_importance"],
+            get(client, model, "partial-dependence", feature="x")["predictions"][-1] / target_scale,
+            get(client, model, "trees/0")["nodes"][0]["prediction"] / target_scale,
+            post(client, model, "explain", rows)["contributions"][0][0] / target_scale,
+            post(client, model, "evaluate", rows)["r2"],
+        ]
+
+    assert ratios(target_scale, weight_scale) == pytest.approx(ratios(1, 1))
