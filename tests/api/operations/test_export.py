@@ -18,7 +18,7 @@ def exported(client, model, **options):
 
 def feed(session, frame):
     return {
-        column.name: frame[column.name].to_numpy(str if column.type == "tensor(string)" else float)
+        column.name: frame[column.name].to_numpy(object if column.type == "tensor(string)" else float)
         for column in session.get_inputs()
     }
 
