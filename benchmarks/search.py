@@ -25,7 +25,7 @@ GRID = {"max_features": [0.2, 0.5], "min_samples_leaf": [1, 3, 10]}
 TABLES: dict[str, Callable[[], Table]] = {
     "fgl": lambda: tables.public("MASS", "fgl", "type", "classification"),
     "Boston": lambda: tables.public("MASS", "Boston", "medv", "regression"),
-    "generated": lambda: tables.classes(4_000, 14, 6),
+    "generated": lambda: tables.classes(3_000, 12, 6),
 }
 _COLUMNS = ["Table", "Rows x features", "scikit-learn, s", "Woodlot, s", "Ratio"]
 
@@ -103,7 +103,7 @@ def _time_both(
         "theirs": lambda: search.fit(x, y),
         "ours": lambda: model.update(improve(server, table, N_TREES, route, **options)),
     }
-    theirs, ours = in_turns(contenders, repeats=1).values()
+    theirs, ours = in_turns(contenders).values()
     return [name, _shape(table), theirs, ours, theirs / ours], search, model
 
 
