@@ -1,7 +1,7 @@
 """The leaf-to-rows index: which training rows each leaf holds.
 
 It takes 4.5 bytes for each pair of a tree and a row, and 4 for each node. The other direction, from a row to its
-leaves, is not kept: walking the trees again gives it, for training rows and new rows alike.
+leaves, is not kept: a few rows are walked again, and for the whole table the index is inverted.
 """
 
 from typing import NamedTuple
@@ -57,6 +57,18 @@ def build_index(model: Model, rows: Ints, workers: Workers) -> LeafIndex:
 def tree_batches(forest: Forest, n_rows: int, workers: Workers) -> list[slice]:
     """Runs of trees that are small enough to hold every row's leaves at once."""
     return workers.blocks(forest.n_trees, largest=max(1, _PAIRS_PER_TASK // max(n_rows, 1)))
+
+
+def invert(index: LeafIndex, workers: Workers) -> Indices2:
+    """(n_trees, n_rows): every training row's leaves, from an index of them all. Much quicker than a walk."""
+    leaves, rows = np.empty_like(index.members), index.rows.astype(np.int64)
+
+    def invert_tree(tree: int) -> None:
+        sizes = np.diff(index.starts[index.offsets[tree] : index.offsets[tree + 1]])
+        leaves[tree][rows.take(index.members[tree])] = np.arange(len(sizes), dtype=np.uint32).repeat(sizes)
+
+    workers.map(invert_tree, range(len(leaves)))
+    return leaves
 
 
 def leaf_sizes(index: LeafIndex, leaves: Indices2) -> Indices2:

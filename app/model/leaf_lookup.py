@@ -10,7 +10,7 @@ from app.errors import InvalidInputError
 from app.forest.arrays import Floats, Floats2, Indices2, Ints
 from app.forest.workers import Workers
 from app.limits import Limits, check_steps, setting_name
-from app.model.leaf_index import LeafIndex, build_index, leaf_sizes
+from app.model.leaf_index import LeafIndex, build_index, invert, leaf_sizes
 from app.model.model import Model
 
 _Value = TypeVar("_Value")
@@ -57,9 +57,12 @@ class LeafLookup:
     def map_leaves(self, x: Floats2, use: Callable[[Indices2, slice], _Value]) -> list[_Value]:
         """Call `use(leaves, block)` on blocks of the rows of `x`, in parallel. `leaves` is (n_trees, block's rows)."""
         forest = self.model.forest
-        largest = max(1, _PAIRS_WALKED_AT_ONCE // (forest.n_trees * self.workers.n_threads))
-        blocks = self.workers.blocks(len(x), 1 + _PAIRS_WORTH_A_THREAD // forest.n_trees, largest)
-        return self.workers.map(lambda block: use(forest.leaves(x[block]), block), blocks)
+        return self.workers.map(lambda block: use(forest.leaves(x[block]), block), self._blocks(len(x)))
+
+    def map_training_leaves(self, use: Callable[[Indices2, slice], _Value]) -> list[_Value]:
+        """The same for all the training rows. While it runs, it takes as much memory again as the index."""
+        leaves = invert(self.index(), self.workers)
+        return self.workers.map(lambda block: use(leaves[:, block].copy(), block), self._blocks(leaves.shape[1]))
 
     def affordable_rows(self, x: Floats2, budget: float, cost: Callable[[Indices2], Floats] | None = None) -> int:
         """How many of the first rows of `x` can visit their leaves within a budget of steps.
@@ -98,6 +101,11 @@ class LeafLookup:
             limit = f"{setting_name('max_cells')} ({self.limits.max_cells:,})"
             raise InvalidInputError("too_costly", f"{what} takes a cell for each pair, more than {limit}. {advice}.")
         check_steps(n_rows * n_trees * STEPS_PER_WALK, self.limits, what, advice)
+
+    def _blocks(self, n_rows: int) -> list[slice]:
+        n_trees = self.model.forest.n_trees
+        largest = max(1, _PAIRS_WALKED_AT_ONCE // (n_trees * self.workers.n_threads))
+        return self.workers.blocks(n_rows, 1 + _PAIRS_WORTH_A_THREAD // n_trees, largest)
 
 
 def shuffled_rows(model: Model) -> Ints:

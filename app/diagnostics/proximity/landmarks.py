@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from app.forest.arrays import Bytes, Floats, Floats2, Indices, Ints, Out
+from app.forest.arrays import Bytes, Bytes2, Floats, Floats2, Indices, Indices2, Ints, Out
 from app.forest.jit import kernel, unsigned
 from app.forest.nodes import Trees
 from app.model.leaf_index import tree_batches
@@ -63,24 +63,23 @@ def choose_landmarks(lookup: LeafLookup, kind: MapKind, rows: Ints) -> Landmarks
 
 def spread_to_all_rows(lookup: LeafLookup, landmarks: Landmarks, values: Floats2) -> Floats2:
     """Every training row's proximities to the landmarks, times `values` (n_landmarks, width)."""
-    forest, x = lookup.model.forest, lookup.model.dataset.examples.x
-    lookup.check_pairs(len(x))
+    forest, n_rows = lookup.model.forest, lookup.model.dataset.examples.n_rows
     cell_values = np.ascontiguousarray(landmarks.shares @ values)
-    sums, n_trees = np.zeros((len(x), values.shape[1])), np.zeros(len(x), np.int64)
+    sums, n_trees = np.zeros((n_rows, values.shape[1])), np.zeros(n_rows, np.int64)
     roots = forest.trees.roots - forest.trees.roots[0]
 
-    def add(leaves: Indices, block: slice) -> None:
+    def add(leaves: Indices2, block: slice) -> None:
         for tree, tree_leaves in enumerate(leaves):
             skip = forest.in_bag[tree, block] if landmarks.kind == "gap" else np.zeros(len(tree_leaves), np.uint8)
             _add_cell_values(
                 landmarks.cells[roots[tree] :], tree_leaves, skip, cell_values, sums[block], n_trees[block]
             )
 
-    lookup.map_leaves(x, add)
+    lookup.map_training_leaves(add)
     return sums / np.maximum(n_trees, 1)[:, None]
 
 
-def _find_cells(lookup: LeafLookup, x: Floats2, draws: Bytes) -> tuple[Indices, np.typing.NDArray[np.int32], int]:
+def _find_cells(lookup: LeafLookup, x: Floats2, draws: Bytes2) -> tuple[Indices, np.typing.NDArray[np.int32], int]:
     """The cell of each node, the cell of each (tree, landmark), and the number of cells."""
     forest = lookup.model.forest
     roots = forest.trees.roots - forest.trees.roots[0]

@@ -58,14 +58,14 @@ def new_row_scores(lookup: LeafLookup, x: Floats2) -> tuple[Scores, Ints]:
         check_steps(n_steps, lookup.limits, f"Finding outlier scores for {len(x):,} rows", "Send fewer rows at a time")
     reference = _reference(lookup)
     classes = forest.predict(x, lookup.workers).argmax(axis=1) if forest.n_classes else np.zeros(len(x), np.int64)
-    raw = _raw_scores(lookup, index, allowance, x, classes)
+    raw = _raw_scores(lookup, index, allowance, classes, x)
     return raw._replace(scores=(raw.scores - reference.medians[classes]) / reference.spreads[classes]), classes
 
 
 def _reference(lookup: LeafLookup) -> _Reference:
     def score() -> _Reference:
         classes = _training_classes(lookup.model)
-        raw = _raw_scores(lookup, *_plan(lookup), lookup.model.dataset.examples.x, classes)
+        raw = _raw_scores(lookup, *_plan(lookup), classes)
         by_class = np.split(raw.scores[np.argsort(classes)], _class_starts(lookup.model)[1:-1])
         medians, spreads = np.array([_median_and_spread(scores) for scores in by_class]).T
         return _Reference(raw._replace(scores=(raw.scores - medians[classes]) / spreads[classes]), medians, spreads)
@@ -84,13 +84,21 @@ def _plan(lookup: LeafLookup) -> tuple[LeafIndex, int]:
     return index, max(_STEPS // n_rows, _FEWEST_VISITS_PER_TREE * n_trees)
 
 
-def _raw_scores(lookup: LeafLookup, index: LeafIndex, allowance: int, x: Floats2, classes: Ints) -> Scores:
+def _raw_scores(
+    lookup: LeafLookup, index: LeafIndex, allowance: int, classes: Ints, x: Floats2 | None = None
+) -> Scores:
+    """For the rows of `x`, or else the training rows."""
     starts = _class_starts(lookup.model)
     runs = np.column_stack([starts[classes], starts[classes + 1]])
-    sums, n_compared = np.empty(len(x)), np.empty(len(x), np.int64)
-    lookup.map_leaves(
-        x, lambda leaves, block: _sum_squares(index, leaves, runs[block], allowance, sums[block], n_compared[block])
-    )
+    sums, n_compared = np.empty(len(classes)), np.empty(len(classes), np.int64)
+
+    def score(leaves: Indices2, block: slice) -> None:
+        _sum_squares(index, leaves, runs[block], allowance, sums[block], n_compared[block])
+
+    if x is None:
+        lookup.map_training_leaves(score)
+    else:
+        lookup.map_leaves(x, score)
     return Scores(len(index.rows) / sums, n_compared, bool((n_compared < runs[:, 1] - runs[:, 0]).any()))
 
 

@@ -1,0 +1,80 @@
+"""POST /impute and GET /imputed."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import pyarrow as pa
+from fastapi import APIRouter, Response
+from pydantic import Field
+
+from app.api.dependencies import AppServices, ReadyModel
+from app.api.formats import TABLE_RESPONSES, Format, ReplyFormat, table_reply
+from app.api.intake import Upload, from_query, with_table
+from app.api.paging import Paged, PageOptions
+from app.api.proximity.shared import Lookup
+from app.api.replies import Reply, check_reply_cells, json_reply
+from app.diagnostics.proximity.imputation import impute, imputed_training_rows
+from app.tables.decoding import decode_dataset, fill_gaps
+from app.tables.options import ReadOptions
+
+router = APIRouter()
+
+
+class _FilledTable(Reply):
+    columns: list[str]
+    rows: list[list[Any]] = Field(description="The cells of each row, in the order of `columns`.")
+    warnings: list[str]
+
+
+class ImputeReply(_FilledTable):
+    pass
+
+
+class ImputedReply(_FilledTable, Paged):
+    row_numbers: list[int] = Field(description="Each row's 0-based position among the training upload's data rows.")
+
+
+@router.post("/impute", response_model=ImputeReply, responses=TABLE_RESPONSES)
+async def impute_table(
+    loaded: ReadyModel,
+    lookup: Lookup,
+    services: AppServices,
+    reply_format: ReplyFormat,
+    upload: Annotated[Upload[ReadOptions], with_table(ReadOptions)],
+) -> Response:
+    """A table with the gaps in its features filled from the nearest training rows. All else comes back as sent."""
+
+    def reply() -> Response:
+        table = upload.read()
+        check_reply_cells(table.n_rows * len(table.names), lookup.limits, "Send the table in smaller parts.")
+        encoded = loaded.encoder.encode(table)
+        filled = fill_gaps(table, loaded.spec, encoded.x, impute(lookup, encoded.x))
+        return _reply(filled, reply_format, encoded.warnings)
+
+    return await services.offload(reply)
+
+
+@router.get("/imputed", response_model=ImputedReply, responses=TABLE_RESPONSES)
+async def get_imputed(
+    lookup: Lookup,
+    services: AppServices,
+    reply_format: ReplyFormat,
+    options: Annotated[PageOptions, from_query(PageOptions)],
+) -> Response:
+    """The training table with its gaps filled. All the rows come at once unless `limit` is set."""
+
+    def reply() -> Response:
+        dataset = lookup.model.dataset
+        page = options.page(dataset.examples.n_rows, dataset.examples.n_rows)
+        check_reply_cells(page.size * (dataset.examples.n_features + 1), lookup.limits, "Set `limit`.")
+        filled = decode_dataset(dataset, imputed_training_rows(lookup))[page.slice]
+        return _reply(filled, reply_format, [], row_numbers=dataset.row_numbers[page.slice], **page.fields())
+
+    return await services.offload(reply)
+
+
+def _reply(table: pa.Table, reply_format: Format, warnings: Sequence[str], **fields: object) -> Response:
+    if reply_format != "json":
+        return table_reply(table, reply_format, warnings)
+    rows = list(zip(*(column.to_pylist() for column in table.columns), strict=True))
+    return json_reply({"columns": table.column_names, "rows": rows, "warnings": warnings, **fields})

@@ -1,0 +1,30 @@
+"""What the proximity routes have in common."""
+
+from typing import Annotated, Any
+
+from fastapi import Depends
+from pydantic import Field
+
+from app.api.dependencies import AppServices, ReadyModel
+from app.api.replies import Reply
+from app.model.leaf_lookup import LeafLookup
+from app.tables.encoding import Encoded
+from app.tables.spec import Label
+
+
+async def _lookup(loaded: ReadyModel, services: AppServices) -> LeafLookup:
+    return LeafLookup(loaded, services.workers, services.settings)
+
+
+Lookup = Annotated[LeafLookup, Depends(_lookup)]
+
+
+class NewRowsReply(Reply):
+    rows: list[int] = Field(description="Each row's 0-based position in the table sent.")
+    ids: list[Label | None] | None = Field(None, description="Its `id_column` value, if the table has that column.")
+    warnings: list[str]
+
+
+def new_row_fields(encoded: Encoded) -> dict[str, Any]:
+    ids = {} if encoded.ids is None else {"ids": encoded.ids.to_pylist()}
+    return {"rows": list(range(len(encoded.x))), **ids, "warnings": encoded.warnings}
