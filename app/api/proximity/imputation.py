@@ -1,8 +1,10 @@
 """POST /impute and GET /imputed."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated, Any
 
+import numpy as np
 import pyarrow as pa
 from fastapi import APIRouter, Response
 from pydantic import Field
@@ -14,6 +16,7 @@ from app.api.paging import Paged, PageOptions
 from app.api.proximity.shared import Lookup
 from app.api.replies import Reply, check_reply_cells, json_reply
 from app.diagnostics.proximity.imputation import impute, imputed_training_rows
+from app.model.leaf_lookup import LeafLookup
 from app.tables.decoding import decode_dataset, fill_gaps
 from app.tables.options import ReadOptions
 
@@ -67,10 +70,21 @@ async def get_imputed(
         dataset = lookup.model.dataset
         page = options.page(dataset.examples.n_rows, dataset.examples.n_rows)
         check_reply_cells(page.size * (dataset.examples.n_features + 1), lookup.limits, "Set `limit`.")
-        filled = decode_dataset(dataset, imputed_training_rows(lookup))[page.slice]
+        filled = _filled_page(lookup, page.slice)
         return _reply(filled, reply_format, [], row_numbers=dataset.row_numbers[page.slice], **page.fields())
 
     return await services.offload(reply)
+
+
+def _filled_page(lookup: LeafLookup, rows: slice) -> pa.Table:
+    dataset = lookup.model.dataset
+    page = replace(
+        dataset,
+        examples=dataset.examples.take_rows(np.arange(rows.start, rows.stop)),
+        row_numbers=dataset.row_numbers[rows],
+        ids=None if dataset.ids is None else dataset.ids[rows],
+    )
+    return decode_dataset(page, imputed_training_rows(lookup)[rows])
 
 
 def _reply(table: pa.Table, reply_format: Format, warnings: Sequence[str], **fields: object) -> Response:
