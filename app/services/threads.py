@@ -17,7 +17,8 @@ logger = logging.getLogger(__name__)
 
 _Result = TypeVar("_Result")
 
-_BACKGROUND_NICENESS = 10
+# Enough for requests to go first. Much more, and any other busy process on the machine starves training.
+_BACKGROUND_NICENESS = 5
 
 
 def lower_priority() -> None:

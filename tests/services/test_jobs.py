@@ -200,4 +200,4 @@ def test_jobs_run_below_the_priority_of_requests(tmp_path):
     seen, before = [], niceness()
     with running_services(tmp_path, {"train": observed}) as services:
         trained(services)
-    assert (set(seen), niceness()) == ({min(before + 10, 19)}, before)
+    assert (set(seen), niceness()) == ({min(before + 5, 19)}, before)
