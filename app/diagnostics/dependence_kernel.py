@@ -61,6 +61,6 @@ def add_grid_outputs(
                 waiting.append((left + 1, first_row, last_row, middle, last_value))
                 waiting.append((left, first_row, last_row, first_value, middle))
             else:
-                middle = _divide(trees, at, x, np.int64(node["feature"]), rows, first_row, last_row)
+                middle = _divide(trees, at, x, int(node["feature"]), rows, first_row, last_row)
                 waiting.append((left + 1, middle, last_row, first_value, last_value))
                 waiting.append((left, first_row, middle, first_value, last_value))
