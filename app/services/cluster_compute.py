@@ -6,6 +6,7 @@ Under one shared key, the scheduler would drop the copies that sit idle between 
 
 import threading
 import time
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -22,7 +23,7 @@ from app.forest.ranking import Ranked
 from app.forest.workers import Workers
 from app.search.compute import LocalCompute, OnProgress, Result, Task, n_lanes
 from app.services.cluster import ClusterError, note_fallback
-from app.services.cluster_tasks import GrowTrees, TableKey, run_task
+from app.services.cluster_tasks import GrowTrees, TableCopy, run_task
 
 CONNECT_SECONDS = 5.0
 WAIT_FOR_WORKERS_SECONDS = 10.0
@@ -104,9 +105,9 @@ class ClusterCompute:
         with _as_cluster_error(_FAILED):
             with member.sending:
                 if member.table is None:
-                    [member.table] = self._client.scatter([ranked], workers=pinned, hash=False)
-            arguments = (task, member.table, TableKey(member.table.key), ENGINE_VERSION)
-            future = self._client.submit(run_task, *arguments, workers=pinned, pure=False)
+                    key = f"table-{uuid.uuid4().hex}"
+                    member.table = self._client.scatter({key: TableCopy(key, ranked)}, workers=pinned)[key]
+            future = self._client.submit(run_task, task, member.table, ENGINE_VERSION, workers=pinned, pure=False)
         while not _finishes_soon(future):
             on_progress(0)
             if member not in self._usable_members():

@@ -1,7 +1,7 @@
 """What runs on a Dask worker."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from distributed import get_worker
@@ -25,14 +25,13 @@ class GrowTrees:
         return to_arrays(LocalCompute(workers).grow_trees(ranked, self.params, self.trees, on_progress, self.features))
 
 
-@dataclass(frozen=True)
-class TableKey:
-    """Dask would replace a bare key among a task's arguments with its value."""
+@dataclass(frozen=True, eq=False)
+class TableCopy:
+    key: str  # its name in the worker's memory
+    ranked: Ranked = field(repr=False)  # Dask logs the arguments of a task that fails
 
-    key: str
 
-
-def run_task(task: Task[Result], ranked: Ranked, table: TableKey, engine_version: int) -> tuple[Result, int]:
+def run_task(task: Task[Result], table: TableCopy, engine_version: int) -> tuple[Result, int]:
     """The task's result, and the number of trees that it grew."""
     if engine_version != ENGINE_VERSION:
         raise RuntimeError("This worker and the server run different releases of Woodlot.")
@@ -45,7 +44,7 @@ def run_task(task: Task[Result], ranked: Ranked, table: TableKey, engine_version
             raise RuntimeError("The job has ended.")
         counts.append(n_trees)
 
-    return task(ranked, _threads(worker.state.nthreads), on_progress), sum(counts)
+    return task(table.ranked, _threads(worker.state.nthreads), on_progress), sum(counts)
 
 
 _threads = functools.cache(Workers)

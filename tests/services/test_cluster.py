@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -101,7 +102,7 @@ def test_cancelling_stops_a_running_task(cluster):
             raise CancelledError
 
     model = make_model(make_examples(2000, 500, noise=100), n_estimators=1, max_features="all")
-    endless = type(model.params)(**vars(model.params) | {"n_estimators": 20_000})
+    endless = replace(model.params, n_estimators=20_000)
     with pytest.raises(CancelledError), open_compute(cluster.address, SERIAL) as compute:
         trial = OutOfBagTrial(None, np.arange(500), endless, False)
         compute.run(trial, rank(model.dataset.examples), cancel_once_running)
@@ -112,6 +113,8 @@ def test_workers_of_another_release_are_not_trusted(cluster, local, impatient, m
     monkeypatch.setattr(cluster_compute, "ENGINE_VERSION", -1)
     [warning] = grow_like(local, cluster.address)
     assert "another release" in warning
+    log = (cluster.folder / "worker.log").read_text()
+    assert "TableCopy" in log and "Examples" not in log
 
 
 def test_a_lost_worker_does_not_lose_the_job(cluster, local):

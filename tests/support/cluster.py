@@ -14,7 +14,7 @@ _QUIET = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0
 
 class Cluster:
     def __init__(self, folder):
-        self._folder = Path(folder)
+        self.folder = Path(folder)
         port = free_port()
         self.address = f"tcp://127.0.0.1:{port}"
         self.workers = []
@@ -29,7 +29,7 @@ class Cluster:
 
     def add_workers(self, count):
         wanted = len(self.client.nthreads()) + count
-        options = ["--nthreads", "1", "--no-nanny", "--local-directory", str(self._folder)]
+        options = ["--nthreads", "1", "--no-nanny", "--local-directory", str(self.folder)]
         self.workers += [self._start("worker", self.address, *options) for _ in range(count)]
         wait_until(lambda: len(self.client.nthreads()) >= wanted)
 
@@ -41,7 +41,7 @@ class Cluster:
             process.wait()
 
     def _start(self, role, *options):
-        with (self._folder / f"{role}.log").open("a") as log:
+        with (self.folder / f"{role}.log").open("a") as log:
             command = [sys.executable, "-m", f"distributed.cli.dask_{role}", *options, *_QUIET]
             return subprocess.Popen(command, cwd=ROOT, stdout=log, stderr=log)
 
