@@ -28,7 +28,7 @@ class GrowTrees:
 @dataclass(frozen=True, eq=False)
 class TableCopy:
     key: str  # its name in the worker's memory
-    ranked: Ranked = field(repr=False)  # Dask logs the arguments of a task that fails
+    ranked: Ranked = field(repr=False)  # so that no log of a failed task can hold its contents
 
 
 def run_task(task: Task[Result], table: TableCopy, engine_version: int) -> tuple[Result, int]:

@@ -114,7 +114,7 @@ def test_workers_of_another_release_are_not_trusted(cluster, local, impatient, m
     [warning] = grow_like(local, cluster.address)
     assert "another release" in warning
     log = (cluster.folder / "worker.log").read_text()
-    assert "TableCopy" in log and "Examples" not in log
+    assert "different releases" in log and "Examples" not in log
 
 
 def test_a_lost_worker_does_not_lose_the_job(cluster, local):
