@@ -49,7 +49,8 @@ def choose_landmarks(lookup: LeafLookup, kind: MapKind, rows: Ints) -> Landmarks
 
     def factor(values: Floats2) -> Any:
         kept = values > 0
-        return coo_array((values[kept], (row_cells[kept], columns[kept])), (n_cells, len(rows)))
+        # The spare cell is empty. With one cell alone, SciPy would make a scalar of a product.
+        return coo_array((values[kept], (row_cells[kept], columns[kept])), (n_cells + 1, len(rows)))
 
     if kind == "all":
         return Landmarks(
