@@ -43,4 +43,5 @@ def _typical(feature: FeatureSpec, column: Floats) -> str:
     if not len(seen):
         return ""
     value = np.bincount(seen.astype(np.int64)).argmax() if feature.type == "category" else seen[len(seen) // 2]
-    return label_text(decode_values(feature, np.array([value], np.float64))[0])
+    (decoded,) = decode_values(feature, np.array([value], np.float64))
+    return "" if decoded is None else label_text(decoded)

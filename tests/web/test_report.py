@@ -173,7 +173,7 @@ def test_many_rows_and_classes_are_sampled_and_the_report_says_so(report, train)
     page = report(train({"x": x, "y": [f"c{int(value)}" for value in x]}, target="y"))
     assert "sample of 1,500 of the 2,500 rows" in section(page, "map")
     assert "smaller classes" in section(page, "map")
-    assert "sample of 2,000 rows" in section(page, "dependence")
+    assert "sample of 1,000 rows" in section(page, "dependence")
     assert "The 30 classes in most mistakes, of 40" in section(page, "confusion")
 
 
@@ -190,3 +190,15 @@ def test_a_drawn_tree_keeps_the_cut_beside_a_long_name(client, train):
     shown = " ".join(text.text for text in drawing.findall(".//{*}text"))
     assert re.search(r"end <= 19.75( or missing)? low .* end > 19.75( or missing)? high", shown)
     assert f"{name} > 19.75" in "".join(drawing.itertext())
+
+
+def test_a_large_model_is_charted_from_a_sample_but_led_by_its_whole_error(report, train):
+    x, noise = np.random.default_rng(0).normal(size=(2, 21_000))
+    model = train({"x": x, "y": x + noise > 0}, target="y", n_estimators=1200, max_depth=1, max_samples=100)
+    page = report(model)
+    assert scores(page)[0] == f"{model['oob']['error']:.1%}"
+    for key in ("importance", "confusion", "roc", "growth"):
+        assert "sample of 10,000 of the 21,000 rows" in section(page, key)
+    cells = np.array([int(cell.replace(",", "")) for cell in re.findall(r"predicted as \w+: ([\d,]+)", page)])
+    assert cells.sum() == 10_000
+    assert cells[1:3].sum() / 10_000 == pytest.approx(model["oob"]["error"], abs=0.015)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from markupsafe import Markup
 
-from app.svg import INK, MUTED, RULE, drawing, element, label, text_width
+from app.svg import MUTED, RULE, drawing, element, label, text_width
 from app.web.charts.axes import Axis
 from app.web.charts.marks import PLAIN, Style
 
@@ -38,12 +38,12 @@ class Plot:
     def points(self, points: Iterable[Point], style: Style = PLAIN, opacity: float = 1) -> None:
         self._parts.append(style.points(map(self._place, points), opacity))
 
-    def note(self, point: Point, text: str, colour: str = INK) -> None:
+    def note(self, point: Point, text: str) -> None:
         """Words just above a point, moved as far as it takes to stay inside the frame."""
         x, y = self._place(point)
         y = y - 12 if y - 20 > self._top else y + 13
-        halo = {"stroke": "#fff", "stroke_width": 3, "stroke_linejoin": "round", "paint_order": "stroke"}
-        self._parts.append(label(text, self._inside(x, text), y, None, text_anchor="middle", fill=colour, **halo))
+        halo = {"stroke": "#fff", "stroke_width": "3", "stroke_linejoin": "round", "paint_order": "stroke"}
+        self._parts.append(label(text, self._inside(x, text), y, None, text_anchor="middle", **halo))
 
     def svg(self, description: str) -> Markup:
         return drawing(self._width, self._height, description, self._parts)

@@ -26,7 +26,7 @@ _MOST_LINES = 5
 _N_LEVELS = 8
 _N_NUMBERS = 40
 _FEWEST_TO_TRIM = 4
-_ROWS_AVERAGED = 2_000
+_ROWS_AVERAGED = 1_000
 
 
 def importance(subject: Subject) -> Topic:
@@ -52,15 +52,17 @@ def importance(subject: Subject) -> Topic:
     scope = []
     if len(bars) < len(report.features):
         scope.append(f"The top {len(bars)} of {len(report.features):,} features.")
+    if report.method == "permutation":
+        scope.append(subject.tested_scope)
     if report.n_trees < subject.loaded.forest.n_trees:
-        scope.append(f"To save time, it was measured on a sample of {report.n_trees:,} of the trees.")
+        scope.append(f"To save time, it uses a sample of {report.n_trees:,} of the trees.")
     return Topic(
         key="importance",
         title=title,
         finding=f"The model relies most on {leaders[0]}"
         + (f", then on {series(leaders[1:])}." if leaders[1:] else "."),
         reading=reading,
-        scope=" ".join(scope),
+        scope=scope,
         charts=[Chart(bar_chart(bars, linear_axis(axis_title, ends, percent=True), "Feature importance"))],
     )
 
@@ -154,7 +156,7 @@ def _panel(curve: PartialDependence, output: Floats2, styles: dict[int, Style], 
     return plot.svg(description)
 
 
-def _dependence_scope(subject: Subject, curves: list[PartialDependence], trimmed: bool) -> str:
+def _dependence_scope(subject: Subject, curves: list[PartialDependence], trimmed: bool) -> list[str]:
     scope, names = [], {curve.feature for curve in curves}
     if len(curves) < len(subject.record.features):
         scope.append(f"The top {count_of(len(curves), 'feature')}.")
@@ -166,4 +168,4 @@ def _dependence_scope(subject: Subject, curves: list[PartialDependence], trimmed
         scope.append("Values far beyond all the others are left off.")
     if curves[0].n_rows < subject.record.n_rows:
         scope.append(f"Averaged over a sample of {curves[0].n_rows:,} rows.")
-    return " ".join(scope)
+    return scope

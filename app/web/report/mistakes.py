@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from app.api.diagnose import cached
-from app.diagnostics.evaluation import ClassEvaluation, RegressionEvaluation
+from app.diagnostics.evaluation import ClassEvaluation
 from app.model.prediction import positive_class
 from app.tables.cells import count_of
 from app.web.charts.axes import count_axis, linear_axis
@@ -38,6 +38,7 @@ def confusion(subject: Subject) -> Topic | None:
             f"{percent(subject.oob.by_class[worst].error)} of it is missed."
         )
     scope = [f"The {len(shown)} classes in most mistakes, of {len(counts):,}."] if len(shown) < len(counts) else []
+    scope.append(subject.tested_scope)
     if subject.record.weight_column:
         scope.append("The cells count rows, while the error rates use the rows' weights.")
     return Topic(
@@ -48,7 +49,7 @@ def confusion(subject: Subject) -> Topic | None:
             "Each line is a true class, split by what the model answered (a confusion matrix). Green cells on the "
             "diagonal are right and orange ones wrong. The darker a cell, the larger its share of the line."
         ),
-        scope=" ".join(scope),
+        scope=scope,
         charts=[
             Chart(confusion_chart(names, counts[np.ix_(shown, shown)].tolist(), counts.sum(axis=1)[shown].tolist()))
         ],
@@ -75,7 +76,7 @@ def roc(subject: Subject) -> Topic | None:
     plot.note((0.62, 0.45), "guessing")
     styles = subject.styles_for(drawn)
     for at, style in styles.items():
-        points = cached.oob_thresholds(subject.loaded, at, subject.workers).roc
+        points = cached.oob_thresholds(subject.tested, at, subject.workers).roc
         plot.line([(point.false_positive_rate, point.true_positive_rate) for point in points], style, mark_end=False)
         plot.points(
             [(point.false_positive_rate, point.true_positive_rate) for point in points[:: 1 + len(points) // 6]], style
@@ -88,19 +89,20 @@ def roc(subject: Subject) -> Topic | None:
             "Asking for fewer votes finds more of a class and raises more false alarms. The line traces that trade "
             "(a ROC curve). The nearer it comes to the top left corner, the better."
         ),
-        scope=f"The {len(drawn)} hardest classes, of {len(aucs):,}." if len(aucs) > _MOST_ROC_CURVES else "",
+        scope=[
+            f"The {len(drawn)} hardest classes, of {len(aucs):,}." if len(aucs) > _MOST_ROC_CURVES else "",
+            subject.tested_scope,
+        ],
         charts=[Chart(plot.svg("ROC curve"))],
         legend=[(f"{subject.class_names[at]} (AUC {aucs[at]:.3f})", style) for at, style in styles.items()],
     )
 
 
 def predicted_against_actual(subject: Subject) -> Topic | None:
-    if not isinstance(subject.oob, RegressionEvaluation):
+    if subject.class_names or not subject.record.oob:
         return None
-    outcomes = cached.outcomes(subject.loaded, subject.workers)
-    rows = tested = np.flatnonzero(outcomes.weights)
-    if len(tested) > MOST_POINTS:
-        rows = np.random.default_rng(subject.loaded.params.random_state).choice(tested, MOST_POINTS, replace=False)
+    outcomes = cached.outcomes(subject.tested, subject.workers)
+    rows = subject.draw(np.flatnonzero(outcomes.weights), MOST_POINTS)
     actual, predicted = outcomes.actual[rows].tolist(), outcomes.predicted[rows].tolist()
     both = actual + predicted
     plot = Plot(linear_axis(f"Actual {subject.record.target}", both), linear_axis("Predicted", both), height=340)
@@ -110,14 +112,18 @@ def predicted_against_actual(subject: Subject) -> Topic | None:
         key="predictions",
         title="How close the predictions come",
         finding=(
-            f"On average a prediction is off by {number(subject.oob.mae)} (MAE). "
+            f"On average a prediction is off by {number(subject.record.oob['mae'])} (MAE). "
             "The typical miss at the top of the page gives more weight to big misses."
         ),
         reading=(
             "Each dot is a row, predicted by the trees that never saw it. On the dashed line it is exactly right; "
             "above, too high; below, too low. A forest averages, so it tends to fall short of the extremes."
         ),
-        scope=f"A random sample of {len(rows):,} of the {len(tested):,} rows." if len(rows) < len(tested) else "",
+        scope=[
+            f"A random sample of {len(rows):,} of the {subject.record.n_rows:,} rows."
+            if len(rows) == MOST_POINTS < subject.record.n_rows
+            else ""
+        ],
         charts=[Chart(plot.svg("Predicted against actual values"))],
     )
 
@@ -145,5 +151,6 @@ def growth(subject: Subject) -> Topic | None:
         title="Are there enough trees?",
         finding=finding,
         reading="The out-of-bag error as trees are added. It should fall, then run flat. Extra trees only cost time.",
+        scope=[subject.tested_scope],
         charts=[Chart(plot.svg("Out-of-bag error by number of trees"))],
     )

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from app.api.diagnose import cached
 from app.api.replies import row_labels
+from app.diagnostics.out_of_bag import oob_outputs
 from app.diagnostics.proximity.overview import proximity_map, top_outliers
 from app.forest.arrays import Floats, Floats2, Ints
+from app.model.prediction import decide
 from app.tables.cells import label_text
 from app.web.charts.axes import bare_axis, linear_axis
 from app.web.charts.marks import FAINT, LOW_TO_HIGH, Style
@@ -28,7 +29,7 @@ def row_map(subject: Subject) -> Topic | None:
     groups, legend = _by_class(subject, targets) if subject.class_names else _by_amount(targets)
     scope = []
     if len(found.positions) < subject.record.n_rows:
-        scope.append(f"A random sample of {len(found.positions):,} of the {subject.record.n_rows:,} rows.")
+        scope.append(f"A sample of {len(found.positions):,} of the {subject.record.n_rows:,} rows.")
     if found.kind == "all":
         scope.append("The trees learned from these very rows, so the groups look better separated than they are.")
     return Topic(
@@ -39,7 +40,7 @@ def row_map(subject: Subject) -> Topic | None:
             "Colours that lie apart are easy for the model to tell apart; where they mix, it is unsure. "
             "Only nearness counts: the directions mean nothing (a proximity map)."
         ),
-        scope=" ".join(scope),
+        scope=scope,
         charts=[Chart(_scatter(found.coordinates, groups, [style for _, style in legend]).svg("Proximity map"))],
         legend=legend,
     )
@@ -64,7 +65,7 @@ def outliers(subject: Subject) -> Topic:
         title=title,
         finding=f"These rows are least like {peers}." + (" None is far out." if scores[0] < _WORTH_A_LOOK else ""),
         reading=f"A score above about {_WORTH_A_LOOK} may be a typing error, a wrong label or a truly unusual case.",
-        scope=" ".join(scope),
+        scope=scope,
         charts=[Chart(bar_chart(bars, linear_axis("Outlier score", [0, *scores]), "Top outliers"))],
         table=_answers(subject, positions, names),
         layout="pair",
@@ -109,6 +110,9 @@ def _answers(subject: Subject, positions: Ints, names: list[str]) -> Listing:
         return subject.class_names[int(value)] if subject.class_names else number(value, 4)
 
     columns = {"Row": names, "Actual": list(map(spell, subject.dataset.examples.y[positions]))}
-    if subject.oob:
-        columns["Predicted"] = list(map(spell, cached.outcomes(subject.loaded, subject.workers).predicted[positions]))
+    if subject.record.oob:
+        outputs = oob_outputs(subject.dataset.examples, subject.loaded.forest, rows=positions)
+        untested = np.isnan(outputs[:, 0])
+        predicted = np.where(untested, np.nan, decide(outputs)) if subject.class_names else outputs[:, 0]
+        columns["Predicted"] = list(map(spell, predicted))
     return Listing(list(columns), list(zip(*columns.values(), strict=True)), n_text=3 if subject.class_names else 1)

@@ -1,9 +1,7 @@
 """The report, put together."""
 
-import math
 from collections.abc import Callable
 
-from app.diagnostics.evaluation import ClassEvaluation
 from app.errors import ConflictError, InvalidInputError
 from app.forest.workers import Workers
 from app.services.loaded import LoadedModel
@@ -21,6 +19,7 @@ REPORT = Page("report.html", styles=("site.css", "report.css"))
 _MOST_REASONS = 20
 _MOST_NAMES = 12
 _LONGEST_OPTION = 200  # class weights name every class
+_OOB_FIGURES = {"auc": "OOB AUC", "log_loss": "OOB log loss", "rmse": "OOB RMSE", "mae": "OOB MAE", "r2": "OOB R²"}
 
 _TOPICS: dict[str, Callable[[Subject], Topic | None]] = {
     "Importance": features.importance,
@@ -44,7 +43,7 @@ def write_report(loaded: LoadedModel, workers: Workers) -> str:
         record=loaded.record,
         verdict=judge(loaded.record),
         topics=[topic for topic in topics if topic],
-        measures=_measures(subject),
+        measures=_measures(loaded.record),
         ignored=_left_out(loaded.record),
         options={name: text if len(text) <= _LONGEST_OPTION else "custom" for name, text in options.items()},
     )
@@ -68,17 +67,15 @@ def _left_out(record: ModelRecord) -> Listing:
     return Listing(["Columns", "Why"], rows, n_text=2)
 
 
-def _measures(subject: Subject) -> dict[str, str]:
-    record, oob = subject.record, subject.oob
-    figures: dict[str, float] = {}
-    measures = {"Model": record.id, "Made from": record.parent_id, "Rows weighted by": record.weight_column}
-    measures["Rows grouped by"] = record.group_column
-    if isinstance(oob, ClassEvaluation):
-        measures["OOB error"] = f"{percent(oob.error)} ± {percent(oob.std_error)}"
-        figures = {"OOB AUC": oob.auc, "OOB log loss": oob.log_loss, "Strength of the trees": oob.strength}
-    elif oob:
-        figures = {"OOB RMSE": oob.rmse, "OOB MAE": oob.mae, "OOB R²": oob.r2}
-    if oob:
-        figures["Correlation of the trees"] = oob.correlation
-    measures |= {name: number(value, 4) for name, value in figures.items() if math.isfinite(value)}
+def _measures(record: ModelRecord) -> dict[str, str]:
+    """From all the rows, whatever the charts sampled."""
+    oob = record.oob or {}
+    measures = {
+        "Model": record.id,
+        "Made from": record.parent_id,
+        "Rows weighted by": record.weight_column,
+        "Rows grouped by": record.group_column,
+        "OOB error": percent(oob["error"]) if oob and record.classes else None,
+    }
+    measures |= {title: number(oob[key], 4) for key, title in _OOB_FIGURES.items() if oob.get(key) is not None}
     return {name: text for name, text in measures.items() if text}

@@ -73,7 +73,7 @@ def _tuning(subject: Subject, search: SearchReport) -> Topic | None:
         title=_TITLE,
         finding=f"The search tried {count_of(len(steps), 'setting')}. The best was {best}.",
         reading=f"Best first. Where the scores are nearly equal, the setting hardly matters. {_FLATTERS}",
-        scope=f"The best {len(shown)} of them." if len(shown) < len(steps) else "",
+        scope=[f"The best {len(shown)} of them." if len(shown) < len(steps) else ""],
         charts=[Chart(dot_chart(lines, axis, "Score of each setting tried"))],
         legend=[("this model", HIGHLIGHT)],
     )

@@ -1,5 +1,6 @@
 """The model that a report is about, with what several of its sections share."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -7,16 +8,22 @@ import numpy as np
 from app.api.diagnose import cached
 from app.diagnostics.evaluation import Evaluation
 from app.diagnostics.importance import ImportanceReport
+from app.forest.arrays import Ints
 from app.forest.workers import Workers
-from app.services.loaded import LoadedModel
+from app.services.loaded import LoadedModel, ModelCache
+from app.storage.model_files import ForestFile
 from app.svg import shorten
 from app.tables.cells import label_text
+from app.tables.dataset import Dataset
 from app.web.charts.axes import Axis, linear_axis
 from app.web.charts.marks import FAINT, N_STYLES, Style, class_style
 
 MOST_POINTS = 1_500  # more only blot a scatter plot and swell the page
 
-_PAIRS_SHUFFLED = 10_000_000  # of a tree and a row; about a second and a half of one core
+# Pairs of a tree and a row. Each budget is a second or two of one core on a large forest.
+_PAIRS_TESTED = 12_000_000
+_PAIRS_SHUFFLED = 6_000_000
+_FEWEST_ROWS = 10_000
 _FEWEST_TREES = 10
 _ROOM_IN_A_SENTENCE = 400
 
@@ -31,15 +38,34 @@ class Subject:
         self.target = brief(self.record.target)
 
     @cached_property
+    def tested(self) -> LoadedModel:
+        """The model whose out-of-bag rows the charts show: this one, or if it is large, a view of some of its rows."""
+        size = max(_FEWEST_ROWS, _PAIRS_TESTED // self.loaded.forest.n_trees)
+        if self.record.n_rows <= 2 * size:  # a smaller saving is not worth inexact counts
+            return self.loaded
+        weights = self.dataset.examples.weights
+        rows = self.draw(np.arange(self.record.n_rows) if weights is None else np.flatnonzero(weights), size)
+        sample = Dataset(self.dataset.spec, self.dataset.examples.take_rows(rows), self.dataset.row_numbers[rows])
+        forest = replace(self.loaded.forest, in_bag=self.loaded.forest.in_bag.take(rows, axis=1))
+        stored = ForestFile(self.loaded.spec, self.loaded.params, forest)
+        return LoadedModel(self.record.model_copy(update={"n_rows": len(rows)}), stored, lambda: sample, ModelCache(0))
+
+    @property
+    def tested_scope(self) -> str:
+        if self.tested is self.loaded:
+            return ""
+        return f"Measured on a random sample of {self.tested.record.n_rows:,} of the {self.record.n_rows:,} rows."
+
+    @cached_property
     def oob(self) -> Evaluation | None:
-        return cached.oob_report(self.loaded, self.workers) if self.record.oob else None
+        return cached.oob_report(self.tested, self.workers) if self.record.oob else None
 
     @cached_property
     def importance(self) -> ImportanceReport:
         if self.oob is None:
             return cached.impurity_importance(self.loaded)
-        n_trees = max(_FEWEST_TREES, _PAIRS_SHUFFLED // self.record.n_rows)
-        return cached.permutation_importance(self.loaded, self.workers, n_trees)
+        n_trees = max(_FEWEST_TREES, _PAIRS_SHUFFLED // self.tested.record.n_rows)
+        return cached.permutation_importance(self.tested, self.workers, n_trees)
 
     @cached_property
     def class_styles(self) -> list[Style]:
@@ -49,6 +75,11 @@ class Subject:
         for position, number in enumerate(sorted(np.argsort(-sizes, kind="stable")[:N_STYLES].tolist())):
             styles[number] = class_style(position)
         return styles
+
+    def draw(self, rows: Ints, at_most: int) -> Ints:
+        """The same sample every time, in ascending order."""
+        generator = np.random.default_rng(self.loaded.params.random_state)
+        return np.sort(generator.choice(rows, min(at_most, len(rows)), replace=False))
 
     def styles_for(self, classes: list[int]) -> dict[int, Style]:
         """Styles for a chart of a few classes: their usual ones, unless two of those share a colour."""

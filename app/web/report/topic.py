@@ -30,7 +30,7 @@ class Topic:
     title: str
     finding: str  # what this model's chart says
     reading: str = ""  # how to read any such chart
-    scope: str = ""  # what was sampled or left out
+    scope: Sequence[str] = ()  # sentences on what was sampled or left out; empty ones are skipped
     charts: Sequence[Chart] = ()
     legend: Legend = ()
     table: Listing | None = None
