@@ -84,7 +84,7 @@ def _facts(model: Model, importances: Sequence[dict[str, Any]]) -> Iterator[tupl
     yield "Data", f"{model['n_rows']:,} rows, {len(model['features']):,} features"
     if model["status"] == "ready":
         seconds = sum(model["timings"].values())
-        yield "Forest", f"{model['params']['n_estimators']:,} trees, {decimal(model['size_bytes'])}, {seconds:.1f} s"
+        yield "Forest", f"{model['params']['n_estimators']:,} trees, {decimal(model['size_bytes'])}, {seconds:.2f} s"
         yield from _scores(model)
     if importances:
         yield "Importance", _some([f"{feature['name']} {feature['importance']:.0%}" for feature in importances])

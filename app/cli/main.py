@@ -1,5 +1,6 @@
 """The commands and their options. Each imports its work when it runs, which keeps `--help` quick."""
 
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -166,6 +167,8 @@ def _options(settings: list[str] | None, **named: str | int | None) -> list[tupl
 
 
 def main() -> None:
+    if os.environ.get("WOODLOT_PORT", "").startswith("tcp://"):
+        del os.environ["WOODLOT_PORT"]  # not ours: Kubernetes sets it in every pod beside a service named woodlot
     try:
         cli(prog_name="woodlot")
     except CommandError as error:

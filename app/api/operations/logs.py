@@ -12,6 +12,7 @@ import re
 import sys
 import threading
 import traceback
+import warnings
 from collections.abc import Sequence
 from contextvars import ContextVar
 from datetime import UTC, datetime
@@ -19,6 +20,7 @@ from numbers import Real
 from typing import Any
 
 import orjson
+from pydantic.warnings import UnsupportedFieldAttributeWarning
 
 from app.errors import WoodlotError
 
@@ -42,6 +44,8 @@ def configure_logging(level: str) -> None:
     for name in _TRUSTED_LOGGERS:
         logging.getLogger(name).setLevel(level.upper())
     logging.captureWarnings(True)
+    # FastAPI hides this one itself, but the compiler's thread can undo that: warning filters are not thread-safe.
+    warnings.simplefilter("ignore", UnsupportedFieldAttributeWarning)
     logging.raiseExceptions = False  # or a message that fails to format is printed with its arguments
     threading.excepthook = _log_thread_failure
 
@@ -64,7 +68,7 @@ class JsonFormatter(logging.Formatter):
         entry: dict[str, Any] = {
             "time": timestamp(datetime.fromtimestamp(record.created, UTC)),
             "level": record.levelname.lower(),
-            "logger": record.name,
+            "logger": record.name.replace("uvicorn.error", "uvicorn"),  # its name for all of its messages
             "message": _message(record, trusted).strip(),
         }
         if request_id():
@@ -78,7 +82,7 @@ class JsonFormatter(logging.Formatter):
 
 def _message(record: logging.LogRecord, trusted: bool) -> str:
     if not isinstance(record.msg, str):
-        return type(record.msg).__name__
+        return _plain(record.msg) if isinstance(record.msg, BaseException) else type(record.msg).__name__
     if not record.args or not isinstance(record.args, tuple):
         return record.msg if trusted else _QUOTATION.sub("...", record.msg)
     return record.msg % tuple(

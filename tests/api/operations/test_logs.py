@@ -30,6 +30,7 @@ def test_an_exception_is_logged_without_its_message():
         "OSError: No space left on device",
         "ValueError",
     }
+    assert "No space left" in formatted("uvicorn.error", OSError(28, CELL))
     assert "test_an_exception_is_logged_without_its_message" in entry["exception"][0]["frames"][0]
 
 
