@@ -2,11 +2,12 @@
 
     python -m benchmarks.diagnostics [speed] [ranks]
 
-Needs R with both packages (Debian: r-cran-ranger, r-cran-randomforest). R is started, and has read the table, before
-the clock starts; Woodlot's time includes the upload.
+Needs R with both packages, and kernlab for its spam table (Debian: r-cran-ranger, r-cran-randomforest, r-cran-kernlab).
+R is started, and has read the table, before the clock starts; Woodlot's time includes the upload.
 """
 
 import contextlib
+import io
 import os
 import subprocess
 import sys
@@ -14,6 +15,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import pandas as pd
 from scipy.stats import spearmanr
 
 from benchmarks import tables
@@ -22,6 +24,12 @@ from benchmarks.server import Server, running_server
 
 N_TREES = 500
 _END = "end of reply"
+
+
+def spam() -> tables.Table:
+    """Hewlett-Packard's Spambase: 4,601 messages and 57 features, as R's kernlab ships it."""
+    command = ["Rscript", "-e", 'data(spam, package="kernlab"); write.csv(spam, row.names=FALSE)']
+    return tables.Table(pd.read_csv(io.BytesIO(subprocess.check_output(command))), "type", "classification")
 
 
 @contextlib.contextmanager
@@ -50,7 +58,7 @@ def r_session(table: tables.Table) -> Iterator[Callable[[str], list[str]]]:
 
 
 def speed(server: Server) -> None:
-    table = tables.load("spam")
+    table = spam()
     upload = table.frame.to_csv(index=False).encode()
 
     def woodlot(*routes: str) -> None:
@@ -78,7 +86,7 @@ def speed(server: Server) -> None:
 
 def ranks(server: Server) -> None:
     """How well the importances agree with R's, beside how well R's agree with themselves under another seed."""
-    table = tables.load("spam")
+    table = spam()
     model = server.train(table.frame, target=table.target, n_estimators=N_TREES)
     columns = {"permutation": "MeanDecreaseAccuracy", "impurity": "MeanDecreaseGini"}
     rows = []

@@ -3,7 +3,7 @@
     python -m benchmarks.explanations [TABLE ...]
 
 `shap` explains a scikit-learn forest with the same settings, in this process. It uses one thread, so the server is
-given one too. Each side's set-up for the model is done before the clock starts.
+given one too. Each side's set-up for the model is done before the clock starts. The spam table needs R's kernlab.
 """
 
 import sys
@@ -13,6 +13,7 @@ import shap
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from benchmarks import tables
+from benchmarks.diagnostics import spam
 from benchmarks.harness import in_turns, print_table
 from benchmarks.server import Server, post_table, running_server
 
@@ -21,7 +22,7 @@ SIZES = {"penguins": (300, 300), "spam": (100, 128), "diamonds": (20, 128), "man
 
 
 def compare(server: Server, name: str) -> list[object]:
-    table = tables.load(name)
+    table = spam() if name == "spam" else tables.load(name)
     n_trees, batch_size = SIZES.get(name, (20, 64))
     frame = table.frame.dropna()
     x, y = frame.drop(columns=table.target), frame[table.target]
