@@ -30,7 +30,7 @@ def clean_text(text: str) -> str:
     """One form for all the texts that look alike on a screen."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").strip().strip(_INVISIBLE)
-    text = text.strip()
+    text = text.strip("\0").strip()
     if text.startswith('="') and text.endswith('"'):  # how exports keep Excel from eating leading zeros
         return text[2:-1]
     return text.replace("\r\n", "\n")

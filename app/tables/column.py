@@ -40,8 +40,9 @@ class Distinct:
         """(n_rows,) from one result a cell."""
         return np.fromiter(results, dtype, len(self.cells))[self.codes]
 
-    def counts(self) -> Ints:
-        return np.bincount(self.codes, minlength=len(self.cells))
+    def cells_of(self, rows: Bools) -> list[Cell]:
+        """The different cells in the marked rows."""
+        return list(dict.fromkeys(self.cells[code] for code in np.unique(self.codes[rows]).tolist()))
 
 
 class Column:
@@ -77,18 +78,23 @@ class Column:
                 # Slices, because taking single rows would first join all the chunks.
                 runs = (values.slice(start, _SAMPLE_ROWS // 4) for start in range(0, len(self), -(-len(self) // 4)))
                 taken = pa.chunked_array([chunk for run in runs for chunk in run.chunks], values.type)
-            self._sample = Column(self.table, self.name, self.missing, taken)
+            self._sample = self.with_values(taken).spelled_out()
         return self._sample
+
+    def with_values(self, values: Values) -> "Column":
+        return Column(self.table, self.name, self.missing, values)
+
+    def spelled_out(self) -> "Column":
+        """Dictionary-encoded text as plain text, which Arrow's string functions take."""
+        if isinstance(self.values, list) or not pa.types.is_dictionary(self.values.type):
+            return self
+        return self.with_values(self.values.cast(self.values.type.value_type))
 
     def holds(self, text: str) -> bool:
         """Whether any cell contains the text."""
         if self.kind == "text":
             return bool(pc.any(pc.match_substring(self.values, text)).as_py())
         return self.kind == "other" and any(isinstance(cell, str) and text in cell for cell in self.distinct().cells)
-
-    def native_floats(self) -> Floats:
-        """A column of numbers as they are, or of dates in seconds. NaN for a gap."""
-        return _to_floats(self.values)
 
     def refuse(self, rows: Bools, code: str, problem: str) -> InvalidInputError:
         """An error that names the first of the marked cells. `problem` goes on from there."""
@@ -105,16 +111,18 @@ class Column:
         values: pa.ChunkedArray = self.values
         if pa.types.is_null(values.type) or not len(values):
             return [None], np.zeros(len(values), np.int64)
-        encoded = values.unify_dictionaries() if pa.types.is_dictionary(values.type) else values.dictionary_encode()
+        is_encoded = pa.types.is_dictionary(values.type)
+        encoded = values.unify_dictionaries() if is_encoded else values.dictionary_encode()
         dictionary = encoded.chunks[-1].dictionary
         indices = pa.chunked_array([chunk.indices for chunk in encoded.chunks]).cast(pa.int64())
-        cells = [*_to_cells(pa.chunked_array([dictionary])), None]
         codes = (indices.fill_null(len(dictionary)) if indices.null_count else indices).to_numpy()
-        # A file's dictionary may list values that no row has.
-        used = np.bincount(codes, minlength=len(cells)) > 0
-        if used[:-1].all():
-            return cells if used[-1] else cells[:-1], codes
-        return [cells[position] for position in np.flatnonzero(used)], (np.cumsum(used) - 1)[codes]
+        gap: list[Cell] = [None] if indices.null_count else []
+        if is_encoded:  # a file's dictionary may list values that none of these rows has
+            used = np.zeros(len(dictionary) + 1, np.bool_)
+            used[codes] = True
+            if not used[:-1].all():
+                dictionary, codes = dictionary.filter(used[:-1]), (np.cumsum(used) - 1)[codes]
+        return _to_cells(pa.chunked_array([dictionary])) + gap, codes
 
     def _tidy(self, cell: Cell) -> Cell:
         if isinstance(cell, str):
@@ -143,18 +151,19 @@ def _distinct_in_list(cells: list[Cell]) -> tuple[list[Cell], Ints]:
 
 def _to_cells(values: pa.ChunkedArray) -> list[Cell]:
     if pa.types.is_timestamp(values.type):
-        return [None if seconds != seconds else date_text(seconds) for seconds in _to_floats(values).tolist()]
-    cells: list[Cell] = (_to_floats(values).tolist()) if pa.types.is_floating(values.type) else values.to_pylist()
+        return [None if seconds != seconds else date_text(seconds) for seconds in to_floats(values).tolist()]
+    cells: list[Cell] = (to_floats(values).tolist()) if pa.types.is_floating(values.type) else values.to_pylist()
     return cells
 
 
-def _to_floats(values: pa.ChunkedArray) -> Floats:
+def to_floats(values: pa.ChunkedArray) -> Floats:
+    """Numbers as they are, and timestamps in seconds. NaN for a gap."""
     if pa.types.is_timestamp(values.type):
         counts = values.cast(pa.int64())
         unit = values.type.unit
         if unit == "ns":  # dates in text are read to the microsecond too
             counts, unit = pc.divide(counts, 1000), "us"
-        return _to_floats(counts) / {"s": 1, "ms": 1e3, "us": 1e6}[unit]
+        return to_floats(counts) / {"s": 1, "ms": 1e3, "us": 1e6}[unit]
     array = values.chunk(0).to_numpy(zero_copy_only=False) if values.num_chunks == 1 else values.to_numpy()
     return _widen(array) if array.dtype == np.float32 else np.asarray(array, np.float64)
 

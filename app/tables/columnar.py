@@ -13,6 +13,7 @@ import pyarrow.parquet
 
 from app.errors import InvalidInputError
 from app.limits import Limits
+from app.tables.arrow_sizes import measure
 from app.tables.options import ReadOptions
 from app.tables.table import Table, check_size, column_names
 from app.tables.text import Data
@@ -28,7 +29,7 @@ _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 def _readable(format_name: str) -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OSError, ValueError, struct.error) as error:
+    except (pa.ArrowException, OSError, ValueError, LookupError, OverflowError, TypeError, struct.error) as error:
         raise InvalidInputError(
             "damaged_file", f"The {format_name} file is damaged or cut short ({str(error)[:200]}). Save it again."
         ) from None
@@ -50,14 +51,17 @@ def read_parquet(data: Data, options: ReadOptions, limits: Limits) -> Table:
         usable = [position for position, arrow_type in enumerate(types) if _is_usable(arrow_type)]
         leaves = _first_leaves(types)
         texts = [leaves[position] for position in usable if _is_text(types[position])]
-        repeated = [leaf for leaf in texts if all(_can_stay_encoded(group.column(leaf)) for group in groups)]
+        encodings = {leaf: {name for group in groups for name in group.column(leaf).encodings} for leaf in texts}
+        repeated = [leaf for leaf in texts if not any(name.startswith("DELTA") for name in encodings[leaf])]
+        if prefixed := sorted(set(texts).difference(repeated)):
+            _check_prefixed_text(file, prefixed, limits)
         if repeated:
             file = pyarrow.parquet.ParquetFile(source, metadata=metadata, read_dictionary=repeated)
         read = file.reader.read_all([leaves[position] for position in usable], n_rows * len(usable) > _THREADED_CELLS)
         columns: list[pa.ChunkedArray | None] = [None] * len(types)
         for position, values in zip(usable, read.columns, strict=True):
             columns[position] = values
-        return _to_table(schema, columns, read.num_rows if usable else n_rows, options)
+        return _to_table(schema, columns, read.num_rows if usable else n_rows, options, limits)
 
 
 def read_arrow(data: Data, options: ReadOptions, limits: Limits) -> Table:
@@ -65,49 +69,27 @@ def read_arrow(data: Data, options: ReadOptions, limits: Limits) -> Table:
         buffer = pa.py_buffer(data)
         is_file = data[: len(ARROW_FILE)] == ARROW_FILE
         reader = pyarrow.ipc.open_file(buffer) if is_file else pyarrow.ipc.open_stream(buffer)
-        check_size(0, len(reader.schema), limits)
-        check_unpacked_size(sum(map(_unpacked_size, _messages(data, is_file))), limits)
+        n_rows, n_bytes = measure(buffer, is_file=is_file)
+        check_size(n_rows, len(reader.schema), limits)
+        check_unpacked_size(n_bytes, limits)
         table = reader.read_all()
-        check_size(table.num_rows, table.num_columns, limits)
         columns = [values if _is_usable(values.type) else None for values in table.columns]
-        return _to_table(table.schema, columns, table.num_rows, options)
+        return _to_table(table.schema, columns, table.num_rows, options, limits)
 
 
-def _messages(data: Data, is_file: bool) -> Iterator[pa.Message]:
-    """A file holds a stream between its first bytes and its footer."""
-    start = data.find(b"\xff\xff\xff\xff", 0, 128) if is_file else 0
-    end = len(data) - 10 - struct.unpack("<i", data[-10:-6])[0] if is_file else len(data)
-    try:
-        yield from pyarrow.ipc.MessageReader.open_stream(pa.py_buffer(data)[max(start, 0) : end])
-    except (pa.ArrowException, OSError):
-        # Polars leaves the length off a file's first message. Its batches can still be found, by their own marks.
-        if not is_file:
-            raise
+def _check_prefixed_text(file: pyarrow.parquet.ParquetFile, leaves: list[int], limits: Limits) -> None:
+    """Strings that borrow their beginning from the one before have no size on record. Measure without keeping them."""
+    n_bytes = 0
+    for batch in file.reader.iter_batches(256, range(file.num_row_groups), leaves, use_threads=False):
+        n_bytes += batch.nbytes
+        check_unpacked_size(n_bytes, limits)
 
 
-def _unpacked_size(message: pa.Message) -> int:
-    """Each compressed buffer starts with its full size. Arrow allocates that unchecked, and has no call to read it."""
-    if message.type not in ("record batch", "dictionary"):
+def _spelled_out_size(values: pa.ChunkedArray) -> int:
+    """The bytes of a dictionary's strings, counted once for each row."""
+    if not pa.types.is_dictionary(values.type):
         return 0
-    metadata = memoryview(message.metadata)
-
-    def field(table: int, number: int) -> int:
-        """Where a FlatBuffers table's field points to, or 0 if it is absent."""
-        slots = table - struct.unpack_from("<i", metadata, table)[0]
-        if 4 + 2 * number >= struct.unpack_from("<H", metadata, slots)[0]:
-            return 0
-        offset = struct.unpack_from("<H", metadata, slots + 4 + 2 * number)[0]
-        return int(offset and table + offset + struct.unpack_from("<I", metadata, table + offset)[0])
-
-    batch = field(struct.unpack_from("<I", metadata)[0], 2)  # Message.header
-    if message.type == "dictionary":
-        batch = field(batch, 1)  # DictionaryBatch.data
-    buffers = field(batch, 2)  # RecordBatch.buffers
-    if not field(batch, 3) or not buffers:  # RecordBatch.compression
-        return 0
-    count = struct.unpack_from("<I", metadata, buffers)[0]
-    spans = struct.iter_unpack("<qq", metadata[buffers + 4 : buffers + 4 + 16 * count])
-    return sum(max(struct.unpack_from("<q", message.body, start)[0], 0) for start, length in spans if length)
+    return sum(pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices)).as_py() or 0 for chunk in values.chunks)
 
 
 def _first_leaves(types: list[pa.DataType]) -> list[int]:
@@ -123,10 +105,6 @@ def _first_leaves(types: list[pa.DataType]) -> list[int]:
     return firsts
 
 
-def _can_stay_encoded(chunk: pyarrow.parquet.ColumnChunkMetaData) -> bool:
-    return chunk.has_dictionary_page and not any(name.startswith("DELTA") for name in chunk.encodings)
-
-
 def _is_text(arrow_type: pa.DataType) -> bool:
     return str(arrow_type).removeprefix("large_").removesuffix("_view") in ("string", "binary")
 
@@ -140,13 +118,16 @@ def _is_usable(arrow_type: pa.DataType) -> bool:
     return is_known or _is_text(arrow_type)
 
 
-def _to_table(schema: pa.Schema, columns: list[pa.ChunkedArray | None], n_rows: int, options: ReadOptions) -> Table:
+def _to_table(
+    schema: pa.Schema, columns: list[pa.ChunkedArray | None], n_rows: int, options: ReadOptions, limits: Limits
+) -> Table:
     table = Table({}, n_rows, options)
     unusable = {}
     for name, arrow_type, values in zip(column_names(schema.names), schema.types, columns, strict=True):
         if values is None or (simple := _simplify(values)) is None:
             simple, unusable[name] = pa.chunked_array([pa.nulls(n_rows)]), f"values of type {str(arrow_type)[:60]}"
         table.columns[name] = simple
+    check_unpacked_size(sum(map(_spelled_out_size, table.columns.values())), limits)
     # pandas puts its index last here, but first in a CSV file.
     first = {name: table.columns[name] for name in _pandas_index(schema) if name in table.columns}
     return replace(table, columns=first | table.columns, unusable=unusable)
@@ -192,9 +173,14 @@ def _to_text(values: pa.ChunkedArray) -> pa.ChunkedArray | None:
         ]
     except pa.ArrowInvalid:
         return None
-    if any(chunk.dictionary.null_count for chunk in chunks):
-        return pa.chunked_array([chunk.dictionary_decode() for chunk in chunks])
+    # Arrow can't merge dictionaries that hold a null.
+    chunks = [_null_in_indices(chunk) if chunk.dictionary.null_count else chunk for chunk in chunks]
     return pa.chunked_array(chunks, pa.dictionary(pa.int32(), pa.large_string()))
+
+
+def _null_in_indices(chunk: pa.DictionaryArray) -> pa.DictionaryArray:
+    indices = pc.if_else(chunk.dictionary.is_valid().take(chunk.indices), chunk.indices, None)
+    return pa.DictionaryArray.from_arrays(indices, chunk.dictionary.fill_null(""))
 
 
 def _from_decimals(values: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -2,12 +2,14 @@
 
 import functools
 import re
+from collections.abc import Iterable
 from datetime import UTC, date, datetime
 
 from app.tables.cells import EPOCH, Cell, label_text
 
 # "ymd" differs from the others only where the year has two digits.
 DATE_ORDERS = ("dmy", "mdy", "ymd")
+NO_ORDER = ""  # reads only the spellings that need none
 
 _DAY = 86_400
 _EXCEL_EPOCH_DAYS = 25_569
@@ -99,7 +101,7 @@ def parse_known_date(cell: Cell, date_format: str) -> float | None:
 
 def _order_of(pattern: str) -> str:
     order = "".join(re.findall(r"%([dmy])", pattern.lower()))[:3]
-    return order if order in DATE_ORDERS else ""
+    return order if order in DATE_ORDERS else NO_ORDER
 
 
 def _microseconds(time: re.Match[str]) -> int | None:
@@ -162,9 +164,10 @@ def _named_month_parts(text: str, order: str) -> tuple[str, str, str] | None:
     return None
 
 
-def likely_orders(cell: Cell) -> tuple[str, ...]:
-    """The orders in which people write a date of this shape: 01.02.2024 is day first wherever it is used."""
-    match = _YEAR_LAST.match(cell) if isinstance(cell, str) else None
-    if match is None or match[2] == "/":
-        return ("dmy", "mdy")
-    return DATE_ORDERS if match[2] == "-" else ("dmy",)
+def likely_orders(cells: Iterable[Cell]) -> tuple[str, ...]:
+    """The orders in which people write dates of these shapes: 01.02.2024 is day first wherever it is used."""
+    matches = (_YEAR_LAST.match(cell) for cell in cells if isinstance(cell, str))
+    separators = {match[2].strip() for match in matches if match}
+    if "." in separators:
+        return ("dmy",)
+    return DATE_ORDERS if "-" in separators else ("dmy", "mdy")

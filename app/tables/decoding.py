@@ -6,7 +6,7 @@ import pyarrow as pa
 from app.errors import InvalidInputError
 from app.forest.arrays import Floats, Floats2
 from app.tables.cells import Cell, date_text, label_text
-from app.tables.column import Column
+from app.tables.column import Column, to_floats
 from app.tables.dataset import Dataset
 from app.tables.encoding import Encoder
 from app.tables.features import FeatureReader
@@ -51,7 +51,9 @@ def decode_dataset(dataset: Dataset, x: Floats2) -> pa.Table:
 
 def fill_gaps(table: Table, spec: TableSpec, x: Floats2, x_filled: Floats2) -> pa.Table:
     """The table that `x` encodes, with the gaps in its features taken from `x_filled`."""
-    encoder, reader = Encoder(spec), FeatureReader(table)
+    encoder = Encoder(spec)
+    table = encoder.with_model_names(table)
+    reader = FeatureReader(table)
     filled = _decode_features(spec, np.where(np.isnan(x), x_filled, x))
     for feature in spec.features:
         if feature.type == "category":
@@ -85,7 +87,7 @@ def _as_sent(reader: FeatureReader, name: str) -> pa.Array | pa.ChunkedArray:
     """A column that the model does not read. Numbers in delimited text become numbers."""
     column = reader.column(name)
     if column.kind == "datetime":
-        return decode_feature(FeatureSpec(name=name, type="datetime", n_missing=0), column.native_floats())
+        return decode_feature(FeatureSpec(name=name, type="datetime", n_missing=0), to_floats(column.values))
     if column.table.delimiter:
         try:
             feature = reader.read(column)

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 from app.errors import InvalidInputError
 from app.limits import Limits
-from app.tables.layout import HEADER_SEARCH_ROWS, find_header, is_blank, is_word, title_warnings
+from app.tables.layout import HEADER_SEARCH_ROWS, find_header, is_blank, title_warnings
 from app.tables.options import ReadOptions
+from app.tables.quantities import is_word
 from app.tables.table import check_size
 from app.tables.text import Data
 
@@ -71,12 +72,12 @@ def sniff(data: Data, options: ReadOptions, limits: Limits) -> Dialect:
     quoted_header = lines[begin].startswith('"')
     return Dialect(
         delimiter,
-        _fit_header(header, body, quoted=quoted_header),
+        _fit_header(header, body, quoted=quoted_header and "".join(lines[end : end + 1]).startswith('"')),
         start + sum(map(len, raw_lines[:end])),
         skipped + end + 1,
         max(map(len, raw_lines)),
         escapes,
-        is_irregular=escapes or delimiter == " " or re.search(rf'(?:^|{mark}) +"', text, re.MULTILINE) is not None,
+        is_irregular=escapes or delimiter == " " or _pads_quotes(data, text, delimiter),
         bare_na_is_missing=quoted_header and _quotes_all_text("".join(lines[begin:]), delimiter),
         warnings=title_warnings(rows[:position], skipped + begin + 1, "line"),
     )
@@ -135,6 +136,13 @@ def _is_spaced(lines: list[str]) -> bool:
     return '" "' in lines[0] or any(re.fullmatch(r"-?[\d.]+", cell) for cell in body[0])
 
 
+def _pads_quotes(data: Data, sample: str, delimiter: str) -> bool:
+    if re.search(rf'(?:^|{re.escape(delimiter)}) +"', sample, re.MULTILINE):
+        return True
+    is_padded = sample.count(f"{delimiter} ") > sample.count(delimiter) / 2
+    return is_padded and data.find(f'{delimiter} "'.encode()) >= 0
+
+
 def _is_valid(lines: list[str], delimiter: str) -> bool:
     try:
         for _ in split_records(lines, delimiter, strict=True):
@@ -171,7 +179,9 @@ def _fit_header(header: list[str], body: list[list[str]], *, quoted: bool) -> li
         return header + [""] * (width - len(header))
     firsts = [row[0] for row in body]
     are_counted = len(firsts) > 2 and firsts == [str(number) for number in range(1, len(firsts) + 1)]
-    are_row_names = len(set(firsts)) == len(firsts) if quoted else are_counted and header[0].lower() != "id"
+    are_row_names = (
+        len(set(firsts)) == len(firsts) if quoted else are_counted and len(header) > 1 and header[0].lower() != "id"
+    )
     return ["", *header] if width == len(header) + 1 and are_row_names else header
 
 

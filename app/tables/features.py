@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -12,11 +12,23 @@ import pyarrow.compute as pc
 from app.forest.arrays import Floats
 from app.tables.cells import LARGEST_EXACT_INTEGER, is_missing_number, parse_boolean, quote, quote_some
 from app.tables.column import Column
-from app.tables.levels import find_levels
-from app.tables.numbers import CURRENCY, MARKS, is_code
-from app.tables.quantities import DATES, KNOWN_DATES, NUMBERS, Quantity, Reading, check_finite, read_plain_numbers
+from app.tables.dates import NO_ORDER
+from app.tables.levels import are_abbreviations, find_levels
+from app.tables.numbers import MARKS, is_code
+from app.tables.quantities import (
+    DATES,
+    KNOWN_DATES,
+    NUMBERS,
+    Quantity,
+    Reading,
+    check_finite,
+    might_hold_quantities,
+    read_plain_dates,
+    read_plain_numbers,
+)
 from app.tables.spec import ColumnType, DecimalMark, FeatureSpec
-from app.tables.table import Table
+from app.tables.table import Table, as_arrow
+from app.tables.units import check_signs, find_unit, without_unit
 
 NEARLY_ALL = 0.9
 _WITNESS_COLUMNS = 40  # enough to learn a table's decimal mark
@@ -38,27 +50,41 @@ class FeatureReader:
         self._table = table
         self._missing = frozenset(table.options.missing_values or ())
         self._mark = table.options.decimal or self._expected_mark()
+        self._has_na_among_numbers: bool | None = None
 
     def column(self, name: str) -> Column:
         return Column(self._table, name, self._missing)
 
     def read(self, column: Column, forced: ColumnType | None = None) -> Feature:
         if forced == "category":
-            return read_category(column)
-        if forced == "datetime":
+            return self.category(column)
+        if forced == "datetime" or (column.kind == "datetime" and not forced):
             return self._date(column, KNOWN_DATES) or self._refuse(column, KNOWN_DATES)
         if forced == "number":
-            return self._number(column) or self._refuse(column, NUMBERS)
-        if column.kind == "datetime":
-            return self.read(column, "datetime")
-        if column.kind == "other" and _is_boolean(column):
-            return read_category(column)
-        date_format = self._table.options.date_format or ""
-        if "%" in date_format and (dates := self._date(column, DATES)):  # a pattern can claim digits too
-            return dates
-        if number := self._number(column, may_be_codes=True):
-            return number
-        return self._date(column, DATES) or self._words(column)
+            return self._number(column) or self._measure(column) or self._refuse(column, NUMBERS)
+        if "%" in (self._table.options.date_format or "") and (dates := self._date(column, DATES)):
+            return dates  # a pattern can claim digits too
+        if plain := self._plain_readings(column):
+            return self._from_readings(column, plain, may_be_codes=True)
+        if _is_boolean(column) or not might_hold_quantities(column):
+            return self._measure(column) or self.category(column)
+        return self._number(column, may_be_codes=True) or self._date(column, DATES) or self._words(column)
+
+    def category(self, column: Column, *warnings: str, keep_text: bool = False) -> Feature:
+        levels, values = find_levels(column, keep_text=keep_text)
+        if "NA" in levels and not are_abbreviations(levels) and self._writes_gaps_as_na():
+            levels, values = find_levels(column, keep_text=keep_text, na_is_missing=True)
+        return _feature(column, "category", values, warnings, levels=levels)
+
+    def _writes_gaps_as_na(self) -> bool:
+        if self._has_na_among_numbers is None:
+            columns = (column for column in map(self.column, self._table.columns) if column.holds("NA"))
+            self._has_na_among_numbers = any(
+                np.isfinite(reading.values).any()
+                for column in itertools.islice(columns, _WITNESS_COLUMNS)
+                for reading in NUMBERS.complete_readings(column, [self._mark or "."]).values()
+            )
+        return self._has_na_among_numbers
 
     def _expected_mark(self) -> DecimalMark | None:
         """The mark to presume in a column that can be read with either. None where neither is safe."""
@@ -80,23 +106,32 @@ class FeatureReader:
         given = options.decimal if quantity is NUMBERS else options.date_format
         return [given] if given else quantity.notations(column)
 
-    def _number_readings(self, column: Column) -> dict[str, Reading]:
+    def _plain_readings(self, column: Column) -> dict[str, Reading]:
+        """The quick and common case."""
         if column.kind == "number":
             return {self._mark or ".": NUMBERS.read(column, ".")}
-        if self._mark is None:
-            return NUMBERS.complete_readings(column, MARKS)
-        if not column.missing and (values := read_plain_numbers(column, self._mark)) is not None:
-            return {self._mark: Reading(values, plain=True)}
-        others = [mark for mark in self._notations(column, NUMBERS) if mark != self._mark]
-        return NUMBERS.complete_readings(column, [self._mark]) or NUMBERS.complete_readings(column, others)
+        if self._mark is None or column.missing or (values := read_plain_numbers(column, self._mark)) is None:
+            return {}
+        return {self._mark: Reading(values, plain=True)}
 
     def _number(self, column: Column, *, may_be_codes: bool = False) -> Feature | None:
-        readings = self._number_readings(column)
-        if not readings:
+        expected = NUMBERS.complete_readings(column, [self._mark]) if self._mark else {}
+        others = [mark for mark in self._notations(column, NUMBERS) if mark != self._mark]
+        readings = expected or NUMBERS.complete_readings(column, others)
+        return self._from_readings(column, readings, may_be_codes=may_be_codes) if readings else None
+
+    def _measure(self, column: Column) -> Feature | None:
+        """Numbers that are all followed by one unit."""
+        if (unit := find_unit(column)) is None:
             return None
+        bare = without_unit(column, unit)
+        number = self._number(bare) or self._refuse(bare, NUMBERS)
+        return replace(number, spec=number.spec.model_copy(update={"unit": unit}))
+
+    def _from_readings(self, column: Column, readings: dict[str, Reading], *, may_be_codes: bool) -> Feature:
         mark, reading = next(iter(readings.items()))
         if may_be_codes and _holds_codes(column, reading):
-            return read_category(column)
+            return self.category(column)
         NUMBERS.check_agreement(column, readings.values())
         # A point is remembered only where a later file could make one doubt it.
         notable = len(readings) == 1 and (mark == "," or self._table.delimiter == ";" or self._table.options.decimal)
@@ -104,20 +139,21 @@ class FeatureReader:
             column,
             "number",
             check_finite(column, reading.values),
-            () if reading.plain else _check_units(column, mark, self._table),
+            () if reading.plain else check_signs(column, mark),
             decimal=cast(DecimalMark, mark) if notable else None,
             thousands_points=mark == "," and not reading.plain and column.holds("."),
         )
 
     def _date(self, column: Column, quantity: Quantity) -> Feature | None:
-        notations = list(self._notations(column, quantity))
-        readings = quantity.complete_readings(column, notations)
+        given = self._table.options.date_format
+        plain = read_plain_dates(column, given or NO_ORDER)
+        readings = {NO_ORDER: plain} if plain else quantity.complete_readings(column, self._notations(column, quantity))
         if not readings:
             return None
         quantity.check_agreement(column, readings.values())
         date_format, reading = next(iter(readings.items()))
-        learned = len(readings) == 1 and not reading.plain
-        return _feature(column, "datetime", reading.values, date_format=date_format if learned else None)
+        learned = date_format if len(readings) == 1 else NO_ORDER
+        return _feature(column, "datetime", reading.values, date_format=given or learned or None)
 
     def _best_reading(self, column: Column, quantity: Quantity) -> Reading:
         readings = (quantity.read(column, notation) for notation in self._notations(column, quantity))
@@ -131,27 +167,18 @@ class FeatureReader:
     def _words(self, column: Column) -> Feature:
         """A category, unless it is a column of numbers or dates that a few stray cells spoil."""
         for quantity in (NUMBERS, DATES):
-            glimpse = self._best_reading(column.sample(), quantity)
-            if glimpse.unread is not None and np.isnan(glimpse.values).all():
-                continue
             reading = self._best_reading(column, quantity)
-            if reading.unread is None or not _is_spoiled(column, reading):
+            if reading.unread is None or not _is_spoiled(column, reading, quantity):
                 continue
             if quantity is DATES or not _is_coded(reading):
                 raise quantity.unreadable(column, reading.unread, _OR_A_CATEGORY)
-            distinct = column.distinct()
-            words = quote_some(distinct.cells[code] for code in np.unique(distinct.codes[reading.unread]))
-            return read_category(
+            words = quote_some(column.distinct().cells_of(reading.unread))
+            return self.category(
                 column,
                 f"Column {quote(column.name)} is read as a category, because it has {words} among its numbers. "
                 "If that marks a gap, list it in missing_values.",
             )
-        return read_category(column)
-
-
-def read_category(column: Column, *warnings: str, keep_text: bool = False) -> Feature:
-    levels, values = find_levels(column, keep_text=keep_text)
-    return _feature(column, "category", values, warnings, levels=levels)
+        return self.category(column)
 
 
 def is_whole(values: Floats) -> bool:
@@ -171,13 +198,16 @@ def _feature(
 
 
 def _is_boolean(column: Column) -> bool:
-    return all(is_missing_number(cell) or parse_boolean(cell) is not None for cell in column.sample().distinct().cells)
+    cells = [cell for cell in column.sample().distinct().cells if not is_missing_number(cell)]
+    if not cells:  # the sample fell among gaps
+        cells = [cell for cell in column.distinct().cells if not is_missing_number(cell)]
+    return bool(cells) and all(parse_boolean(cell) is not None for cell in cells)
 
 
 def _holds_codes(column: Column, reading: Reading) -> bool:
     """Whether the digits name things: zero-padded, or too long to be held exactly."""
     values = reading.values
-    if (column.kind == "number" and pa.types.is_floating(column.values.type)) or not is_whole(values):  # type: ignore[union-attr]
+    if (column.kind == "number" and pa.types.is_floating(as_arrow(column.values).type)) or not is_whole(values):
         return False
     largest = np.fmax.reduce(np.abs(values), initial=0)
     if largest >= LARGEST_EXACT_INTEGER:
@@ -192,31 +222,16 @@ def _holds_codes(column: Column, reading: Reading) -> bool:
     return column.kind != "number" and any(map(is_code, column.distinct().cells))
 
 
-def _check_units(column: Column, mark: str, table: Table) -> tuple[str, ...]:
-    """Refuse numbers in different units, and say how signs that could be meant otherwise were read."""
-    distinct = column.distinct()
-    written = "\n".join(cell for cell in distinct.cells if isinstance(cell, str))
-    units = list(dict.fromkeys(CURRENCY.findall(written))) + ["%"] * ("%" in written)
-    if len(units) > 1:
-        others = distinct.spread((isinstance(cell, str) and units[1] in cell for cell in distinct.cells), np.bool_)
-        raise column.refuse(
-            others, "invalid_number", f"but other cells are in {units[0]}. Convert them to one unit{_OR_A_CATEGORY}."
-        )
-    if units == ["%"]:
-        return (f"Column {quote(column.name)} holds percentages. They are read as fractions: 12% is 0.12.",)
-    unsure = mark == "." and table.delimiter != "," and not table.options.decimal and not units
-    if unsure and "," in written and NUMBERS.complete_readings(column, [","]):
-        return (f"The commas in column {quote(column.name)} are read as thousands separators. If not, set decimal.",)
-    return ()
-
-
-def _is_spoiled(column: Column, reading: Reading) -> bool:
+def _is_spoiled(column: Column, reading: Reading, quantity: Quantity) -> bool:
     """Whether the cells that could not be read look like exceptions, rather than like the column's own kind."""
     assert reading.unread is not None
     n_unread = int(reading.unread.sum())
     n_read = int(np.count_nonzero(~np.isnan(reading.values)))
-    n_words = len(np.unique(column.distinct().codes[reading.unread]))
-    return n_read >= 4 * n_unread or (n_words <= 3 and count_distinct(reading.values) > n_words)
+    n_words = len(column.distinct().cells_of(reading.unread))
+    # Codes are often digits, but seldom look like dates.
+    return n_read >= (4 if quantity is NUMBERS else 0.3) * n_unread or (
+        n_words <= 3 and count_distinct(reading.values) > n_words
+    )
 
 
 def _is_coded(reading: Reading) -> bool:

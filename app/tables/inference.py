@@ -34,8 +34,9 @@ class ColumnPreview:
 
 def build_dataset(table: Table, options: ColumnOptions, limits: Limits) -> tuple[Dataset, list[str]]:
     """The training set, and warnings about the table."""
-    table = table.without_blank_rows()
-    _check_options(table, options)
+    table = table.without_blank_rows().matching([name for _, name in _named_columns(options)])
+    if table.columns:
+        _check_options(table, options)
     if table.n_rows < 2:
         raise InvalidInputError(
             "empty_table", f"The table has {'one row' if table.n_rows else 'no rows'}. Training needs two or more."
@@ -52,7 +53,7 @@ def build_dataset(table: Table, options: ColumnOptions, limits: Limits) -> tuple
         column = reader.column(options.weight_column)
         weights = roles.check_weights(column, reader.read(column, "number").values)
     if options.group_column:
-        groups = roles.read_groups(reader.column(options.group_column))
+        groups = roles.read_groups(reader, options.group_column)
     if options.id_column:
         ids = roles.read_ids(reader.column(options.id_column))
 
@@ -75,6 +76,7 @@ def build_dataset(table: Table, options: ColumnOptions, limits: Limits) -> tuple
         columns=tuple(table.columns),
         missing_values=tuple(table.options.missing_values or ()),
         target_decimal=target.feature.spec.decimal,
+        target_unit=target.feature.spec.unit,
         numeric_ids=ids is not None and not pa.types.is_string(ids.type),
     )
     examples = Examples(stack_columns(columns, len(y)), y, len(spec.classes), spec.n_levels(), weights, groups)
@@ -106,25 +108,31 @@ def suggest_column(name: str, names: Iterable[str]) -> str:
     return f"The table has {quote_some(by_folded.values(), 12)}." if by_folded else ""
 
 
-def _check_options(table: Table, options: ColumnOptions) -> None:
-    given = {role: name for role in _ROLES if (name := getattr(options, role)) or role == "target"}
+def _named_columns(options: ColumnOptions) -> list[tuple[str, str]]:
+    """Each option with a column that it names."""
+    single = [(role, name) for role in _ROLES if (name := getattr(options, role)) or role == "target"]
     listed = {"features": options.features, "ignore": options.ignore, "column_types": options.column_types}
-    for option, name in [*given.items(), *((option, name) for option, names in listed.items() for name in names or ())]:
+    return single + [(option, name) for option, names in listed.items() for name in names or ()]
+
+
+def _check_options(table: Table, options: ColumnOptions) -> None:
+    named = _named_columns(options)
+    for option, name in named:
         if name not in table.columns:
             raise _unknown_column(table, option, name)
         if name in table.unusable and option != "ignore":
             raise InvalidInputError(
                 "invalid_value", f"{option} names column {quote(name)}, which holds {table.unusable[name]}."
             )
-    uses = [(role, {name}) for role, name in given.items() if role != "target"]
-    wanted, unwanted = set(options.features or ()), set(options.ignore or ())
-    pairs = [("target", option, names & {options.target}) for option, names in [*uses, ("features", wanted)]]
-    pairs += [("target", "ignore", unwanted & {options.target}), ("features", "ignore", wanted & unwanted)]
-    for first, second, shared in pairs:
-        if shared:
-            raise InvalidInputError(
-                "conflicting_columns", f"Both {first} and {second} name {quote_some(sorted(shared))}. Choose one."
-            )
+    clashes = [
+        ("target", option, name) for option, name in named[1:] if name == options.target and option != "column_types"
+    ]
+    clashes += [
+        ("features", "ignore", name) for name in sorted(set(options.features or ()) & set(options.ignore or ()))
+    ]
+    if clashes:
+        first, second, name = clashes[0]
+        raise InvalidInputError("conflicting_columns", f"Both {first} and {second} name {quote(name)}. Choose one.")
 
 
 def _unknown_column(table: Table, option: str, name: str) -> InvalidInputError:

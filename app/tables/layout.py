@@ -1,5 +1,6 @@
 """Where the table is in a file or a sheet that people laid out: under titles, beside notes, between blank rows."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,11 +11,10 @@ import pyarrow.compute as pc
 
 from app.errors import InvalidInputError
 from app.forest.arrays import Ints
-from app.tables.cells import Cell, count_of, is_missing_number, quote
+from app.tables.cells import Cell, count_of, quote
 from app.tables.column import Column
-from app.tables.dates import parse_date
-from app.tables.numbers import MARKS, parse_number
-from app.tables.quantities import read_numbers
+from app.tables.numbers import MARKS
+from app.tables.quantities import is_word, read_numbers
 from app.tables.table import UNNAMED, Table, Values
 
 HEADER_SEARCH_ROWS = 60
@@ -24,12 +24,6 @@ _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|summe|gesamt|totale|totaal|å
 
 def is_blank(cell: Cell) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip())
-
-
-def is_word(cell: Cell) -> bool:
-    if not isinstance(cell, str) or is_missing_number(text := cell.strip()):
-        return False
-    return all(parse_number(text, mark) is None for mark in MARKS) and parse_date(text, "dmy") is None
 
 
 def find_header(rows: Sequence[Sequence[Cell]], *, given: bool) -> int:
@@ -42,25 +36,19 @@ def find_header(rows: Sequence[Sequence[Cell]], *, given: bool) -> int:
         raise InvalidInputError("empty_table", "The table is empty: there is no row with column names.")
     header = 0
     widest = 0  # of the rows above, but for comments
-    for index, (_, cells) in enumerate(filled):
-        below = filled[index + 1][1] if index + 1 < len(filled) else None
-        if index and len(cells) > widest and not (given and widest > 1) and _is_header(cells, below, widest):
+    for index, ((_, cells), (next_position, below)) in enumerate(itertools.pairwise(filled)):
+        may_be_header = index and widest < len(cells) <= len(rows[next_position]) and not (given and widest > 1)
+        if may_be_header and _is_header(cells, below, widest):
             header = index
-        is_comment = str(cells[0]).startswith("#") and (str(cells[0]).startswith("# ") or len(cells) == 1)
-        widest = (
-            widest
-            if is_comment and below and (len(below) != len(cells) or len(cells) == 1)
-            else max(widest, len(cells))
-        )
+        if not (str(cells[0]).startswith("# ") and len(below) != len(cells)):
+            widest = max(widest, len(cells))
     return filled[header][0]
 
 
-def _is_header(cells: list[Cell], below: list[Cell] | None, widest_above: int) -> bool:
+def _is_header(cells: list[Cell], below: list[Cell], widest_above: int) -> bool:
     if widest_above <= 1 and len(cells) >= 3:
         return True  # such a header may be years or wavelengths
-    if not all(map(is_word, cells)):
-        return False
-    return len(cells) >= 2 * widest_above or (below is not None and not all(map(is_word, below)))
+    return all(map(is_word, cells)) and (len(cells) >= 2 * widest_above or not all(map(is_word, below)))
 
 
 def title_warnings(rows: Sequence[Sequence[Cell]], header_line: int, unit: str) -> list[str]:

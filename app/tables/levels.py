@@ -22,9 +22,12 @@ from app.tables.spec import Label
 
 # A comma before three digits could separate thousands, so such a label stays text.
 _BARE_NUMBER = re.compile(r"-?\d+(?:\.\d+|,(?!\d{3}$)\d+)?(?:[eE][-+]\d+)?", re.ASCII)
+_ABBREVIATION = re.compile(r"[A-Z]{2,3}|APAC|EMEA|LATAM")
 
 
-def find_levels(column: Column, *, keep_text: bool = False) -> tuple[tuple[Label, ...], Floats]:
+def find_levels(
+    column: Column, *, keep_text: bool = False, na_is_missing: bool = False
+) -> tuple[tuple[Label, ...], Floats]:
     """The sorted levels, and each row's position among them (NaN for a gap).
 
     Levels are all booleans, all numbers or all text. With `keep_text`, a column of strings stays one.
@@ -36,11 +39,17 @@ def find_levels(column: Column, *, keep_text: bool = False) -> tuple[tuple[Label
         labels = [None if is_missing_number(cell) else cell if as_text else _typed(cell) for cell in distinct.cells]
     else:
         # A column with empty cells already has a way to say "missing", so its words mean something else.
-        gaps = frozenset() if None in distinct.cells or column.missing else MISSING_AMONG_WORDS
+        has_own_gaps = None in distinct.cells or column.table.options.missing_values is not None
+        gaps = frozenset() if has_own_gaps else MISSING_AMONG_WORDS | ({"NA"} if na_is_missing else set())
         labels = [None if cell is None or cell in gaps else label_text(cell) for cell in distinct.cells]
-    levels = tuple(sorted({label for label in labels if label is not None}))
+    levels = tuple(sorted({label for label in labels if label is not None and label_text(label) not in column.missing}))
     positions: dict[Cell, float] = {level: position for position, level in enumerate(levels)}
     return levels, distinct.spread((positions.get(label, math.nan) for label in labels), np.float64)
+
+
+def are_abbreviations(levels: Sequence[Label]) -> bool:
+    """Whether NA would be at home among the levels, as it is beside EU and APAC."""
+    return any(isinstance(level, str) and level != "NA" and _ABBREVIATION.fullmatch(level) for level in levels)
 
 
 def _typed(cell: Cell) -> Cell:
@@ -87,10 +96,13 @@ class LevelIndex:
             return position
         if cell in MISSING_AMONG_WORDS or (not self._is_text and is_missing_number(cell)):
             return math.nan
+        if cell == "NA" and not are_abbreviations(self._levels):
+            return math.nan
         if is_code(cell) and not isinstance(cell, str):
             return None
-        # Text is matched to text by spelling alone: 07 is not the code 7.
-        return None if self._is_text and isinstance(cell, str) else self._values().get(_typed(cell))
+        if self._is_text and isinstance(cell, str):  # 07 is not the code 7, but pandas writes 7 as 7.0 beside a gap
+            return self._by_text.get(cell.removesuffix(".0")) if _BARE_NUMBER.fullmatch(cell) else None
+        return self._values().get(_typed(cell))
 
     def _values(self) -> dict[Cell, int]:
         if self._by_value is None:

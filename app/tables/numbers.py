@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 
 from app.tables.cells import LARGEST_EXACT_INTEGER, Cell
 
@@ -10,8 +11,11 @@ EITHER_MARK = ".,"  # both are decimal marks, and neither separates thousands
 
 _LONGEST_NUMBER = 400
 _SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
+_FULL_WIDTH = {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789.,+-%$"}
 _SAME_SIGNS = str.maketrans(
-    {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"} | dict.fromkeys(_SPACES, " ")
+    {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"}
+    | dict.fromkeys(_SPACES, " ")
+    | _FULL_WIDTH
 )
 CURRENCY = re.compile(r"(?:US|CA|AU|NZ|HK|[ACR])?\$|[€£¥￥₹₩₽₺₪₫฿]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|kr\.?|zł|Kč")
 _UNIT = rf"(?:{CURRENCY.pattern})"
@@ -41,7 +45,7 @@ def parse_number(cell: Cell, mark: str) -> float | None:
     if cell is None:
         return None
     if not isinstance(cell, str):
-        return float(cell) if abs(cell) < 1 << 1024 else math.inf
+        return float(cell) if abs(cell) <= sys.float_info.max else math.inf
     if len(cell) > _LONGEST_NUMBER:
         return None
     text = cell if cell.isascii() else cell.translate(_SAME_SIGNS)

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from app.errors import InvalidInputError
 from app.forest.arrays import Bools, Floats
 from app.tables.cells import MISSING_AMONG_NUMBERS, Cell, is_missing_number
-from app.tables.column import Column
-from app.tables.dates import likely_orders, parse_date, parse_known_date
+from app.tables.column import Column, to_floats
+from app.tables.dates import DATE_ORDERS, likely_orders, parse_date, parse_known_date
 from app.tables.numbers import EITHER_MARK, MARKS, parse_number
 
 _FLOAT = pa.float64()
@@ -90,7 +90,7 @@ def check_finite(column: Column, values: Floats) -> Floats:
 
 def read_numbers(column: Column, mark: str) -> Reading:
     if column.kind == "number":
-        reading = Reading(column.native_floats(), plain=True)
+        reading = Reading(to_floats(column.values), plain=True)
     elif (values := read_plain_numbers(column, mark)) is not None:
         reading = Reading(values, plain=True)
     else:
@@ -117,29 +117,29 @@ def read_plain_numbers(column: Column, mark: str) -> Floats | None:
         text = pc.replace_substring(part.values, ",", ".") if "," in mark else part.values
         if (numbers := _cast(part, text, _TO_FLOAT)) is None:
             return None
-    return Column(column.table, column.name, column.missing, numbers).native_floats()
+    return to_floats(numbers)
 
 
 def read_dates(column: Column, date_format: str) -> Reading:
     """Read a column that may or may not hold dates."""
-    return _read_plain_dates(column, date_format) or _read_cells(column, parse_date, date_format)
+    return read_plain_dates(column, date_format) or _read_cells(column, parse_date, date_format)
 
 
 def read_known_dates(column: Column, date_format: str) -> Reading:
-    return _read_plain_dates(column, date_format) or _read_cells(column, parse_known_date, date_format)
+    return read_plain_dates(column, date_format) or _read_cells(column, parse_known_date, date_format)
 
 
-def _read_plain_dates(column: Column, date_format: str) -> Reading | None:
+def read_plain_dates(column: Column, date_format: str) -> Reading | None:
     """The fast way, for typed dates and ISO 8601."""
     if column.kind == "datetime" and not column.missing:
-        return Reading(column.native_floats(), plain=True)
+        return Reading(to_floats(column.values), plain=True)
     if column.kind != "text" or "%" in date_format:
         return None
     for zone in (None, "UTC"):
         cast = pc.CastOptions(pa.timestamp("us", zone))
         sample = column.sample()
         if _cast(sample, sample.values, cast) is not None and (dates := _cast(column, column.values, cast)) is not None:
-            return Reading(Column(column.table, column.name, column.missing, dates).native_floats(), plain=True)
+            return Reading(to_floats(dates), plain=True)
     return None
 
 
@@ -164,9 +164,23 @@ def _read_cells(column: Column, parse: Callable[[Cell, str], float | None], nota
     return Reading(values, distinct.spread((value is None for value in parsed), np.bool_) if None in parsed else None)
 
 
+def might_hold_quantities(column: Column) -> bool:
+    """False if a sample has words, and not one number or date."""
+    cells = [cell for cell in column.sample().distinct().cells if not is_missing_number(cell)]
+    return not cells or not all(map(is_word, cells))
+
+
+def is_word(cell: Cell) -> bool:
+    if not isinstance(cell, str) or is_missing_number(text := cell.strip()):
+        return False
+    if text.isalpha():
+        return parse_number(text, ".") is None  # it may be inf
+    numbers = (parse_number(text, mark) for mark in MARKS)
+    return all(value is None for value in (*numbers, *(parse_date(text, order) for order in DATE_ORDERS)))
+
+
 def _date_orders(column: Column) -> Sequence[str]:
-    sample = [cell for cell in column.sample().distinct().cells if not is_missing_number(cell)]
-    return sorted({order for cell in sample or [None] for order in likely_orders(cell)})
+    return likely_orders(column.sample().distinct().cells)
 
 
 _WHICH_ORDER = (

@@ -11,10 +11,10 @@ from app.forest.arrays import Floats, Ints
 from app.limits import Limits, setting_name
 from app.tables.cells import Cell, count_of, label_text, plain_number, quote
 from app.tables.column import Column
-from app.tables.features import Feature, FeatureReader, count_distinct, is_whole, read_category
+from app.tables.features import Feature, FeatureReader, count_distinct, is_whole
 from app.tables.options import ColumnOptions
 from app.tables.spec import ColumnType, Task
-from app.tables.table import Table
+from app.tables.table import Table, as_arrow
 
 _MOST_NUMBERED_CLASSES = 20
 _FEWEST_ROWS_PER_CLASS = 3
@@ -42,7 +42,7 @@ def read_target(reader: FeatureReader, options: ColumnOptions, limits: Limits) -
     if feature and feature.spec.type == "number" and (forced or not _are_classes(column, feature)):
         check_regression_target(column, feature.values)
         return Target("regression", feature)
-    classes = read_category(column, *(feature.warnings if feature else ()), keep_text=column.table.delimiter is None)
+    classes = reader.category(column, *(feature.warnings if feature else ()), keep_text=column.table.delimiter is None)
     _check_classes(classes, limits, chosen=forced is not None)
     return Target("classification", classes)
 
@@ -106,8 +106,9 @@ def check_weights(column: Column, weights: Floats) -> Floats:
     return weights
 
 
-def read_groups(column: Column) -> Ints:
-    groups = read_category(column)
+def read_groups(reader: FeatureReader, name: str) -> Ints:
+    column = reader.column(name)
+    groups = reader.category(column)
     if groups.spec.n_missing:
         raise column.refuse(np.isnan(groups.values), "invalid_group", "but group_column needs a value in every row.")
     if len(groups.spec.levels) < 2:
@@ -119,13 +120,14 @@ def read_groups(column: Column) -> Ints:
 
 def read_ids(column: Column, *, numeric: bool = True) -> pa.Array:
     """Ids in the type they came in. Delimited text has none: there they are integers if `numeric` and all look it."""
+    column = column.spelled_out()
     if column.kind == "text":
         text = pc.utf8_trim_whitespace(column.values).cast(pa.string()).combine_chunks()
         if numeric and column.table.delimiter and pc.all(pc.match_substring_regex(text, _PLAIN_INTEGER)).as_py():
             return text.cast(pa.int64())
         return text
-    if column.kind == "number" and column.values.type == pa.int64():  # type: ignore[union-attr]
-        return column.values.combine_chunks()  # type: ignore[union-attr]
+    if column.kind == "number" and (numbers := as_arrow(column.values)).type == pa.int64():
+        return numbers.combine_chunks()
     distinct = column.distinct()
     return _ids_from_cells(distinct.cells).take(distinct.codes)
 

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections import Counter
+import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,21 +13,29 @@ from app.forest.arrays import Floats
 from app.tables.cells import is_missing_number, quote, quote_some
 from app.tables.column import Column
 from app.tables.features import NEARLY_ALL, Feature, count_distinct, is_whole
-from app.tables.quantities import DATES, NUMBERS
+from app.tables.quantities import might_hold_quantities
+from app.tables.spec import Label
 from app.tables.table import UNNAMED
+from app.tables.units import find_unit
 
 EMPTY = "empty: it has no values"
 ROW_NUMBER = "row number: it only counts the rows"
 IDENTIFIER = "identifier: nearly every row has its own value"
 
 _FEWEST_ROWS_TO_JUDGE = 20
+_MOST_LEVELS_COMPARED = 10_000
 _MANY_DUPLICATES = 0.15
 
 _INDEX_NAME = re.compile(rf"{UNNAMED}0(\.\d+)?|__index_level_\d+__|\.\.\.1|row\.?names?", re.IGNORECASE)
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|(row|record|case|user|customer)id)|.*[a-z](Id|ID)")
+_KEY_NAME = re.compile(
+    r"index|idx|level_0|key|pk|row[\W_]?(no\.?|nr|num|number|index)?|"
+    r"(record|obs|observation|case|sample|serial|order|invoice|ticket|account|customer|patient|subject)"
+    r"[\W_]?(no\.?|nr|num|number|#)",
+    re.IGNORECASE,
+)
 _COUNTER_NAME = re.compile(
-    r"#|index|idx|level_0|key|nr\.?|no\.?|s\W?no?\.?|(row|record|obs|observation|case|sample|serial|line)"
-    r"[\W_]?(no\.?|nr|num|number|index)?",
+    r"#|n|i|rn|seq|num|number|nr\.?|no\.?|s[lr]?\W{0,2}no?\.?|record|obs|observation|case|sample|serial|line",
     re.IGNORECASE,
 )
 _DEFAULT_NAMES = ("X", "X1", "V1", "Column1")  # what R and Excel call a saved index when they read it back
@@ -35,14 +44,11 @@ _DEFAULT_NAMES = ("X", "X1", "V1", "Column1")  # what R and Excel call a saved i
 def is_free_text(column: Column) -> bool:
     """Spot a long column of names or ids before the work of listing its levels."""
     sample = column.sample()
-    if column.kind != "text" or sample is column:
+    if sample is column or sample.kind != "text" or isinstance(column.values, list):
         return False
-    if len(sample.distinct().cells) < NEARLY_ALL * len(sample):
+    if pc.count_distinct(sample.values).as_py() < NEARLY_ALL * len(sample) or might_hold_quantities(sample):
         return False
-    readings = (each.read(sample, notation) for each in (NUMBERS, DATES) for notation in each.notations(sample))
-    if any(not np.isnan(reading.values).all() for reading in readings):
-        return False
-    return bool(pc.count_distinct(column.values).as_py() >= NEARLY_ALL * len(column))
+    return not find_unit(sample) and pc.count_distinct(column.spelled_out().values).as_py() >= NEARLY_ALL * len(column)
 
 
 def is_empty(column: Column, feature: Feature) -> bool:
@@ -66,6 +72,8 @@ def reason_to_ignore(feature: Feature, *, is_first: bool, is_alone: bool) -> str
         return ROW_NUMBER if is_whole(values) else None
     if _ID_NAME.fullmatch(name) and is_whole(values) and count_distinct(values) >= NEARLY_ALL * n_present:
         return ROW_NUMBER if _counts_rows(values) else IDENTIFIER
+    if _KEY_NAME.fullmatch(name) and not is_alone and is_whole(values) and count_distinct(values) == len(values):
+        return ROW_NUMBER if _counts_rows(values) else IDENTIFIER if len(values) >= _FEWEST_ROWS_TO_JUDGE else None
     named_as_counter = _COUNTER_NAME.fullmatch(name) or (is_first and name in _DEFAULT_NAMES)
     return ROW_NUMBER if named_as_counter and not is_alone and _counts_rows(np.sort(values)) else None
 
@@ -85,10 +93,21 @@ def feature_warnings(feature: Feature, *, is_alone: bool) -> list[str]:
         warnings.append(f"Column {name} counts up with the rows. If it is only a row number, list it in ignore.")
     if "NA" in levels:
         warnings.append(f"'NA' in column {name} is read as a value. If it marks a gap, list it in missing_values.")
-    spellings = Counter(level.lower() for level in levels if isinstance(level, str) and len(level) > 2)
-    if alike := [level for level in levels if isinstance(level, str) and spellings[level.lower()] > 1]:
-        warnings.append(f"Column {name} has values that differ only in case, and are kept apart: {quote_some(alike)}.")
+    if alike := _look_alikes(levels):
+        warnings.append(
+            f"Column {name} has values that look alike but are kept apart: {quote_some(alike)}. "
+            "If they mean the same, spell them the same."
+        )
     return warnings
+
+
+def _look_alikes(levels: Sequence[Label]) -> list[str]:
+    """Words that differ only in case, width, spacing or a full stop."""
+    spellings = defaultdict(list)
+    for level in levels[:_MOST_LEVELS_COMPARED]:
+        if isinstance(level, str):
+            spellings[" ".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".")].append(level)
+    return [level for word, alike in spellings.items() if len(alike) > 1 and len(word) > 1 for level in alike]
 
 
 def duplicate_warnings(columns: Sequence[Floats]) -> list[str]:

@@ -26,6 +26,7 @@ class FeatureSpec(_Spec):
     levels: tuple[Label, ...] = ()  # sorted
     decimal: DecimalMark | None = None  # None where training gave no reason to expect one mark
     thousands_points: bool = False  # training saw numbers such as 1.200,5
+    unit: str | None = None  # written after the numbers, as in 12 kg
     date_format: str | None = None  # None where training needed none, as with ISO dates
 
 
@@ -46,6 +47,7 @@ class TableSpec(_Spec):
     columns: tuple[str, ...] = ()  # every column of the upload, in its order
     missing_values: tuple[str, ...] = ()  # the option of that name
     target_decimal: DecimalMark | None = None
+    target_unit: str | None = None
     numeric_ids: bool = False
 
     def n_levels(self) -> Ints:

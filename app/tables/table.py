@@ -1,7 +1,7 @@
 """A table as it was uploaded: named columns whose cells have not been interpreted yet."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -11,7 +11,7 @@ import pyarrow as pa
 from app.errors import InvalidInputError
 from app.forest.arrays import Ints
 from app.limits import Limits, setting_name
-from app.tables.cells import Cell, clean_text, label_text, quote
+from app.tables.cells import Cell, clean_text, label_text, quote, quote_some
 from app.tables.options import ReadOptions
 
 # JSON and workbooks can mix types in one column. Those columns stay Python lists.
@@ -58,6 +58,33 @@ class Table:
         kept = np.delete(np.arange(self.n_rows), self.blank_rows)
         lines = None if self.lines is None else np.asarray(self.lines)[kept].tolist()
         return replace(self.take(kept), lines=lines, row_numbers=None)
+
+    def matching(self, wanted: Collection[str]) -> Self:
+        """A wanted column that is absent takes over the one column whose name differs from it only in case."""
+        absent = {name.casefold(): name for name in wanted if name not in self.columns}
+        if not absent:
+            return self
+        spare = set(self.columns).difference(wanted)
+        counts = Counter(name.casefold() for name in spare)
+        renamed = {
+            name: absent[key]
+            for name in self.columns
+            if name in spare and counts[key := name.casefold()] == 1 and key in absent
+        }
+        if not renamed:
+            return self
+
+        def rename(by_name: Mapping[str, Any]) -> dict[str, Any]:
+            return {renamed.get(name, name): value for name, value in by_name.items()}
+
+        warning = f"Matched {quote_some(renamed)} to {quote_some(renamed.values())}: the names differ only in case."
+        return replace(
+            self,
+            columns=rename(self.columns),
+            unusable=rename(self.unusable),
+            absent_keys=rename(self.absent_keys),
+            warnings=(*self.warnings, warning),
+        )
 
     def place(self, position: int) -> str:
         """Where a row is, for a message."""

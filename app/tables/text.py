@@ -1,5 +1,6 @@
 """Bytes in any text encoding to UTF-8."""
 
+import codecs
 import itertools
 import mmap
 import re
@@ -22,9 +23,10 @@ _FIELD_WITH_ACCENTS = re.compile(rb"[\x80-\xff][^\r\n]{0,200}")
 def to_utf8(data: Data, encoding: str | None) -> tuple[Data, list[str]]:
     """The text, and a warning if its encoding had to be guessed."""
     head = data[:_SAMPLE_BYTES]
-    if encoding in (None, "utf-8") and b"\0" not in head and _is_utf8(data):
+    has_wide_characters = head.count(0) > len(head) / 16 or head.startswith((codecs.BOM_LE, codecs.BOM_BE))
+    if encoding in (None, "utf-8") and not has_wide_characters and _is_utf8(data):
         return data, []
-    name = encoding or _detect(head if b"\0" in head else _accented_parts(data))
+    name = encoding or _detect(head if has_wide_characters else _accented_parts(data))
     try:
         text = str(data, name) if name else "\0"
     except UnicodeError as error:

@@ -44,10 +44,10 @@ def read_workbook(data: Data, options: ReadOptions, limits: Limits) -> Table:
     columns = dict(zip(column_names(header), cells, strict=True))
 
     # Notes beside the table would otherwise become features, and stretch it with empty rows.
-    notes = [name for name, cells in columns.items() if name.startswith(UNNAMED) and _is_sparse(cells)]
-    if noted := [cell for name in notes for cell in columns[name] if not is_blank(cell)]:
+    notes = {name: cells for name, cells in columns.items() if name.startswith(UNNAMED) and _is_sparse(cells)}
+    if noted := [cell for cells in notes.values() for cell in cells if not is_blank(cell)]:
         warnings.append(f"Cells that have no column name above them were left out: {quote_some(noted)}.")
-    table = table_from_columns({name: columns[name] for name in columns if name not in set(notes)}, options, limits)
+    table = table_from_columns({name: columns[name] for name in columns if name not in notes}, options, limits)
     lines = range(first_row + position + 1, first_row + len(rows))
     return tidy(replace(table, warnings=tuple(warnings), lines=lines))
 

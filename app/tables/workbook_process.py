@@ -52,7 +52,7 @@ def main() -> None:
     wanted = orjson.loads(sys.stdin.buffer.readline())
     try:
         reply = read_sheet(sys.stdin.buffer.read(), wanted)
-    except CalamineError as error:
+    except (CalamineError, OSError, ValueError) as error:
         reply = {"error": str(error)}
     sys.stdout.buffer.write(orjson.dumps(reply, to_cell, orjson.OPT_PASSTHROUGH_DATETIME))
 

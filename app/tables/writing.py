@@ -7,8 +7,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-# A spreadsheet runs a cell that starts like this as a formula, even in quotes.
-_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+# A spreadsheet runs a cell that starts like this as a formula, even in quotes. Some take the full-width signs too.
+_FORMULA = r"^\s*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}]|^[\t\r]"
 # A signed number, or signs alone as in the labels + and -, can call nothing.
 _HARMLESS = r"^(?:[+-][$€£]?[\d.,]+(?:[eE][+-]?\d+)?%?|[+-]+)$"
 
