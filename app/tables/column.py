@@ -1,5 +1,6 @@
 """One column of a table, seen the same way whatever file it came from."""
 
+import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 
 from app.errors import InvalidInputError
 from app.forest.arrays import Bools, Floats, Ints
-from app.forest.workers import SERIAL, Workers
+from app.forest.workers import Workers
 from app.tables.cells import Cell, clean_text, date_text, label_text, quote
 from app.tables.table import Table, Values
 
@@ -22,11 +23,11 @@ Kind = Literal["number", "datetime", "text", "other"]
 _SAMPLE_ROWS = 256
 # Threads pay only where Arrow and NumPy, which release the GIL, take longer than the Python around them.
 _PARALLEL_ROWS = 20_000
-_WORKERS = Workers(pa.cpu_count())
+_workers = functools.cache(Workers)
 
 
 def in_parallel(function: Callable[[_Item], _Result], items: Iterable[_Item], n_rows: int) -> list[_Result]:
-    return (_WORKERS if n_rows >= _PARALLEL_ROWS and pa.cpu_count() > 1 else SERIAL).map(function, items)
+    return _workers(pa.cpu_count() if n_rows >= _PARALLEL_ROWS else 1).map(function, items)
 
 
 @dataclass(frozen=True)
@@ -140,7 +141,7 @@ def _kind(values: Values) -> Kind:
         return "text"
     if pa.types.is_floating(arrow_type) or pa.types.is_integer(arrow_type):
         return "number"
-    return "datetime" if pa.types.is_timestamp(arrow_type) else "other"
+    return "datetime" if pa.types.is_temporal(arrow_type) else "other"
 
 
 def _distinct_in_list(cells: list[Cell]) -> tuple[list[Cell], Ints]:
@@ -150,14 +151,16 @@ def _distinct_in_list(cells: list[Cell]) -> tuple[list[Cell], Ints]:
 
 
 def _to_cells(values: pa.ChunkedArray) -> list[Cell]:
-    if pa.types.is_timestamp(values.type):
+    if pa.types.is_temporal(values.type):
         return [None if seconds != seconds else date_text(seconds) for seconds in to_floats(values).tolist()]
     cells: list[Cell] = (to_floats(values).tolist()) if pa.types.is_floating(values.type) else values.to_pylist()
     return cells
 
 
 def to_floats(values: pa.ChunkedArray) -> Floats:
-    """Numbers as they are, and timestamps in seconds. NaN for a gap."""
+    """Numbers as they are, and dates in seconds. NaN for a gap."""
+    if pa.types.is_date(values.type):
+        values = values.cast(pa.timestamp("ms"))
     if pa.types.is_timestamp(values.type):
         counts = values.cast(pa.int64())
         unit = values.type.unit

@@ -151,8 +151,6 @@ def _simplify(values: pa.ChunkedArray) -> pa.ChunkedArray | None:
         return _simplify(values.cast(arrow_type.value_type))
     if pa.types.is_dictionary(arrow_type) or _is_text(arrow_type):
         return _to_text(values)
-    if pa.types.is_date(arrow_type):
-        return values.cast(pa.timestamp("ms"))
     if pa.types.is_time(arrow_type) or pa.types.is_duration(arrow_type):
         counts = values.cast(pa.int32() if arrow_type.bit_width == 32 else pa.int64())
         return pc.divide(counts.cast(pa.float64(), safe=False), _PER_SECOND[arrow_type.unit])

@@ -1,5 +1,7 @@
 """Encoded values back into the user's terms."""
 
+import contextlib
+
 import numpy as np
 import pyarrow as pa
 
@@ -13,6 +15,8 @@ from app.tables.features import FeatureReader
 from app.tables.levels import LevelIndex
 from app.tables.spec import FeatureSpec, Label, TableSpec
 from app.tables.table import Table, as_arrow
+
+_FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799  # of the years 1 and 9999
 
 
 def decode_feature(feature: FeatureSpec, values: Floats) -> pa.Array:
@@ -31,10 +35,6 @@ def decode_values(feature: FeatureSpec, values: Floats) -> list[Cell]:
     return cells
 
 
-def decode_table(spec: TableSpec, x: Floats2) -> pa.Table:
-    return pa.table(_decode_features(spec, x))
-
-
 def decode_target(spec: TableSpec, y: Floats) -> pa.Array:
     """Class numbers as labels, or a regression target as it is. Null for NaN, and for a class below 0."""
     return _take_labels(spec.classes, y) if spec.classes else pa.array(y, mask=np.isnan(y))
@@ -43,26 +43,54 @@ def decode_target(spec: TableSpec, y: Floats) -> pa.Array:
 def decode_dataset(dataset: Dataset, x: Floats2) -> pa.Table:
     """What a model kept of its training table, in the upload's column order, with `x` for the features."""
     spec, examples = dataset.spec, dataset.examples
-    kept = {spec.id_column: dataset.ids, spec.weight_column: examples.weights}
-    columns = {name: values for name, values in kept.items() if name and values is not None}
-    columns |= _decode_features(spec, x) | {spec.target: decode_target(spec, examples.y)}
-    return pa.table({name: columns[name] for name in spec.columns or columns if name in columns})
+    columns = {spec.target: decode_target(spec, examples.y)}
+    columns |= {feature.name: decode_feature(feature, x[:, position]) for position, feature in enumerate(spec.features)}
+    if spec.weight_column and examples.weights is not None:
+        columns[spec.weight_column] = pa.array(examples.weights)
+    if spec.id_column and dataset.ids is not None:
+        columns[spec.id_column] = dataset.ids
+    return pa.table({name: _whole_as_integers(columns[name]) for name in spec.columns or columns if name in columns})
 
 
 def fill_gaps(table: Table, spec: TableSpec, x: Floats2, x_filled: Floats2) -> pa.Table:
     """The table that `x` encodes, with the gaps in its features taken from `x_filled`."""
     encoder = Encoder(spec)
     table = encoder.with_model_names(table)
+    filled = {}
+    for position, feature in enumerate(spec.features):
+        column, gaps = encoder.column(table, feature.name), np.isnan(x[:, position])
+        values = np.where(gaps, x_filled[:, position], x[:, position])
+        is_intact = column.kind == "number" and not gaps.any()  # it keeps its type, which a double may not hold
+        filled[feature.name] = column.values if is_intact else _filled(column, feature, values)
     reader = FeatureReader(table)
-    filled = _decode_features(spec, np.where(np.isnan(x), x_filled, x))
-    for feature in spec.features:
-        if feature.type == "category":
-            filled[feature.name] = _keep_unseen(encoder.column(table, feature.name), feature, filled[feature.name])
     return pa.table({name: filled[name] if name in filled else _as_sent(reader, name) for name in table.columns})
 
 
-def _decode_features(spec: TableSpec, x: Floats2) -> dict[str, pa.Array]:
-    return {feature.name: decode_feature(feature, x[:, position]) for position, feature in enumerate(spec.features)}
+def _filled(column: Column, feature: FeatureSpec, values: Floats) -> pa.Array | pa.ChunkedArray:
+    if column.kind == "datetime" and feature.type == "datetime":
+        return _typed_dates(column, values)
+    decoded = decode_feature(feature, values)
+    if feature.type == "category":
+        return _keep_unseen(column, feature, decoded)
+    return decoded if pa.types.is_floating(as_arrow(column.values).type) else _whole_as_integers(decoded)
+
+
+def _whole_as_integers(values: pa.Array) -> pa.Array:
+    try:
+        return values.cast(pa.int64()) if pa.types.is_floating(values.type) else values
+    except pa.ArrowInvalid:
+        return values
+
+
+def _typed_dates(column: Column, seconds: Floats) -> pa.Array:
+    """Dates or timestamps as the column had, in the range and precision that Python's own have. Zones become UTC."""
+    gaps, sent = np.isnan(seconds), as_arrow(column.values).type
+    if ((seconds < _FIRST_SECOND) | (seconds > _LAST_SECOND)).any():
+        return decode_feature(FeatureSpec(name=column.name, type="datetime", n_missing=0), seconds)
+    microseconds = np.rint(np.where(gaps, 0, seconds) * 1e6).astype(np.int64)
+    if pa.types.is_date(sent):
+        return pa.array(microseconds, pa.timestamp("us"), mask=gaps).cast(pa.date32())
+    return pa.array(microseconds, pa.timestamp("us", sent.tz and "UTC"), mask=gaps)
 
 
 def _take_labels(labels: tuple[Label, ...], positions: Floats) -> pa.Array:
@@ -87,16 +115,10 @@ def _as_sent(reader: FeatureReader, name: str) -> pa.Array | pa.ChunkedArray:
     """A column that the model does not read. Numbers in delimited text become numbers."""
     column = reader.column(name)
     if column.kind == "datetime":
-        return decode_feature(FeatureSpec(name=name, type="datetime", n_missing=0), to_floats(column.values))
+        return _typed_dates(column, to_floats(column.values))
     if column.table.delimiter:
-        try:
+        with contextlib.suppress(InvalidInputError):
             feature = reader.read(column)
-        except InvalidInputError:
-            return column.values
-        if feature.spec.type == "number":
-            numbers = decode_feature(feature.spec, feature.values)
-            try:
-                return numbers.cast(pa.int64())
-            except pa.ArrowInvalid:
-                return numbers
+            if feature.spec.type == "number" and not feature.spec.unit:
+                return _whole_as_integers(decode_feature(feature.spec, feature.values))
     return as_arrow(column.values)

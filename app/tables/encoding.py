@@ -131,7 +131,8 @@ class Encoder:
         if not table.n_rows:
             raise InvalidInputError("empty_table", "The table has no rows. Send one or more.")
         if absent := [name for name in names if name not in table.columns]:
-            advice = suggest_column(absent[0], set(table.columns).difference(names))
+            needed = set(names)
+            advice = suggest_column(absent[0], (name for name in table.columns if name not in needed))
             raise InvalidInputError(
                 "missing_column",
                 f"The model needs {'column' if len(absent) == 1 else 'columns'} {quote_some(absent, 10)}, which the "
@@ -146,7 +147,7 @@ class Encoder:
                 )
             if name in table.unusable:
                 raise InvalidInputError(
-                    "invalid_value", f"Column {quote(name)} holds {table.unusable[name]}, not single values."
+                    "invalid_value", f"Column {quote(name)} holds {table.unusable[name]}. Send single values."
                 )
 
 

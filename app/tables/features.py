@@ -1,6 +1,7 @@
 """Deciding, from a whole column, whether it holds numbers, dates or categories."""
 
 import itertools
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, cast
@@ -32,6 +33,7 @@ from app.tables.units import check_signs, find_unit, without_unit
 
 NEARLY_ALL = 0.9
 _WITNESS_COLUMNS = 40  # enough to learn a table's decimal mark
+_SEASON = re.compile(r"\d{4}[-/]\d\d")  # 2011-12 could be a month, but 2012-13 shows that it is not
 _FEW_CODES = 10
 _OR_A_CATEGORY = ", or make the column a category with column_types"
 
@@ -170,13 +172,15 @@ class FeatureReader:
             reading = self._best_reading(column, quantity)
             if reading.unread is None or not _is_spoiled(column, reading, quantity):
                 continue
+            words = column.distinct().cells_of(reading.unread)
+            if quantity is DATES and all(_SEASON.fullmatch(str(word)) for word in words):
+                continue
             if quantity is DATES or not _is_coded(reading):
                 raise quantity.unreadable(column, reading.unread, _OR_A_CATEGORY)
-            words = quote_some(column.distinct().cells_of(reading.unread))
             return self.category(
                 column,
-                f"Column {quote(column.name)} is read as a category, because it has {words} among its numbers. "
-                "If that marks a gap, list it in missing_values.",
+                f"Column {quote(column.name)} is read as a category, because it has {quote_some(words)} among "
+                "its numbers. If that marks a gap, list it in missing_values.",
             )
         return self.category(column)
 

@@ -22,6 +22,7 @@ from app.tables.spec import ColumnType, IgnoredColumn, TableSpec
 from app.tables.table import Table
 
 _PREVIEW_ROWS = 1000
+_MOST_NAMES_COMPARED = 10_000
 _ROLES = ("target", "id_column", "weight_column", "group_column")
 
 
@@ -102,8 +103,10 @@ def preview_columns(table: Table) -> list[ColumnPreview]:
 
 def suggest_column(name: str, names: Iterable[str]) -> str:
     """A sentence that points to the nearest of the names, or lists them."""
-    by_folded = {each.casefold()[:200]: each for each in names}
-    if nearest := difflib.get_close_matches(name.casefold()[:200], by_folded, n=1, cutoff=0.7):
+    by_folded = {each.casefold()[:80]: each for each in names}
+    if nearest := difflib.get_close_matches(
+        name.casefold()[:80], list(by_folded)[:_MOST_NAMES_COMPARED], n=1, cutoff=0.7
+    ):
         return f"Did you mean {quote(by_folded[nearest[0]])}?"
     return f"The table has {quote_some(by_folded.values(), 12)}." if by_folded else ""
 
@@ -180,6 +183,10 @@ def _screen(
     table: Table, reader: FeatureReader, name: str, forced: ColumnType | None, *, is_wanted: bool, is_alone: bool
 ) -> Feature | str:
     """The column as a feature, or the reason to leave it out."""
+    if name in table.partly_unusable:
+        raise InvalidInputError(
+            "invalid_value", f"Column {quote(name)} holds {table.unusable[name]}. Correct it, or list it in ignore."
+        )
     if name in table.unusable:
         return f"unsupported: it holds {table.unusable[name]}"
     column = reader.column(name)

@@ -39,7 +39,10 @@ class JsonBody:
         try:
             document, is_strict = orjson.loads(data), True
         except orjson.JSONDecodeError:
-            document, is_strict = _parse_leniently(data), False
+            try:
+                document, is_strict = [orjson.loads(line) for line in data.splitlines() if line], True
+            except orjson.JSONDecodeError:
+                document, is_strict = _parse_leniently(data), False
         self._take(document, data, is_strict)
 
     @classmethod
@@ -127,7 +130,7 @@ def _not_a_table(problem: str) -> InvalidInputError:
 
 
 def _parse_leniently(data: bytes) -> Any:
-    """What orjson refuses or rounds: JSON Lines, a byte-order mark, NaN, other encodings and very long integers."""
+    """What orjson refuses or rounds: loose JSON Lines, a byte-order mark, NaN, other encodings and very long integers."""
     text = str(to_utf8(data, None)[0], "utf-8").lstrip(codecs.BOM_UTF8.decode())
     decode, skip_space = json.JSONDecoder().raw_decode, re.compile(r"\s*").match
     documents, position = [], 0

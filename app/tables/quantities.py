@@ -51,10 +51,9 @@ class Quantity:
         return {each: reading for each in likely if (reading := self.read(column, each)).unread is None}
 
     def check_agreement(self, column: Column, readings: Iterable[Reading]) -> None:
-        first, *others = (reading.values for reading in readings)
-        for other in others:
-            if (differ := (first < other) | (first > other)).any():
-                raise column.refuse(differ, self.ambiguity_code, self.ambiguity)
+        values = [reading.values for reading in readings]
+        if len(values) > 1 and (differ := np.fmin.reduce(values) < np.fmax.reduce(values)).any():
+            raise column.refuse(differ, self.ambiguity_code, self.ambiguity)
 
     def unreadable(self, column: Column, unread: Bools, advice: str = "") -> InvalidInputError:
         return column.refuse(
@@ -66,13 +65,13 @@ class Quantity:
 
     def read_as_trained(self, column: Column, presumed: str | None) -> Floats:
         """Read new rows. The other rows of a batch may get a cell refused, but never give it another value."""
-        if presumed is not None and (expected := self.read(column, presumed)).unread is None:
+        if presumed is None:
+            fitting = self.complete_readings(column, self.notations(column))
+            readings = list(fitting.values()) or [self.read(column, each) for each in self.notations(column)]
+        elif (expected := self.read(column, presumed)).unread is None:
             return check_finite(column, expected.values)
-        notations = self.notations(column)
-        readings = list(self.complete_readings(column, notations).values()) if presumed is None else []
-        if not readings:
-            readings = [expected] if presumed is not None else []
-            readings += [self.read(column, each) for each in notations if each != presumed]
+        else:
+            readings = [expected, *(self.read(column, each) for each in self.notations(column) if each != presumed)]
         self.check_agreement(column, readings)
         masks = [reading.unread for reading in readings if reading.unread is not None]
         if len(masks) == len(readings) and (unread := np.logical_and.reduce(masks)).any():

@@ -26,7 +26,7 @@ _FEWEST_ROWS_TO_JUDGE = 20
 _MOST_LEVELS_COMPARED = 10_000
 _MANY_DUPLICATES = 0.15
 
-_INDEX_NAME = re.compile(rf"{UNNAMED}0(\.\d+)?|__index_level_\d+__|\.\.\.1|row\.?names?", re.IGNORECASE)
+_INDEX_NAME = re.compile(rf"{UNNAMED}0(\.\d+)*|__index_level_\d+__|\.\.\.1|row\.?names?", re.IGNORECASE)
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|(row|record|case|user|customer)id)|.*[a-z](Id|ID)")
 _KEY_NAME = re.compile(
     r"index|idx|level_0|key|pk|row[\W_]?(no\.?|nr|num|number|index)?|"

@@ -31,6 +31,7 @@ class Table:
     row_numbers: Ints | None = None  # set once rows have been left out
     blank_rows: Ints | None = None  # the rows of a file or sheet with nothing in any cell
     unusable: Mapping[str, str] = field(default_factory=dict)  # columns of lists and the like, with what they hold
+    partly_unusable: Collection[str] = ()  # those of them that have ordinary cells too
     absent_keys: Mapping[str, int] = field(default_factory=dict)  # the first JSON row that lacks each key
 
     @property
@@ -115,8 +116,12 @@ def check_size(n_rows: int, n_columns: int, limits: Limits) -> None:
 
 
 def column_names(header: Sequence[Cell]) -> list[str]:
-    written = ("" if cell is None else clean_text(label_text(cell)) for cell in header)
-    names = [name or f"{UNNAMED}{position}" for position, name in enumerate(written)]
+    names = ["" if cell is None else clean_text(label_text(cell)) for cell in header]
+    taken = set(names)
+    for position in (position for position, name in enumerate(names) if not name):
+        names[position] = f"{UNNAMED}{position}"
+        while names[position] in taken:  # pandas saved an index beside one that it had read
+            names[position] += ".1"
     if len(set(names)) < len(names):
         name, count = Counter(names).most_common(1)[0]
         raise InvalidInputError(
@@ -138,12 +143,16 @@ def table_from_columns(columns: Mapping[str, Any], options: ReadOptions, limits:
             raise InvalidInputError(
                 "ragged_row", f"Column {quote(name)} has {length:,} values, but {quote(names[0])} has {n_rows:,}."
             )
-    values, unusable = {}, {}
+    values, unusable, partly = {}, {}, set()
     for name, cells in zip(names, columns.values(), strict=True):
-        if (converted := _to_values(name, cells)) is None:
+        if (converted := _to_values(cells)) is None:
             converted, unusable[name] = pa.chunked_array([pa.nulls(n_rows)]), "lists or objects"
+            if not all(cell is None or isinstance(cell, list | dict) for cell in cells):
+                row = next(row for row, cell in enumerate(cells) if isinstance(cell, list | dict))
+                unusable[name] = f"a list or an object in row {row} (counted from 0)"
+                partly.add(name)
         values[name] = converted
-    return Table(values, n_rows, options, unusable=unusable)
+    return Table(values, n_rows, options, unusable=unusable, partly_unusable=partly)
 
 
 _ARROW_TYPES = {
@@ -156,22 +165,15 @@ _ARROW_TYPES = {
 }
 
 
-def _to_values(name: str, cells: Any) -> Values | None:
-    """None for a column of lists or objects."""
+def _to_values(cells: Any) -> Values | None:
+    """None for a column with lists or objects."""
     if isinstance(cells, np.ndarray):
         cells = pa.array(cells) if cells.dtype.kind in "biuf" else cells.tolist()
     if isinstance(cells, pa.Array | pa.ChunkedArray):
         return pa.chunked_array([cells]) if isinstance(cells, pa.Array) else cells
     types = frozenset(map(type, cells)) - {type(None)}
     if types & {list, dict}:
-        if types <= {list, dict}:
-            return None
-        row = next(row for row, cell in enumerate(cells) if isinstance(cell, list | dict))
-        raise InvalidInputError(
-            "invalid_value",
-            f"Column {quote(name)} has a list or an object in row {row} (counted from 0). "
-            "A cell must be a number, a string, a boolean or null.",
-        )
+        return None
     try:
         return pa.chunked_array([pa.array(cells, _ARROW_TYPES[types])])
     except (KeyError, OverflowError, pa.ArrowInvalid):  # mixed types, or integers that Arrow would round

@@ -67,14 +67,14 @@ def _run_reader(data: Data, sheet: str | None, limits: Limits) -> dict[str, Any]
         )
     except subprocess.TimeoutExpired:
         done = None
-    if done is None or done.returncode:
+    reply: dict[str, Any] = orjson.loads(done.stdout) if done and not done.returncode else {}
+    if not reply or "limit exceeded" in reply.get("error", ""):
         raise InvalidInputError(
             "sheet_too_large",
             "The sheet spans too many rows and columns to be read. Look for a stray cell far from the table "
             f"(Ctrl+End goes to the last one), or save the sheet as CSV. "
             f"The limit is {setting_name('max_unpacked_bytes')}.",
         )
-    reply: dict[str, Any] = orjson.loads(done.stdout)
     if "error" in reply:
         raise InvalidInputError(
             "damaged_file",

@@ -1,6 +1,6 @@
 """Reads one sheet of a workbook, in a process of its own with capped memory.
 
-The parser lays a sheet out as a full grid, and aborts its process if that does not fit: one far-off cell is enough.
+The parser lays a sheet out as a full grid, so one far-off cell costs it gigabytes, and it aborts if it is denied them.
 Usage: workbook_process.py MEMORY_BYTES < (a line of JSON with the sheet, then the workbook) > JSON
 """
 

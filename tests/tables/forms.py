@@ -162,7 +162,7 @@ FORMS = {
     "write_csv": lambda: FRAME.to_csv(index=False, na_rep="NA"),
     "pandas index": FRAME.to_csv,
     "pandas index, filtered": lambda: FRAME.set_axis(FRAME.index[::-1] * 3).to_csv(),
-    "pandas index, saved twice": lambda: FRAME.rename_axis("Unnamed: 0").to_csv(),
+    "pandas index, saved twice": lambda: FRAME.reset_index(names="Unnamed: 0").to_csv(),
     "NULL": lambda: FRAME.to_csv(index=False, na_rep="NULL"),
     "\\N": lambda: FRAME.to_csv(index=False, na_rep="\\N", sep="\t"),
     "#N/A": lambda: FRAME.to_csv(index=False, na_rep="#N/A"),

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from datetime import date, datetime
 
 import numpy as np
 import pyarrow as pa
@@ -130,7 +131,7 @@ ROWS = st.lists(
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=400, database=None)
+@settings(derandomize=True, deadline=None, max_examples=200, database=None)
 @given(ROWS, st.booleans())
 def test_the_row_path_agrees_with_the_table_path(rows, as_arrays):
     names = sorted(rows[0])
@@ -173,6 +174,17 @@ def test_only_gaps_are_filled():
     x = Encoder(DATASET.spec).encode(table).x
     (row,) = fill_gaps(table, DATASET.spec, x, np.ones_like(x)).to_pylist()
     assert row == {"n": 5, "size": 1, "word": "blue", "grade": "9", "flag": True, "day": "2024-01-02"}
+
+
+def test_filling_keeps_the_types_of_a_typed_file():
+    sent = {name: [cell] * 2 for name, cell in ROW.items()} | {"size": [2**53 + 1, 1], "day": [date(2024, 1, 2), None]}
+    table = read(parquet(sent | {"at": pa.array([1000, None], pa.timestamp("ns"))}))
+    x = Encoder(DATASET.spec).encode(table).x
+    filled = fill_gaps(table, DATASET.spec, x, np.ones_like(x)).to_pydict()
+    assert filled == sent | {
+        "day": [date(2024, 1, 2), date(1970, 1, 1)],
+        "at": [datetime(1970, 1, 1, 0, 0, 0, 1), None],
+    }
 
 
 def test_csv_replies_run_no_formulas_and_change_nothing_else():

@@ -180,7 +180,9 @@ def test_numbers_as_dates_on_request(cell, date_format):
     assert feature_of([cell, cell], **options)[1][0] == instant(2024, 3, 15)
 
 
-@pytest.mark.parametrize("cells", [["1.2.10", "1.3.11"], ["May", "June"], ["1-2", "3-4"], ["A1", "B2"], ["T", "F"]])
+@pytest.mark.parametrize(
+    "cells", [["1.2.10", "1.3.11"], ["May", "June"], ["1-2", "3-4"], ["A1", "B2"], ["T", "F"], ["2011-12", "2012-13"]]
+)
 def test_words_that_only_resemble_dates_or_numbers(cells):
     assert set(feature_of(cells)[0].levels) == set(cells)
 
