@@ -2,121 +2,153 @@
 
 import numpy as np
 
-from app.forest.arrays import Bytes
-from app.forest.growth.levels import fill_level_means
-from app.forest.growth.scoring import add_sample, channels_per_position, clear_histogram, score_cuts
+from app.forest.growth.levels import order_levels
+from app.forest.growth.quads import QUAD_ROWS, full_quad, lane_maxima, load_quad, repeat_lanes, repeat_row, store_quad
+from app.forest.growth.histogram import add_tally, cell, clear_histogram, count_pairs, make_tally
+from app.forest.growth.scoring import score_cuts
 from app.forest.growth.state import (
     BY_VALUE,
     HIGH_CODE,
     LANE_NUMBER,
     LAST_POSITION,
     LOW_CODE,
+    SQUARED_ERROR,
+    Batch,
     Rules,
     Scratch,
     Summary,
     Table,
+    code_layout,
 )
 from app.forest.jit import inline, signed, unsigned
-from app.forest.lanes import ceil, largest, load, spread, store, where
+from app.forest.lanes import N_LANES, largest, load, store, where
 from app.forest.ranking import MISSING, TOP_CODE
 
-_MOST_ROWS_RANKED = 16  # up to here, comparing every pair of rows costs less than empty bins do
-_FEWEST_BINS = 24
-_ROWS_PER_BIN = 4
+_MOST_ROWS_RANKED = 24  # up to here, comparing every pair of rows costs less than empty bins do
+_FEWEST_BINS = 20
+_ROWS_PER_BIN = 8
 _FEWEST_CODES = 16  # a narrower range of merged codes is too blunt, and the values are read instead
 
 
 @inline
-def search_histograms(table: Table, rules: Rules, scratch: Scratch, summary: Summary, first: int, n_lanes: int) -> None:
-    """Find a cut for each of `scratch.features[first : first + n_lanes]`, and fill `scratch.positions`."""
+def search_histograms(table: Table, rules: Rules, scratch: Scratch, summary: Summary, batch: Batch) -> None:
+    """Find a cut for each of the batch's features, and fill its block of `scratch.positions`."""
     lanes = scratch.lanes
-    _gather_codes(table, scratch, summary, first, n_lanes)
-    for lane in range(n_lanes):
-        feature = scratch.features[unsigned(first + lane)]
-        narrow = lanes[HIGH_CODE, lane] - lanes[LOW_CODE, lane] < min(summary.n_rows // 2, _FEWEST_CODES)
-        if (table.n_levels[unsigned(feature)] > 0) | (table.merged[unsigned(feature)] & narrow):
-            fill_values(table, rules, scratch, summary, feature, lane)
-            _recode(scratch, summary.n_rows, lane)
-    n_positions = _place_rows(scratch, summary.n_rows, n_lanes)
-    clear_histogram(scratch, 0, (n_positions + 1) * channels_per_position(rules, summary))
-    for at in range(summary.n_rows):
-        for lane in range(n_lanes):
-            add_sample(rules, scratch, summary, at, lane, signed(scratch.positions[at, lane]))
-    score_cuts(rules, scratch, summary, n_positions, 0)
+    _gather_codes(table, scratch, summary, batch)
+    _find_ranges(scratch, summary, batch)
+    for lane in range(batch.n_lanes):
+        feature = scratch.features[unsigned(batch.first + lane)]
+        narrow = lanes[HIGH_CODE, lane] - lanes[LOW_CODE, lane] < min(summary.n_rows >> 1, _FEWEST_CODES)
+        if (table.n_levels[unsigned(feature)] > 2) | (table.merged[unsigned(feature)] & narrow):
+            _recode(table, rules, scratch, summary, batch, lane)
+    n_slots = _place_rows(scratch, summary, batch) + 1
+    clear_histogram(scratch, 0, n_slots * count_pairs(rules, summary))
+    if rules.min_samples_leaf > 1:
+        _count_rows(scratch, summary, batch, n_slots, rules.criterion == SQUARED_ERROR, True)
+    elif rules.criterion == SQUARED_ERROR:
+        _count_rows(scratch, summary, batch, n_slots, True, False)
+    else:
+        _count_rows(scratch, summary, batch, n_slots, False, False)
+    score_cuts(rules, scratch, summary, n_slots, 0)
 
 
 @inline
-def fill_values(table: Table, rules: Rules, scratch: Scratch, summary: Summary, feature: int, lane: int) -> None:
-    """Put in `scratch.values` the numbers by which a feature orders the node's rows."""
+def fill_values(table: Table, rules: Rules, scratch: Scratch, summary: Summary, feature: int, lane: int) -> int:
+    """Put in `scratch.values` the numbers by which a feature orders the node's rows, or its levels. Returns how many."""
     scratch.lanes[BY_VALUE, lane] = True
     if table.n_levels[unsigned(feature)]:
-        fill_level_means(table, rules, scratch, summary, feature, lane)
-    else:
-        for at in range(summary.n_rows):
-            scratch.values[at] = table.x[scratch.samples[unsigned(summary.start + at)]["row"], unsigned(feature)]
+        return order_levels(table, rules, scratch, summary, feature, lane)
+    for at in range(summary.n_rows):
+        scratch.values[at] = table.x[scratch.samples[unsigned(summary.start + at)]["row"], unsigned(feature)]
+    return summary.n_rows
 
 
 @inline
-def code_layout(table: Table, n_rows: int) -> tuple[Bytes, int, int]:
-    """The copy of the codes in which a node's rows lie closest, with its steps between rows and between features."""
-    if n_rows * 16 > table.x.shape[0]:
-        return table.by_feature, 1, table.x.shape[0]
-    return table.by_row, table.x.shape[1], 1
+def _count_rows(
+    scratch: Scratch, summary: Summary, batch: Batch, n_slots: int, is_regression: bool, is_counted: bool
+) -> None:
+    """The flags are constants where it matters, so that the common cases get loops of their own."""
+    for at in range(summary.n_rows):
+        tally = make_tally(scratch, summary, at, n_slots, is_regression, is_counted)
+        for lane in range(N_LANES):
+            if lane < batch.n_lanes:
+                position = signed(scratch.positions[unsigned((batch.block + at) * N_LANES + lane)])
+                add_tally(scratch, tally, cell(position, lane))
 
 
 @inline
-def _gather_codes(table: Table, scratch: Scratch, summary: Summary, first: int, n_lanes: int) -> None:
-    """Copy the features' codes to `scratch.codes`, and note their ranges."""
+def _gather_codes(table: Table, scratch: Scratch, summary: Summary, batch: Batch) -> None:
     source, row_step, feature_step = code_layout(table, summary.n_rows)
+    for lane in range(batch.n_lanes):
+        scratch.offsets[lane] = scratch.features[unsigned(batch.first + lane)] * feature_step
     for at in range(summary.n_rows):
         row_start = scratch.samples[unsigned(summary.start + at)]["row"] * row_step
-        for lane in range(n_lanes):
-            feature = scratch.features[unsigned(first + lane)]
-            scratch.codes[at, lane] = source[unsigned(row_start + feature * feature_step)]
-    low, high = spread(float(TOP_CODE)), spread(float(MISSING))
-    for at in range(summary.n_rows):
-        codes = load(scratch.codes, at)
-        observed = where(codes > float(MISSING), codes, float(TOP_CODE))
-        low, high = where(observed < low, observed, low), where(codes > high, codes, high)
-    store(scratch.lanes, LOW_CODE, low)
-    store(scratch.lanes, HIGH_CODE, high)
+        # A loop of fixed length is unrolled, which leaves one well-predicted test a lane.
+        for lane in range(N_LANES):
+            if lane < batch.n_lanes:
+                code = source[unsigned(row_start + scratch.offsets[lane])]
+                scratch.codes[unsigned((batch.block + at) * N_LANES + lane)] = code
+    store_quad(scratch.codes, batch.block + summary.n_rows, full_quad(MISSING))  # rounds off the last quad
 
 
 @inline
-def _recode(scratch: Scratch, n_rows: int, lane: int) -> None:
-    """Replace a lane's codes with `scratch.values`, spread evenly over all the codes."""
-    values = scratch.values
+def _find_ranges(scratch: Scratch, summary: Summary, batch: Batch) -> None:
+    # Negated, codes wrap around so that the lowest is the largest and MISSING is still 0.
+    negated_low, high = full_quad(0), full_quad(0)
+    for row in range(batch.block, batch.block + summary.n_rows, QUAD_ROWS):
+        codes = load_quad(scratch.codes, row)
+        negated_low, high = where(0 - codes > negated_low, 0 - codes, negated_low), where(codes > high, codes, high)
+    store(scratch.lanes, LOW_CODE, 65536.0 - lane_maxima(negated_low))
+    store(scratch.lanes, HIGH_CODE, lane_maxima(high))
+
+
+@inline
+def _recode(table: Table, rules: Rules, scratch: Scratch, summary: Summary, batch: Batch, lane: int) -> None:
+    """Replace a lane's codes with the node's own: its values, spread evenly over all the codes."""
+    feature, values = scratch.features[unsigned(batch.first + lane)], scratch.values
+    n_values = fill_values(table, rules, scratch, summary, feature, lane)
     low, high = np.inf, -np.inf
-    for at in range(n_rows):
+    for at in range(n_values):
         low, high = values[at] if values[at] < low else low, values[at] if values[at] > high else high
+    scratch.lanes[LOW_CODE, lane], scratch.lanes[HIGH_CODE, lane] = 1, TOP_CODE if high > low else 1
     shrink = 0.5 if high - low == np.inf else 1.0
     width = high * shrink - low * shrink if high > low else 1.0
-    for at in range(n_rows):
-        code = 1 + np.ceil((values[at] * shrink - low * shrink) / width * (TOP_CODE - 1))
-        scratch.codes[at, lane] = signed(code if code == code else MISSING)
-    scratch.lanes[LOW_CODE, lane], scratch.lanes[HIGH_CODE, lane] = 1, TOP_CODE if high > low else 1
+    is_category, first_code = table.n_levels[unsigned(feature)] > 0, batch.block * N_LANES + lane
+    for at in range(n_values):
+        step = np.ceil((values[at] * shrink - low * shrink) / width * (TOP_CODE - 1))
+        code = signed(1 + step if step == step else MISSING)
+        if is_category:
+            scratch.level_codes[scratch.levels[at]] = code
+        else:
+            scratch.codes[unsigned(first_code + at * N_LANES)] = code
+    if is_category:
+        for at in range(summary.n_rows):
+            scratch.codes[unsigned(first_code + at * N_LANES)] = scratch.level_codes[scratch.row_levels[at]]
 
 
 @inline
-def _place_rows(scratch: Scratch, n_rows: int, n_lanes: int) -> int:
+def _place_rows(scratch: Scratch, summary: Summary, batch: Batch) -> int:
     """Turn codes into positions, of which the lowest is 1. Returns the highest."""
-    low, last = load(scratch.lanes, LOW_CODE), spread(0.0)
-    width = load(scratch.lanes, HIGH_CODE) - low
-    n_steps = float(min(_FEWEST_BINS + n_rows // _ROWS_PER_BIN, TOP_CODE - 1))
-    step = where(width > n_steps, n_steps / width, 1.0)
-    for at in range(n_rows):
-        codes = load(scratch.codes, at)
-        if n_rows <= _MOST_ROWS_RANKED:
-            positions = spread(1.0)
-            for other in range(n_rows):
-                others = load(scratch.codes, other)
-                positions = positions + where((others < codes) & (others > float(MISSING)), 1.0, 0.0)
-        else:
+    start, stop, last = batch.block, batch.block + summary.n_rows, full_quad(0)
+    if summary.n_rows <= _MOST_ROWS_RANKED:
+        for row in range(start, stop, QUAD_ROWS):
+            codes, positions = load_quad(scratch.codes, row), full_quad(1)
+            for other in range(start, stop):
+                positions = where(codes - 1 > repeat_row(scratch.codes, other) - 1, positions + 1, positions)
+            positions = where(codes > MISSING, positions, 0)
+            store_quad(scratch.positions, row, positions)
+            last = where(positions > last, positions, last)
+    else:
+        width = load(scratch.lanes, HIGH_CODE) - load(scratch.lanes, LOW_CODE)
+        n_steps = float(min(_FEWEST_BINS + summary.n_rows // _ROWS_PER_BIN, TOP_CODE - 1))
+        low = repeat_lanes(load(scratch.lanes, LOW_CODE))
+        step = repeat_lanes(where(width > n_steps, 256 * n_steps / width, 256.0))  # in 256ths of a position
+        for row in range(start, stop, QUAD_ROWS):
             # Rounding up gives the lowest value, often a crowded zero, a bin of its own.
-            positions = ceil((codes - low) * step) + 1.0
-        positions = where(codes > float(MISSING), positions, 0.0)
-        store(scratch.positions, at, positions)
-        last = where(positions > last, positions, last)
-    last = where(load(scratch.lanes, LANE_NUMBER) < float(n_lanes), last, 0.0)
-    store(scratch.lanes, LAST_POSITION, last)
-    return int(largest(last))
+            codes = load_quad(scratch.codes, row)
+            positions = where(codes > MISSING, (((codes - low) * step + 255) >> 8) + 1, 0)
+            store_quad(scratch.positions, row, positions)
+            last = where(positions > last, positions, last)
+    in_use = where(load(scratch.lanes, LANE_NUMBER) < float(batch.n_lanes), lane_maxima(last), 0.0)
+    store(scratch.lanes, LAST_POSITION, in_use)
+    return int(largest(in_use))

@@ -1,46 +1,58 @@
 """Exact search: every distinct value has a position of its own, and the histogram slides over them in windows."""
 
+import numpy as np
+
 from app.forest.arrays import Floats, Indices, Out
 from app.forest.growth.binning import fill_values
-from app.forest.growth.scoring import add_sample, channels_per_position, clear_histogram, score_cuts
-from app.forest.growth.state import BEST_POSITION, LAST_POSITION, SPARE, Rules, Scratch, Summary, Table
+from app.forest.growth.histogram import add_tally, cell, clear_histogram, count_pairs, make_tally
+from app.forest.growth.scoring import score_cuts
+from app.forest.growth.state import BEST_POSITION, LAST_POSITION, SPARE, SQUARED_ERROR, Batch, Rules, Scratch, Summary, Table
 from app.forest.jit import inline, signed, subkernel, unsigned
 from app.forest.lanes import N_LANES, largest, load, spread, store
-from app.forest.ranking import TOP_CODE
-
-_WINDOW = TOP_CODE
+from app.forest.ranking import MISSING, TOP_CODE
 
 
 @subkernel
-def search_exactly(table: Table, rules: Rules, scratch: Scratch, summary: Summary, first: int, n_lanes: int) -> None:
+def search_exactly(table: Table, rules: Rules, scratch: Scratch, summary: Summary, batch: Batch) -> None:
     """Like `search_histograms`. It ends with position 1 for the rows left of each lane's cut, and 2 for those right."""
-    lanes, stride = scratch.lanes, channels_per_position(rules, summary)
+    lanes, histogram = scratch.lanes, scratch.histogram
     store(lanes, LAST_POSITION, spread(0.0))
     store(lanes, SPARE, spread(0.0))  # how many of each lane's sorted rows have been counted
-    for lane in range(n_lanes):
-        fill_values(table, rules, scratch, summary, scratch.features[first + lane], lane)
+    for lane in range(batch.n_lanes):
+        feature = scratch.features[batch.first + lane]
+        n_values = fill_values(table, rules, scratch, summary, feature, lane)
+        if table.n_levels[feature]:
+            scratch.level_values[MISSING] = np.nan
+            for slot in range(n_values):
+                scratch.level_values[scratch.levels[slot]] = scratch.values[slot]
+            for at in range(summary.n_rows):
+                scratch.values[at] = scratch.level_values[scratch.row_levels[at]]
         lanes[LAST_POSITION, lane] = _rank_rows(scratch, summary.n_rows, lane)
 
     n_ranks = int(largest(load(lanes, LAST_POSITION)))
-    clear_histogram(scratch, 0, 2 * stride)
-    for offset in range(0, n_ranks, _WINDOW):
-        n_positions = min(_WINDOW, n_ranks - offset)
-        if offset:
-            for channel in range(stride):
-                store(scratch.histogram, stride + channel, load(scratch.histogram, _WINDOW * stride + channel))
-        clear_histogram(scratch, 2 * stride, (n_positions + 1) * stride)
-        for lane in range(n_lanes):
+    n_slots, n_pairs = min(n_ranks, TOP_CODE) + 1, count_pairs(rules, summary)
+    is_regression, is_counted = rules.criterion == SQUARED_ERROR, rules.min_samples_leaf > 1
+    clear_histogram(scratch, 0, n_pairs * n_slots)
+    for offset in range(0, n_ranks, TOP_CODE):
+        for lane in range(batch.n_lanes):
             order, ranks, at = scratch.sorting[lane], scratch.sorting[N_LANES + lane], int(lanes[SPARE, lane])
-            while at < summary.n_rows and ranks[at] <= offset + n_positions:
-                add_sample(rules, scratch, summary, signed(order[at]), lane, signed(ranks[at]) - offset)
+            while at < summary.n_rows and ranks[at] < offset + n_slots:
+                tally = make_tally(scratch, summary, signed(order[at]), n_slots, is_regression, is_counted)
+                add_tally(scratch, tally, cell(ranks[at] - offset, lane))
                 at += 1
             lanes[SPARE, lane] = at
-        score_cuts(rules, scratch, summary, n_positions, offset)
+        score_cuts(rules, scratch, summary, n_slots, offset)
+        # The next window starts with all of this one in its first position.
+        for pair in range(n_pairs):
+            carry = 2 * (pair * n_slots + 1)
+            for row in range(carry + 2, 2 * (pair + 1) * n_slots):
+                store(histogram, carry + row % 2, load(histogram, carry + row % 2) + load(histogram, row))
+                store(histogram, row, spread(0.0))
 
-    for lane in range(n_lanes):
+    for lane in range(batch.n_lanes):
         order, ranks, best = scratch.sorting[lane], scratch.sorting[N_LANES + lane], lanes[BEST_POSITION, lane]
         for at in range(summary.n_rows):
-            scratch.positions[order[at], lane] = (ranks[at] > 0) + (ranks[at] > abs(best))
+            scratch.positions[(batch.block + order[at]) * N_LANES + lane] = (ranks[at] > 0) + (ranks[at] > abs(best))
         lanes[BEST_POSITION, lane] = -1.0 if best < 0 else 1.0
 
 

@@ -3,84 +3,92 @@
 import numpy as np
 
 from app.forest.arrays import Floats, Out
-from app.forest.growth.state import N_PRESENT_LEVELS, SQUARED_ERROR, Rules, Scratch, Summary, Table
+from app.forest.growth.state import N_PRESENT_LEVELS, SQUARED_ERROR, Rules, Scratch, Summary, Table, code_layout
 from app.forest.jit import inline, signed, unsigned
+from app.forest.lanes import N_LANES, add_pair
 from app.forest.nodes import LEVEL_LIST, LEVEL_MASK, MASK_LEVELS, Node
 from app.forest.random import draw_below
 from app.forest.ranking import MISSING
 
 
 @inline
-def level_code(table: Table, row: int, feature: int) -> int:
-    """A row's level plus 1, or MISSING. Only a column with more levels than codes is read from `x`."""
-    if not table.merged[unsigned(feature)]:
-        return unsigned(table.by_row[unsigned(row * table.x.shape[1] + feature)])
-    level = table.x[unsigned(row), unsigned(feature)]
-    return unsigned(signed(level + 1 if level == level else MISSING))
-
-
-@inline
-def fill_level_means(table: Table, rules: Rules, scratch: Scratch, summary: Summary, feature: int, lane: int) -> None:
-    """Give each of the node's rows, in `scratch.values`, the mean target of its level.
+def order_levels(
+    table: Table, rules: Rules, scratch: Scratch, summary: Summary, feature: int, lane: int
+) -> int:
+    """List the node's levels in `scratch.levels`, and their mean targets in `scratch.values`. Returns how many.
 
     For regression and for two classes, the best subset is a cut in that order. With more classes, the target is one
     random row's class against the rest.
     """
     sums, levels, values = scratch.level_sums, scratch.levels, scratch.values
+    _read_levels(table, scratch, summary, feature)
     chosen = summary.origin
     if summary.n_channels > 2:
         chosen = scratch.samples[summary.start + draw_below(scratch.stream, summary.n_rows)]["target"]
-    n_present = 0
+    # Any two classes differ by at least 1, so capping the square gives 0 for the chosen one and 1 for the others.
+    is_regression, n_present = rules.criterion == SQUARED_ERROR, 0
+    sums[2 * MISSING] = 1.0
     for at in range(summary.n_rows):
-        sample = scratch.samples[unsigned(summary.start + at)]
-        code = level_code(table, sample["row"], feature)
-        target = sample["target"] - chosen if rules.criterion == SQUARED_ERROR else 1.0 * (sample["target"] == chosen)
-        values[at] = levels[unsigned(n_present)] = signed(code)
-        n_present += (sums[code, 0] == 0) & (code != unsigned(MISSING))
-        sums[code, 0] += sample["weight"]
-        sums[code, 1] += sample["weight"] * target
-    scratch.lanes[N_PRESENT_LEVELS, lane] = n_present
-
+        sample, code = scratch.samples[unsigned(summary.start + at)], scratch.row_levels[at]
+        offset = sample["target"] - chosen
+        target = offset if is_regression else min(offset * offset, 1.0)
+        levels[unsigned(n_present)] = code
+        n_present += sums[unsigned(2 * code)] == 0
+        add_pair(sums, 2 * code, sample["weight"], sample["weight"] * target)
+    sums[2 * MISSING] = sums[2 * MISSING + 1] = 0.0
     all_alike = True
     for slot in range(n_present):
-        code = unsigned(levels[slot])
-        sums[code, 1] /= sums[code, 0]
-        all_alike &= sums[code, 1] == sums[unsigned(levels[0]), 1]
-    sums[MISSING, 1] = np.nan
-    for at in range(summary.n_rows):
-        # When no subset gains anything, any order will do: a split may still open the way to one that gains.
-        mean = sums[unsigned(signed(values[at])), 1]
-        values[at] = values[at] if all_alike and mean == mean else mean
-    levels[n_present] = MISSING
-    for slot in range(n_present + 1):
-        sums[unsigned(levels[slot]), 0] = sums[unsigned(levels[slot]), 1] = 0.0
+        weight_at, moment_at = unsigned(2 * levels[slot]), unsigned(2 * levels[slot] + 1)
+        values[slot] = sums[moment_at] / sums[weight_at]
+        sums[weight_at] = sums[moment_at] = 0.0
+        all_alike &= values[slot] == values[0]
+    if all_alike:
+        # No subset gains anything, so any order will do: a split may still open the way to one that gains.
+        for slot in range(n_present):
+            values[slot] = levels[slot]
+    scratch.lanes[N_PRESENT_LEVELS, lane] = n_present
+    return n_present
+
+
+@inline
+def _read_levels(table: Table, scratch: Scratch, summary: Summary, feature: int) -> None:
+    """Fill `scratch.row_levels`. Only a column with more levels than there are codes is read from `x`."""
+    codes, row_step, feature_step = code_layout(table, summary.n_rows)
+    if table.merged[unsigned(feature)]:
+        for at in range(summary.n_rows):
+            level = table.x[scratch.samples[unsigned(summary.start + at)]["row"], unsigned(feature)]
+            scratch.row_levels[at] = signed(level + 1 if level == level else MISSING)
+    else:
+        for at in range(summary.n_rows):
+            row = scratch.samples[unsigned(summary.start + at)]["row"]
+            scratch.row_levels[at] = codes[unsigned(row * row_step + feature * feature_step)]
 
 
 @inline
 def write_level_set(
-    table: Table, scratch: Scratch, summary: Summary, lane: int, last_left: int, node: Node, n_extras: int
+    table: Table, scratch: Scratch, summary: Summary, first_position: int, last_left: int, node: Node, n_extras: int
 ) -> None:
     """Record in the node the levels that go against its missing side. A list goes to the end of `scratch.extras`."""
-    seen, levels = scratch.level_sums, scratch.levels
-    n_listed = 0
+    _read_levels(table, scratch, summary, signed(node["feature"]))
+    missing_right, levels = node["missing_right"] != 0, scratch.levels
+    mask, high_bits = 0, 0
     for at in range(summary.n_rows):
-        code = level_code(table, scratch.samples[unsigned(summary.start + at)]["row"], node["feature"])
-        against = (scratch.positions[at, lane] > last_left) != (node["missing_right"] != 0)
-        levels[unsigned(n_listed)] = signed(code) - 1
-        n_listed += against & (seen[code, 0] == 0) & (code != unsigned(MISSING))
-        seen[code, 0] = against
-    seen[MISSING, 0] = 0.0
-    mask, highest = unsigned(0), 0
-    for slot in range(n_listed):
-        seen[unsigned(levels[slot] + 1), 0] = 0.0
-        mask |= unsigned(1) << unsigned(levels[slot] & 63)
-        highest = max(highest, levels[slot])
-    if highest < MASK_LEVELS:
-        node["kind"], node["value"] = LEVEL_MASK, np.uint64(mask).view(np.float64)
+        against = (scratch.positions[unsigned(first_position + at * N_LANES)] > last_left) != missing_right
+        code = scratch.row_levels[at] = scratch.row_levels[at] * against
+        mask, high_bits = mask | 1 << (code & 63), high_bits | code
+    if high_bits <= MASK_LEVELS:
+        node["kind"], node["value"] = LEVEL_MASK, np.uint64(unsigned(mask) >> unsigned(1)).view(np.float64)
         return
+    seen, n_listed = scratch.level_sums, 0
+    seen[MISSING] = 1.0
+    for at in range(summary.n_rows):
+        code = levels[unsigned(n_listed)] = scratch.row_levels[at]
+        n_listed += seen[unsigned(code)] == 0
+        seen[unsigned(code)] = 1.0
+    seen[MISSING] = 0.0
     node["kind"], node["value"], scratch.extras[n_extras] = LEVEL_LIST, n_extras, n_listed
     for slot in range(n_listed):
-        scratch.extras[n_extras + 1 + slot] = levels[slot]
+        scratch.extras[n_extras + 1 + slot], seen[levels[slot]] = levels[slot] - 1, 0.0
     _heap_sort(scratch.extras, n_extras + 1, n_listed)
 
 

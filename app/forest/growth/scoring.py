@@ -1,9 +1,10 @@
-"""Histograms of a node's rows, and the best cut through each, for eight features at once."""
+"""The best cut through a histogram, for eight features at once."""
 
 import math
 
 import numpy as np
 
+from app.forest.growth.histogram import count_pairs
 from app.forest.growth.state import (
     BEST_POSITION,
     BEST_SCORE,
@@ -17,111 +18,105 @@ from app.forest.growth.state import (
     Summary,
 )
 from app.forest.jit import inline, unsigned
-from app.forest.lanes import Lanes, exponent, largest, load, power_below, spread, store, where
+from app.forest.lanes import N_LANES, Lanes, first_lane, load, load_pairs, split_exponent, spread, store, where
 
 _SMALLEST_NORMAL = float(np.finfo(np.float64).tiny)
 
 
 @inline
-def channels_per_position(rules: Rules, summary: Summary) -> int:
-    return summary.n_channels + (rules.min_samples_leaf > 1)
-
-
-@inline
-def clear_histogram(scratch: Scratch, start: int, stop: int) -> None:
-    for slot in range(unsigned(start), unsigned(stop)):
-        store(scratch.histogram, slot, spread(0.0))
-
-
-@inline
-def add_sample(rules: Rules, scratch: Scratch, summary: Summary, at: int, lane: int, position: int) -> None:
-    """Count the node's row `at` in one lane of the histogram."""
-    sample, histogram = scratch.samples[unsigned(summary.start + at)], scratch.histogram
-    slot = position * channels_per_position(rules, summary)
-    if rules.criterion == SQUARED_ERROR:
-        histogram[unsigned(slot), lane] += sample["weight"]
-        histogram[unsigned(slot + 1), lane] += sample["weight"] * (sample["target"] - summary.origin)
-    else:
-        histogram[unsigned(slot + sample["channel"]), lane] += sample["weight"]
-    if rules.min_samples_leaf > 1:
-        histogram[unsigned(slot + summary.n_channels), lane] += 1.0
-
-
-@inline
-def score_cuts(rules: Rules, scratch: Scratch, summary: Summary, n_positions: int, offset: int) -> None:
-    """Improve each lane's best cut with those after positions 1 to `n_positions`, which stand `offset` higher.
-
-    Leaves the histogram cumulative from position 1 on.
-    """
-    histogram, lanes, stride = scratch.histogram, scratch.lanes, channels_per_position(rules, summary)
-    missing_weight = spread(0.0)
-    for channel in range(stride):
-        running = spread(0.0)
-        for position in range(1, n_positions + 1):
-            running = running + load(histogram, position * stride + channel)
-            store(histogram, position * stride + channel, running)
-        if channel < (1 if rules.criterion == SQUARED_ERROR else summary.n_channels):
-            missing_weight = missing_weight + load(histogram, channel)
+def score_cuts(rules: Rules, scratch: Scratch, summary: Summary, n_slots: int, offset: int) -> None:
+    """Improve each lane's best cut with those after positions 1 to `n_slots - 1`, which stand `offset` higher."""
+    histogram, lanes = scratch.histogram, scratch.lanes
+    missing_weight, second = load_pairs(histogram, 0)
+    if rules.criterion != SQUARED_ERROR:
+        missing_weight = missing_weight + second
+        for pair in range(1, (summary.n_channels + 1) >> 1):
+            first, second = load_pairs(histogram, pair * n_slots)
+            missing_weight = missing_weight + first + second
     store(lanes, MISSING_WEIGHT, missing_weight)
-
-    best_score, best_position = load(lanes, BEST_SCORE), load(lanes, BEST_POSITION)
-    best_left_weight = load(lanes, LEFT_WEIGHT)
-    for missing_left in range(1 + (largest(missing_weight) > 0)):
+    for missing_left in range(1 + (first_lane(missing_weight > 0.0) < N_LANES)):
         # A cut after the last position leaves the missing values alone on the right, if there are any.
         stop = load(lanes, LAST_POSITION) + where(missing_weight > 0.0, 1.0 - missing_left, 0.0)
-        for position in range(1, n_positions + 1):
-            score, left_weight = _score(rules, scratch, summary, position * stride, missing_left != 0)
-            place = float(position + offset)
-            better = (score > best_score) & (place < stop)
-            better = better & (left_weight > summary.min_side_weight)
-            better = better & (summary.weight - left_weight > summary.min_side_weight)
-            if rules.min_samples_leaf > 1:
-                n_left = _left(scratch, position * stride, summary.n_channels, missing_left != 0)
-                better = better & (n_left >= float(rules.min_samples_leaf))
-                better = better & (n_left <= float(summary.n_rows - rules.min_samples_leaf))
-            best_score = where(better, score, best_score)
-            best_position = where(better, -place if missing_left else place, best_position)
-            best_left_weight = where(better, left_weight, best_left_weight)
+        if rules.criterion <= GINI and count_pairs(rules, summary) == 1:
+            _sweep(rules, scratch, summary, n_slots, offset, float(missing_left), stop, True)
+        else:
+            _sweep(rules, scratch, summary, n_slots, offset, float(missing_left), stop, False)
+
+
+@inline
+def _sweep(
+    rules: Rules,
+    scratch: Scratch,
+    summary: Summary,
+    n_slots: int,
+    offset: int,
+    missing_left: float,
+    stop: Lanes,
+    is_plain: bool,
+) -> None:
+    """Score the cuts with missing values on one side. A score is a constant less the sides' weighted impurities.
+
+    `is_plain` promises one pair of channels and no logarithms. It is a constant, so that case gets a loop of its own.
+    """
+    histogram, running, totals, lanes = scratch.histogram, scratch.running, scratch.totals, scratch.lanes
+    n_class_pairs, n_pairs = (summary.n_channels + 1) >> 1, 1 if is_plain else count_pairs(rules, summary)
+    takes_logs = not is_plain and rules.criterion > GINI
+    first, second = load_pairs(histogram, 0)
+    left_0, left_1, total_0, total_1 = first * missing_left, second * missing_left, totals[0], totals[1]
+    for pair in range(1, n_pairs):
+        first, second = load_pairs(histogram, pair * n_slots)
+        store(running, 2 * pair, first * missing_left)
+        store(running, 2 * pair + 1, second * missing_left)
+
+    best_score, best_position = load(lanes, BEST_SCORE), load(lanes, BEST_POSITION)
+    best_left_weight, place = load(lanes, LEFT_WEIGHT), spread(float(offset))
+    for position in range(1, n_slots):
+        first, second = load_pairs(histogram, position)
+        left_0, left_1, place = left_0 + first, left_1 + second, place + 1.0
+        left_weight, left_sum, right_sum = left_0, _term(left_1, takes_logs), _term(total_1 - left_1, takes_logs)
+        if rules.criterion != SQUARED_ERROR:
+            left_weight, left_sum = left_weight + left_1, left_sum + _term(left_0, takes_logs)
+            right_sum = right_sum + _term(total_0 - left_0, takes_logs)
+        allowed = place < stop
+        for pair in range(1, n_pairs):
+            first, second = load_pairs(histogram, pair * n_slots + position)
+            first, second = first + load(running, 2 * pair), second + load(running, 2 * pair + 1)
+            store(running, 2 * pair, first)
+            store(running, 2 * pair + 1, second)
+            if pair == n_class_pairs:
+                most_rows = float(summary.n_rows - rules.min_samples_leaf)
+                allowed = allowed & (first >= float(rules.min_samples_leaf)) & (first <= most_rows)
+            else:
+                left_weight = left_weight + (first + second)
+                left_sum = left_sum + (_term(first, takes_logs) + _term(second, takes_logs))
+                first, second = totals[unsigned(2 * pair)] - first, totals[unsigned(2 * pair + 1)] - second
+                right_sum = right_sum + (_term(first, takes_logs) + _term(second, takes_logs))
+        right_weight = summary.weight - left_weight
+        if takes_logs:
+            score = left_sum + right_sum - times_log2(left_weight) - times_log2(right_weight)
+        else:
+            score = (left_sum * right_weight + right_sum * left_weight) / (left_weight * right_weight)
+        allowed = allowed & (left_weight > summary.min_side_weight) & (right_weight > summary.min_side_weight)
+        better = (score > best_score) & allowed
+        best_score, best_left_weight = where(better, score, best_score), where(better, left_weight, best_left_weight)
+        best_position = where(better, place * (1 - 2 * missing_left), best_position)
     store(lanes, BEST_SCORE, best_score)
     store(lanes, BEST_POSITION, best_position)
     store(lanes, LEFT_WEIGHT, best_left_weight)
 
 
 @inline
-def _left(scratch: Scratch, slot: int, channel: int, missing_left: bool) -> Lanes:
-    left = load(scratch.histogram, slot + channel)
-    return left + load(scratch.histogram, channel) if missing_left else left
-
-
-@inline
-def _score(rules: Rules, scratch: Scratch, summary: Summary, slot: int, missing_left: bool) -> tuple[Lanes, Lanes]:
-    """A cut's score and its left side's weight. The score is a constant less the two sides' weighted impurities."""
-    left_weight = left_sum = right_sum = spread(0.0)
-    if rules.criterion == SQUARED_ERROR:
-        left_weight, left = _left(scratch, slot, 0, missing_left), _left(scratch, slot, 1, missing_left)
-        right = scratch.totals[1, 0] - left
-        left_sum, right_sum = left * left, right * right
-    else:
-        for channel in range(summary.n_channels):
-            left = _left(scratch, slot, channel, missing_left)
-            right = scratch.totals[channel, 0] - left
-            left_weight = left_weight + left
-            left_sum = left_sum + (left * left if rules.criterion == GINI else times_log2(left))
-            right_sum = right_sum + (right * right if rules.criterion == GINI else times_log2(right))
-    right_weight = summary.weight - left_weight
-    if rules.criterion > GINI:
-        return left_sum + right_sum - times_log2(left_weight) - times_log2(right_weight), left_weight
-    return (left_sum * right_weight + right_sum * left_weight) / (left_weight * right_weight), left_weight
+def _term(total: Lanes, takes_logs: bool) -> Lanes:
+    return times_log2(total) if takes_logs else total * total
 
 
 @inline
 def times_log2(x: Lanes) -> Lanes:
     """x log2 x, and 0 where x isn't positive. The C library would take the lanes one by one."""
-    widened = x * math.sqrt(2)
-    power = power_below(widened)
+    power, exponent = split_exponent(x * math.sqrt(2))
     # ln(x / power) = 2 atanh(z), and |z| < 0.172, so ten terms of the series fill a double.
     z = (x - power) / (x + power)
     series = spread(1 / 19)
     for odd in range(17, 0, -2):
         series = series * (z * z) + 1 / odd
-    return where(x > _SMALLEST_NORMAL, x * (exponent(widened) + z * series * (2 / math.log(2))), 0.0)
+    return where(x > _SMALLEST_NORMAL, x * (exponent + z * series * (2 / math.log(2))), 0.0)

@@ -3,14 +3,14 @@
 import math
 
 from app.forest.growth.state import GINI, SQUARED_ERROR, Rules, Scratch, Summary
-from app.forest.jit import inline, signed, unsigned
+from app.forest.jit import inline, unsigned
 from app.forest.nodes import LEAF, MIXED_LEAF, Node
 
 
 @inline
 def summarise(rules: Rules, scratch: Scratch, start: int, n_rows: int, min_side_weight: float) -> Summary:
     """Also fills `scratch.totals`, and each row's channel. A pure node's impurity is -1, whatever the rounding."""
-    samples, totals = scratch.samples, scratch.totals
+    samples, totals, labels = scratch.samples, scratch.totals, scratch.labels
     origin = samples[unsigned(start)]["target"]
     if rules.criterion == SQUARED_ERROR:
         weight, moment, squares, varies = 0.0, 0.0, 0.0, False
@@ -20,30 +20,27 @@ def summarise(rules: Rules, scratch: Scratch, start: int, n_rows: int, min_side_
             moment += samples[at]["weight"] * offset
             squares += samples[at]["weight"] * offset * offset
             varies |= offset != 0
-        totals[0, 0], totals[1, 0] = weight, moment
+        totals[0], totals[1] = weight, moment
         score = moment * moment / weight
         impurity = max(squares - score, 0.0) / weight if varies else -1.0
         return Summary(start, n_rows, 2, weight, origin, impurity, score, min_side_weight)
 
     # The rows of a class are always next to each other, so the two ends tell whether there is only one.
     if samples[unsigned(start + n_rows - 1)]["target"] == origin:
-        totals[0, 0], totals[0, 1] = 1.0, origin
+        labels[0] = samples[unsigned(start)]["label"]
         return Summary(start, n_rows, 1, 1.0, origin, -1.0, 0.0, min_side_weight)
-    channel, label, running = unsigned(0), origin, 0.0
+    last, label, weight = 0, samples[unsigned(start)]["label"], 0.0
     for at in range(unsigned(start), unsigned(start + n_rows)):
-        is_new = samples[at]["target"] != label
-        channel += unsigned(is_new)
-        label = samples[at]["target"]
-        running = (0.0 if is_new else running) + samples[at]["weight"]
-        samples[at]["channel"] = channel
-        totals[channel, 0], totals[channel, 1] = running, label
-    n_channels = signed(channel) + 1
-    weight, score = 0.0, 0.0
-    for present in range(n_channels):
-        weight += totals[present, 0]
-    for present in range(n_channels):
-        share = totals[present, 0] / weight
-        score += totals[present, 0] * (share if rules.criterion == GINI else math.log2(share))
+        last += samples[at]["label"] != label
+        label, weight = samples[at]["label"], weight + samples[at]["weight"]
+        samples[at]["channel"], totals[unsigned(last)], labels[unsigned(last)] = last, weight, label
+    n_channels, before, score = last + 1, 0.0, 0.0
+    for channel in range(n_channels):
+        total = totals[channel] - before
+        totals[channel], before = total, totals[channel]
+        share = total / weight
+        score += total * (share if rules.criterion == GINI or share == 0 else math.log2(share))
+    totals[unsigned(n_channels)] = 0.0  # an odd channel's partner
     impurity = max((rules.criterion == GINI) - score / weight, 0.0)
     return Summary(start, n_rows, n_channels, weight, origin, impurity, score, min_side_weight)
 
@@ -51,22 +48,22 @@ def summarise(rules: Rules, scratch: Scratch, start: int, n_rows: int, min_side_
 @inline
 def write_leaf(rules: Rules, scratch: Scratch, summary: Summary, node: Node, n_extras: int) -> int:
     """Returns the new length of `scratch.extras`."""
-    totals, extras = scratch.totals, scratch.extras
+    totals, labels, extras = scratch.totals, scratch.labels, scratch.extras
     node["step"], node["feature"], node["kind"], node["missing_right"] = 0, 0, LEAF, 0
     if rules.criterion == SQUARED_ERROR:
-        node["value"] = (summary.origin + totals[1, 0] / summary.weight) * rules.target_unit
+        node["value"] = (summary.origin + totals[1] / summary.weight) * rules.target_unit
         return n_extras
     heaviest = 0
     for channel in range(1, summary.n_channels):
-        weight, best = totals[channel, 0], totals[heaviest, 0]
-        if weight > best or (weight == best and totals[channel, 1] < totals[heaviest, 1]):
+        weight, best = totals[channel], totals[heaviest]
+        if weight > best or (weight == best and labels[channel] < labels[heaviest]):
             heaviest = channel
-    node["value"] = totals[heaviest, 1]
+    node["value"] = labels[heaviest]
     if summary.n_channels == 1 or not rules.keeps_shares:
         return n_extras
     node["kind"], node["value"], extras[n_extras] = MIXED_LEAF, n_extras, 2 * summary.n_channels
     for pair in range(summary.n_channels):
         channel = (heaviest + pair) % summary.n_channels
-        extras[n_extras + 1 + 2 * pair] = totals[channel, 1]
-        extras[n_extras + 2 + 2 * pair] = totals[channel, 0] / summary.weight
+        extras[n_extras + 1 + 2 * pair] = labels[channel]
+        extras[n_extras + 2 + 2 * pair] = totals[channel] / summary.weight
     return n_extras + 1 + 2 * summary.n_channels

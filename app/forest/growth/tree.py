@@ -5,13 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from app.forest.arrays import Bytes, Bytes2, Floats, Ints, Out, Words
-from app.forest.growth.binning import code_layout
-from app.forest.growth.splitting import BY_NODE, find_split
+from app.forest.growth.choosing import NO_CUT, find_cut
+from app.forest.growth.splitting import other_half, partition, write_split
 from app.forest.growth.state import Frontier, Rules, Scratch, Table
 from app.forest.growth.summary import summarise, write_leaf
 from app.forest.jit import inline, kernel, signed, subkernel, unsigned
-from app.forest.nodes import LEVEL_LIST, Node, Nodes, goes_right
-from app.forest.ranking import MISSING
+from app.forest.nodes import LEVEL_LIST, Nodes
 from app.forest.sampling import Bagging, draw_bag
 
 OUT_OF_ROOM = -1
@@ -66,7 +65,7 @@ def _grow(table: Table, rules: Rules, scratch: Scratch, counts: Bytes) -> tuple[
             at, start, n_rows, depth = pending["node"], pending["start"], pending["n_rows"], pending["depth"]
             if has_room:
                 nodes[unsigned(at)]["step"], scratch.node_gains[unsigned(at)] = n_nodes - at, pending["gain"]
-                start, n_left = _partition(table, scratch, start, n_rows, nodes[unsigned(at)], pending["last_code"])
+                start, n_left = other_half(scratch, start), pending["n_left"]
                 n_nodes, depth = n_nodes + 2, depth + 1
                 continue
             n_own = n_rows
@@ -77,14 +76,14 @@ def _grow(table: Table, rules: Rules, scratch: Scratch, counts: Bytes) -> tuple[
             return n_nodes, OUT_OF_ROOM
 
         node, summary = nodes[unsigned(at)], summarise(rules, scratch, start, n_own, min_side_weight)
-        gain, last_code = -np.inf, BY_NODE
-        if has_room & (summary.impurity > rules.min_impurity_split) & (n_own >= rules.min_samples_split):
-            if depth < rules.max_depth:
-                gain, last_code = find_split(table, rules, scratch, summary, node, n_extras)
-        if gain >= rules.min_impurity_decrease * tree_weight:
-            n_extras += int(scratch.extras[n_extras]) + 1 if node["kind"] == LEVEL_LIST else 0
+        is_mixed, is_big = summary.impurity > rules.min_impurity_split, n_own >= rules.min_samples_split
+        cut = NO_CUT
+        if has_room & is_mixed & is_big & (depth < rules.max_depth):
+            cut = find_cut(table, rules, scratch, summary)
+        if cut.gain >= rules.min_impurity_decrease * tree_weight:
+            n_extras = write_split(table, scratch, summary, cut, node, n_extras)
             pending = frontier[unsigned(n_pending)]
-            pending["gain"], pending["node"], pending["last_code"] = gain, at, last_code
+            pending["gain"], pending["node"], pending["n_left"] = cut.gain, at, partition(scratch, summary, cut)
             pending["start"], pending["n_rows"], pending["depth"] = start, n_own, depth
             n_pending += 1
             if rules.max_leaf_nodes:
@@ -103,32 +102,10 @@ def _fill_bag(table: Table, scratch: Scratch, counts: Bytes) -> tuple[int, float
     for at in range(len(table.rows)):
         sample, count = scratch.samples[unsigned(n_rows)], counts[unsigned(table.rows[at])]
         sample["row"], sample["target"], sample["weight"] = table.rows[at], table.targets[at], count * table.weights[at]
+        sample["label"] = signed(table.targets[at])
         weight += count * table.weights[at]
         n_rows += count > 0
     return n_rows, weight
-
-
-@inline
-def _partition(table: Table, scratch: Scratch, start: int, n_rows: int, node: Node, last_code: int) -> tuple[int, int]:
-    """Move a node's rows to the other half of the samples. Returns where they now start, and how many went left.
-
-    The right side fills backwards, so it needs no count beforehand and still keeps each class together.
-    """
-    samples, half = scratch.samples, len(scratch.samples) // 2
-    moved = start + half if start < half else start - half
-    codes, row_step, feature_step = code_layout(table, n_rows)
-    feature, missing_right = signed(node["feature"]), node["missing_right"] != 0
-    left, right = moved, moved + n_rows - 1
-    for at in range(unsigned(start), unsigned(start + n_rows)):
-        row = samples[at]["row"]
-        if last_code == BY_NODE:
-            is_right = goes_right(node, table.x[row, unsigned(feature)], scratch.extras)
-        else:
-            code = codes[unsigned(row * row_step + feature * feature_step)]
-            is_right = (code > last_code) | ((code == MISSING) & missing_right)
-        samples[unsigned(left + (right - left) * is_right)] = samples[at]
-        left, right = left + (not is_right), right - is_right
-    return moved, left - moved
 
 
 @subkernel
