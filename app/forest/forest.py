@@ -12,7 +12,7 @@ from app.forest.workers import SERIAL, Workers
 
 _NO_ROWS_SKIPPED = np.zeros((0, 0), np.uint8)
 _WALKS_WORTH_A_THREAD = 10_000
-_ROWS_PER_BLOCK = 65_536
+_ROWS_PER_BLOCK = 1 << 19  # each block reads every tree again, so blocks are long
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,12 @@ import functools
 import hashlib
 import inspect
 import os
+import sys
 import threading
 import typing
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
@@ -32,7 +34,7 @@ signed = cast(Callable[[Any], int], np.int64)
 
 def kernel(function: _Function) -> _Function:
     """A kernel that Python calls. It may allocate, and it runs without the GIL."""
-    numba.config.CACHE_DIR = str(_CACHE_ROOT / _digest(Path(inspect.getfile(function)).parent))
+    numba.config.CACHE_DIR = str(_CACHE_ROOT / _digest(sys.modules[function.__module__]))
     dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
 
     @functools.cache
@@ -83,13 +85,20 @@ def _numba_type(hint: Any) -> Any:
     return numba.types.BaseTuple.from_types([_numba_type(field) for field in fields.values()], hint)
 
 
-@functools.cache
-def _digest(folder: Path) -> str:
-    """Name a cache folder after all that a kernel can call: its own package and this one.
+def _digest(module: ModuleType) -> str:
+    """Name a cache folder after all that a module's kernels can use: its own package, this one, and its imports.
 
     Numba watches only the kernel's own file, and not its bounds-checking switch.
     """
-    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
-    for source in sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")}):
-        digest.update(source.read_bytes())
-    return digest.hexdigest()[:16]
+    imported = {sys.modules.get(getattr(value, "__module__", "")) for value in vars(module).values()}
+    own = [other for other in (module, *imported) if other and other.__name__.startswith("app.")]
+    sources = {Path(inspect.getfile(other)) for other in own}
+    for folder in (Path(inspect.getfile(module)).parent, Path(__file__).parent):
+        sources.update(folder.glob("*.py"))
+    contents = sorted(map(_file_digest, sources))
+    return hashlib.sha256(b"".join([str(numba.config.BOUNDSCHECK).encode(), *contents])).hexdigest()[:16]
+
+
+@functools.cache
+def _file_digest(source: Path) -> bytes:
+    return hashlib.sha256(source.read_bytes()).digest()

@@ -18,7 +18,7 @@ from app.forest.vectors import Emitter, Memory, Spread, VectorType, define
 N_LANES = 8
 Lanes = NDArray[np.float64]
 
-LANES, _MASK = VectorType(ir.DoubleType(), N_LANES), VectorType(ir.IntType(1), N_LANES)
+LANES, MASK = VectorType(ir.DoubleType(), N_LANES), VectorType(ir.IntType(1), N_LANES)
 _WORDS, _INTS = ir.VectorType(ir.IntType(64), N_LANES), ir.VectorType(ir.IntType(32), N_LANES)
 
 
@@ -112,16 +112,19 @@ define(store, types.none, [(*_ROW, LANES)], lambda b, array, row, lanes: array.s
 define(load_pairs, _TWO_LANES, [_ROW], _emit_load_pairs)
 define(add_pair, types.none, [(*_ROW, types.Float, types.Float)], _emit_add_pair)
 define(spread, LANES, [(_NUMBER,)], lambda _, lanes: lanes)
-define(where, LANES, [(_MASK, *pair) for pair in (*_PAIRS, (_NUMBER, _NUMBER))], ir.IRBuilder.select)
+define(where, LANES, [(MASK, *pair) for pair in (*_PAIRS, (_NUMBER, _NUMBER))], ir.IRBuilder.select)
 define(largest, types.float64, [(LANES,)], _emit_largest)
-define(first_lane, types.int64, [(_MASK,)], _emit_first_lane)
+define(first_lane, types.int64, [(MASK,)], _emit_first_lane)
 define(split_exponent, _TWO_LANES, [(LANES,)], _emit_split_exponent)
 define(operator.add, LANES, _PAIRS, ir.IRBuilder.fadd)
 define(operator.sub, LANES, _PAIRS, ir.IRBuilder.fsub)
 define(operator.mul, LANES, _PAIRS, ir.IRBuilder.fmul)
 define(operator.truediv, LANES, _PAIRS, ir.IRBuilder.fdiv)
-define(operator.lt, _MASK, _PAIRS, _comparison("<"))
-define(operator.le, _MASK, _PAIRS, _comparison("<="))
-define(operator.gt, _MASK, _PAIRS, _comparison(">"))
-define(operator.ge, _MASK, _PAIRS, _comparison(">="))
-define(operator.and_, _MASK, [(_MASK, _MASK)], ir.IRBuilder.and_)
+define(operator.lt, MASK, _PAIRS, _comparison("<"))
+define(operator.le, MASK, _PAIRS, _comparison("<="))
+define(operator.gt, MASK, _PAIRS, _comparison(">"))
+define(operator.ge, MASK, _PAIRS, _comparison(">="))
+define(operator.and_, MASK, [(MASK, MASK)], ir.IRBuilder.and_)
+define(operator.ne, MASK, _PAIRS, lambda b, left, right: b.fcmp_unordered("!=", left, right))
+define(operator.or_, MASK, [(MASK, MASK)], ir.IRBuilder.or_)
+define(operator.xor, MASK, [(MASK, MASK)], ir.IRBuilder.xor)

@@ -4,13 +4,14 @@ A tree is a run of 16-byte nodes in breadth-first order, so a parent comes befor
 `step` nodes after its parent and the right child follows it. A leaf's `step` is 0. `kind` says what `value` holds.
 """
 
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from app.forest.arrays import Floats, Floats2, Ints, Out, array_type
+from app.forest.arrays import Bools, Floats, Floats2, Ints, Out, array_type
 from app.forest.jit import inline, subkernel, unsigned
+from app.forest.words import WordLanes, has_bit
 
 LEAF = 0  # the mean target, or the class voted for
 CUT = 1  # a number: `x <= value` goes left
@@ -43,14 +44,24 @@ def is_leaf(node: Node) -> bool:
 @inline
 def goes_right(node: Node, x: float, extras: Floats) -> bool:
     """Where a split sends a value. A category's value is its level's number, and NaN is missing. False at a leaf."""
-    kind, missing, missing_right = node["kind"], x != x, node["missing_right"] != 0
-    if kind == LEVEL_LIST:
+    missing_right = node["missing_right"] != 0
+    if node["kind"] == LEVEL_LIST:
         return bool(_is_listed(extras, int(node["value"]), x) != missing_right)
+    return bool(passes_right(node["kind"], node["value"], missing_right, x))
+
+
+@inline
+def passes_right(kind: Any, value: Any, missing_right: Any, x: Any) -> Any:
+    """`goes_right` from a node's fields, for every kind but LEVEL_LIST. It works on single values and on lanes."""
     # Numbers and masks alternate unpredictably, so both answers are computed and one is kept.
-    level = unsigned(x if (x >= 0) & (x < MASK_LEVELS) else MASK_LEVELS)
-    in_mask = (np.float64(node["value"]).view(np.uint64) >> level) & unsigned(1) != 0
-    above_cut = (x > node["value"]) | (missing & missing_right)
-    return bool(((kind == CUT) & above_cut) | ((kind == LEVEL_MASK) & (in_mask != missing_right)))
+    above_cut = (x > value) | ((x != x) & missing_right)
+    return ((kind == CUT) & above_cut) | ((kind == LEVEL_MASK) & (has_bit(value, x) ^ missing_right))
+
+
+@inline
+def unpack(words: WordLanes) -> tuple[WordLanes, WordLanes, Bools]:
+    """The step, kind and missing side in the second halves of nodes."""
+    return words & 0xFFFFFFFF, words >> 48 & 0xFF, words >> 56 == 1
 
 
 @inline

@@ -43,7 +43,7 @@ def plan_bagging(examples: Examples, params: ForestParams, weights: Floats) -> B
     if params.sampling != "uniform":
         strata = examples.y[rows].astype(np.int64)
         if len(groups):
-            strata = _rarest_classes(groups[rows], strata)
+            strata = rarest_classes(groups[rows], strata)
         units = units[np.argsort(strata, kind="stable")]
         sizes = np.unique(strata, return_counts=True)[1]
     wanted = np.full_like(sizes, sizes.min()) if params.sampling == "balanced" else sizes
@@ -52,7 +52,7 @@ def plan_bagging(examples: Examples, params: ForestParams, weights: Floats) -> B
     return Bagging(read_only(units), read_only(edges), read_only(n_draws), read_only(groups), params.bootstrap)
 
 
-def _rarest_classes(groups: Ints, classes: Ints) -> Ints:
+def rarest_classes(groups: Ints, classes: Ints) -> Ints:
     """Each group's stratum, in group order: of the classes in it, the one with the fewest rows overall."""
     order = np.lexsort((classes, np.bincount(classes)[classes], groups))
     return classes[order[np.unique(groups[order], return_index=True)[1]]]

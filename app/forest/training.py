@@ -38,7 +38,7 @@ def grow_trees(
     workers: Workers = SERIAL,
     on_progress: Callable[[int], None] | None = None,
 ) -> Forest:
-    """The trees with the given numbers. Any thread may call `on_progress` with a count just finished, or raise in it."""
+    """The trees with these numbers. Any thread may call `on_progress` with a count just finished. Raising stops all."""
     grower = _Grower(ranked, params)
     seeds = np.random.SeedSequence(params.random_state).generate_state(trees.stop, np.uint64)[trees.start :]
 

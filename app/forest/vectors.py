@@ -75,7 +75,9 @@ def _define_form(function: Any, result: Any, form: tuple[Any, ...], emit: Emitte
             if isinstance(wanted, Spread):
                 value = wanted.vector.spread(builder, value)
             elif isinstance(kind, types.Array):
-                value = Memory(context.make_array(kind)(context, builder, value).data, context.get_data_type(kind.dtype))
+                value = Memory(
+                    context.make_array(kind)(context, builder, value).data, context.get_data_type(kind.dtype)
+                )
             values.append(value)
         emitted = emit(builder, *values)
         if isinstance(emitted, tuple):

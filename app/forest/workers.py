@@ -18,31 +18,17 @@ class Workers:
 
     def map(self, function: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
         """The results, in the items' order. The first exception stops the rest and is raised."""
-        pending = list(enumerate(items))[::-1]
+        pending = [(position, function, item) for position, item in enumerate(items)][::-1]
         if len(pending) < 2 or self.n_threads == 1:
-            return [function(item) for _, item in reversed(pending)]
-        results: dict[int, _Result] = {}
-
-        def drain() -> None:
-            while True:
-                try:
-                    position, item = pending.pop()
-                except IndexError:
-                    return
-                try:
-                    results[position] = function(item)
-                except BaseException:
-                    pending.clear()
-                    raise
-
-        helpers = [self._pool.submit(drain) for _ in range(min(self.n_threads, len(pending)) - 1)]
+            return [function(item) for _, _, item in reversed(pending)]
+        helpers = [self._pool.submit(_drain, pending) for _ in range(min(self.n_threads, len(pending)) - 1)]
         try:
-            drain()
+            results = _drain(pending)
         finally:
             started = [helper for helper in helpers if not helper.cancel()]
             wait(started)
         for helper in started:
-            helper.result()
+            results |= helper.result()
         return [results[position] for position in range(len(results))]
 
     def blocks(self, n_items: int, smallest: int = 1, largest: int = 1 << 62) -> list[slice]:
@@ -51,6 +37,21 @@ class Workers:
         n_blocks = max(1, min(rounds * self.n_threads, n_items // smallest), -(-n_items // largest))
         edges = [n_items * block // n_blocks for block in range(n_blocks + 1)]
         return list(itertools.starmap(slice, itertools.pairwise(edges)))
+
+
+def _drain(pending: list[tuple[int, Callable[[_Item], _Result], _Item]]) -> dict[int, _Result]:
+    """A cancelled call stays in a busy pool's queue, so it must hold on to nothing but the list that gets emptied."""
+    results: dict[int, _Result] = {}
+    while True:
+        try:
+            position, function, item = pending.pop()
+        except IndexError:
+            return results
+        try:
+            results[position] = function(item)
+        except BaseException:
+            pending.clear()
+            raise
 
 
 SERIAL = Workers(1)

@@ -1,16 +1,12 @@
 """Find the class that an option names. Query strings and JSON keys can only spell a label as text."""
 
-import json
 from collections.abc import Sequence
 
 from app.errors import InvalidInputError
+from app.tables.cells import label_text
 from app.tables.spec import Label
 
 _MOST_CLASSES_SHOWN = 20
-
-
-def label_text(label: Label) -> str:
-    return label if isinstance(label, str) else json.dumps(label)
 
 
 def class_number(classes: Sequence[Label], label: Label, option: str) -> int:

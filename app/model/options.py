@@ -12,7 +12,8 @@ from app.errors import InvalidInputError
 from app.forest.params import Aggregation, Criterion, ForestParams, Sampling, SplitSearch
 from app.forest.sampling import count_units, fitting_weights
 from app.limits import Limits, setting_name
-from app.model.labels import class_number, label_text
+from app.model.labels import class_number
+from app.tables.cells import label_text
 from app.tables.dataset import Dataset
 
 _FEATURE_RULES = {"sqrt": math.sqrt, "log2": math.log2, "third": lambda n: n / 3, "all": float}

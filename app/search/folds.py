@@ -6,7 +6,7 @@ import numpy as np
 
 from app.forest.arrays import Ints
 from app.forest.examples import Examples
-from app.forest.sampling import _rarest_classes
+from app.forest.sampling import rarest_classes
 
 _FOLD_STREAM = 0x666F6C64  # keeps the shuffle apart from the trees' streams, which have the same seed
 
@@ -30,7 +30,7 @@ def make_folds(examples: Examples, rows: Ints, n_folds: int, seed: int) -> list[
     random = np.random.default_rng([seed, _FOLD_STREAM])
     turns = np.arange(len(sizes)) % n_folds
     if examples.n_classes:
-        strata = _rarest_classes(unit, y.astype(np.int64))
+        strata = rarest_classes(unit, y.astype(np.int64))
     else:
         strata = np.bincount(unit, y / sizes[unit])
         # In a fixed order, the last fold would always get the highest target of each round.

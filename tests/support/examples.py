@@ -21,7 +21,7 @@ def make_examples(n_rows=200, n_features=5, n_classes=2, *, n_levels=(), missing
     random = np.random.default_rng(seed)
     numbers = random.normal(size=(n_rows, n_features))
     categories = [random.integers(size, size=n_rows) for size in n_levels]
-    y = numbers[:, :2] @ [2.0, 1.0][:n_features] + noise * random.normal(size=n_rows)
+    y = numbers[:, :2] @ np.array([2.0, 1.0])[:n_features] + noise * random.normal(size=n_rows)
     for size, category in zip(n_levels, categories, strict=True):
         y += random.normal(size=size)[category]
     if n_classes:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from app.forest.growth.histogram import add_tally, cell, clear_histogram, count_pairs, make_tally
 from app.forest.growth.levels import order_levels
 from app.forest.growth.quads import QUAD_ROWS, full_quad, lane_maxima, load_quad, repeat_lanes, repeat_row, store_quad
-from app.forest.growth.histogram import add_tally, cell, clear_histogram, count_pairs, make_tally
 from app.forest.growth.scoring import score_cuts
 from app.forest.growth.state import (
     BY_VALUE,

@@ -6,7 +6,17 @@ from app.forest.arrays import Floats, Indices, Out
 from app.forest.growth.binning import fill_values
 from app.forest.growth.histogram import add_tally, cell, clear_histogram, count_pairs, make_tally
 from app.forest.growth.scoring import score_cuts
-from app.forest.growth.state import BEST_POSITION, LAST_POSITION, SPARE, SQUARED_ERROR, Batch, Rules, Scratch, Summary, Table
+from app.forest.growth.state import (
+    BEST_POSITION,
+    LAST_POSITION,
+    SPARE,
+    SQUARED_ERROR,
+    Batch,
+    Rules,
+    Scratch,
+    Summary,
+    Table,
+)
 from app.forest.jit import inline, signed, subkernel, unsigned
 from app.forest.lanes import N_LANES, largest, load, spread, store
 from app.forest.ranking import MISSING, TOP_CODE

@@ -12,9 +12,7 @@ from app.forest.ranking import MISSING
 
 
 @inline
-def order_levels(
-    table: Table, rules: Rules, scratch: Scratch, summary: Summary, feature: int, lane: int
-) -> int:
+def order_levels(table: Table, rules: Rules, scratch: Scratch, summary: Summary, feature: int, lane: int) -> int:
     """List the node's levels in `scratch.levels`, and their mean targets in `scratch.values`. Returns how many.
 
     For regression and for two classes, the best subset is a cut in that order. With more classes, the target is one
