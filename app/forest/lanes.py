@@ -24,7 +24,7 @@ _WORDS, _INTS = ir.VectorType(ir.IntType(64), N_LANES), ir.VectorType(ir.IntType
 
 def load(array: NDArray[np.float64], row: int) -> Lanes:
     """A row of the array, seen as (n, 8)."""
-    return array.reshape(-1, N_LANES)[row].copy()
+    return np.array(array.reshape(-1, N_LANES)[row])
 
 
 def store(array: NDArray[np.float64], row: int, lanes: Lanes) -> None:

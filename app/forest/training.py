@@ -14,6 +14,7 @@ from app.forest.growth.state import Rules, Table, new_scratch
 from app.forest.growth.tree import OUT_OF_ROOM, Grown, grow_batch
 from app.forest.nodes import NODE, Trees
 from app.forest.params import ForestParams
+from app.forest.random import first_states
 from app.forest.ranking import TOP_CODE, Ranked
 from app.forest.sampling import fitting_weights, plan_bagging
 from app.forest.workers import SERIAL, Workers
@@ -40,7 +41,7 @@ def grow_trees(
 ) -> Forest:
     """The trees with these numbers. Any thread may call `on_progress` with a count just finished. Raising stops all."""
     grower = _Grower(ranked, params)
-    seeds = np.random.SeedSequence(params.random_state).generate_state(trees.stop, np.uint64)[trees.start :]
+    seeds = first_states(params.random_state, trees.stop)[trees.start :]
 
     def grow(batch: slice) -> Forest:
         forest = grower.grow(seeds[batch])

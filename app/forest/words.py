@@ -22,7 +22,7 @@ _FEATURE_AT = 6  # in 16-bit steps from the start of a node
 
 def load_words(array: Ints, row: int) -> WordLanes:
     """A row of the array, seen as (n, 8)."""
-    return array.reshape(-1, N_LANES)[row].copy()
+    return np.array(array.reshape(-1, N_LANES)[row])
 
 
 def store_words(array: Ints, row: int, words: WordLanes) -> None:
@@ -80,7 +80,7 @@ def _emit_fetch(builder: Any, nodes: Memory, x: Memory, walkers: Memory, row: An
         cells = builder.insert_element(cells, cell, ir.IntType(32)(lane))
     while len(pairs) > 2:
         joined = VectorType(_WORD, 2 * pairs[0].type.count)
-        pairs = [joined.shuffle(builder, *pairs[at : at + 2], int) for at in range(0, len(pairs), 2)]
+        pairs = [joined.shuffle(builder, pairs[at], pairs[at + 1], int) for at in range(0, len(pairs), 2)]
     values = _WORDS.shuffle(builder, pairs[0], pairs[1], lambda lane: 2 * lane)
     words = _WORDS.shuffle(builder, pairs[0], pairs[1], lambda lane: 2 * lane + 1)
     return builder.bitcast(values, LANES.layout), words, cells

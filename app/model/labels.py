@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from app.errors import InvalidInputError
-from app.tables.cells import label_text
+from app.tables.cells import label_text, quote, quote_some
 from app.tables.spec import Label
 
 _MOST_CLASSES_SHOWN = 20
@@ -14,9 +14,8 @@ def class_number(classes: Sequence[Label], label: Label, option: str) -> int:
     for number, known in enumerate(classes):
         if text == known if isinstance(known, str) else _spells(text, known):
             return number
-    shown = ", ".join(map(label_text, classes[:_MOST_CLASSES_SHOWN]))
-    more = ", ..." if len(classes) > _MOST_CLASSES_SHOWN else ""
-    raise InvalidInputError("invalid_option", f"{option} names {text!r}, which is not a class. Use: {shown}{more}")
+    known_classes = quote_some(classes, _MOST_CLASSES_SHOWN)
+    raise InvalidInputError("invalid_option", f"{option} names {quote(label)}, which is not a class: {known_classes}.")
 
 
 def _spells(text: str, label: float) -> bool:

@@ -64,8 +64,11 @@ def test_categories_split_by_the_best_subset(criterion, n_classes):
 def test_exact_trees_equal_scikit_learns(criterion, n_classes, limit):
     examples = make_examples(900, 4, n_classes, noise=2, weights=random_weights(900))
     examples.x[:] = examples.x.astype(np.float32)
+    limit = {"min_samples_leaf": 10} | limit  # in smaller nodes, features tie
     model = make_model(examples, criterion=criterion, split_search="exact", aggregation="mean", **ONE_TREE | limit)
-    peer = (DecisionTreeClassifier if n_classes else DecisionTreeRegressor)(criterion=criterion, **limit)
+    peer = (DecisionTreeClassifier if n_classes else DecisionTreeRegressor)(
+        criterion=criterion, random_state=0, **limit
+    )
     peer.fit(examples.x, examples.y, examples.weights)
     expected = peer.predict_proba(examples.x) if n_classes else peer.predict(examples.x)[:, None]
     assert len(model.forest.trees.nodes) == peer.tree_.node_count

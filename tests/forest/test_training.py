@@ -64,7 +64,9 @@ def test_leaves_and_covers_are_the_weighted_bag():
         for at, _, rows, right in naive.visit(forest.trees, tree, examples.x, np.flatnonzero(weights)):
             assert found[at] == pytest.approx(weights[rows].sum())
             if right is None:
-                assert forest.trees.nodes[at]["value"] == pytest.approx(np.average(examples.y[rows], None, weights[rows]))
+                assert forest.trees.nodes[at]["value"] == pytest.approx(
+                    np.average(examples.y[rows], None, weights[rows])
+                )
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,10 @@ def search_histograms(table: Table, rules: Rules, scratch: Scratch, summary: Sum
         narrow = lanes[HIGH_CODE, lane] - lanes[LOW_CODE, lane] < min(summary.n_rows >> 1, _FEWEST_CODES)
         if (table.n_levels[unsigned(feature)] > 2) | (table.merged[unsigned(feature)] & narrow):
             _recode(table, rules, scratch, summary, batch, lane)
-    n_slots = _place_rows(scratch, summary, batch) + 1
+    # The few nodes near the root can afford a bin for every code.
+    is_near_root = summary.n_rows * _ROWS_PER_BIN >= len(table.rows)
+    n_bins = TOP_CODE if is_near_root else min(_FEWEST_BINS + summary.n_rows // _ROWS_PER_BIN, TOP_CODE)
+    n_slots = _place_rows(scratch, summary, batch, n_bins) + 1
     clear_histogram(scratch, 0, n_slots * count_pairs(rules, summary))
     if rules.min_samples_leaf > 1:
         _count_rows(scratch, summary, batch, n_slots, rules.criterion == SQUARED_ERROR, True)
@@ -54,7 +57,7 @@ def search_histograms(table: Table, rules: Rules, scratch: Scratch, summary: Sum
 
 @inline
 def fill_values(table: Table, rules: Rules, scratch: Scratch, summary: Summary, feature: int, lane: int) -> int:
-    """Put in `scratch.values` the numbers by which a feature orders the node's rows, or its levels. Returns how many."""
+    """Fill `scratch.values` with what a feature orders the node's rows, or its levels, by. Returns how many."""
     scratch.lanes[BY_VALUE, lane] = True
     if table.n_levels[unsigned(feature)]:
         return order_levels(table, rules, scratch, summary, feature, lane)
@@ -127,7 +130,7 @@ def _recode(table: Table, rules: Rules, scratch: Scratch, summary: Summary, batc
 
 
 @inline
-def _place_rows(scratch: Scratch, summary: Summary, batch: Batch) -> int:
+def _place_rows(scratch: Scratch, summary: Summary, batch: Batch, n_bins: int) -> int:
     """Turn codes into positions, of which the lowest is 1. Returns the highest."""
     start, stop, last = batch.block, batch.block + summary.n_rows, full_quad(0)
     if summary.n_rows <= _MOST_ROWS_RANKED:
@@ -140,8 +143,7 @@ def _place_rows(scratch: Scratch, summary: Summary, batch: Batch) -> int:
             last = where(positions > last, positions, last)
     else:
         width = load(scratch.lanes, HIGH_CODE) - load(scratch.lanes, LOW_CODE)
-        n_steps = float(min(_FEWEST_BINS + summary.n_rows // _ROWS_PER_BIN, TOP_CODE - 1))
-        low = repeat_lanes(load(scratch.lanes, LOW_CODE))
+        low, n_steps = repeat_lanes(load(scratch.lanes, LOW_CODE)), n_bins - 1.0
         step = repeat_lanes(where(width > n_steps, 256 * n_steps / width, 256.0))  # in 256ths of a position
         for row in range(start, stop, QUAD_ROWS):
             # Rounding up gives the lowest value, often a crowded zero, a bin of its own.

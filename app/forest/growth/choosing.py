@@ -89,9 +89,8 @@ def _search(table: Table, rules: Rules, scratch: Scratch, summary: Summary, batc
     n_spare_levels = load(scratch.lanes, N_PRESENT_LEVELS) - 2.0
     noise = summary.impurity if rules.criterion <= GINI else 1 / (2 * math.log(2))
     per_level = rules.level_penalty * noise * summary.weight / summary.n_rows
-    return (
-        load(scratch.lanes, BEST_SCORE) - summary.score - where(n_spare_levels > 0.0, n_spare_levels, 0.0) * per_level
-    )
+    gains: Lanes = load(scratch.lanes, BEST_SCORE) - summary.score
+    return where(n_spare_levels > 0.0, gains - n_spare_levels * per_level, gains)
 
 
 @inline

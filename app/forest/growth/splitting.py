@@ -6,7 +6,7 @@ from app.forest.growth.choosing import Cut
 from app.forest.growth.levels import write_level_set
 from app.forest.growth.quads import QUAD_ROWS, full_quad, lane_maxima, load_quad
 from app.forest.growth.state import HIGH_CODE, LOW_CODE, Scratch, Summary, Table
-from app.forest.jit import inline, unsigned
+from app.forest.jit import inline, signed, unsigned
 from app.forest.lanes import N_LANES, store, where
 from app.forest.nodes import CUT, EVERY_NUMBER, LEVEL_LIST, Node
 from app.forest.ranking import TOP_CODE
@@ -75,5 +75,5 @@ def partition(scratch: Scratch, summary: Summary, cut: Cut) -> int:
         is_right = np.uint8(scratch.positions[unsigned(first_position + at * N_LANES)] - shift) > last_left
         place = (summary.n_rows - 1 if is_right else at) - n_right
         samples[unsigned(moved + place)] = samples[unsigned(summary.start + at)]
-        n_right += is_right
+        n_right += signed(is_right)
     return summary.n_rows - n_right

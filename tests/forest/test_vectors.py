@@ -1,0 +1,53 @@
+"""Each vector function's compiled code against its Python body."""
+
+import numba
+import numpy as np
+
+from app.forest.growth.quads import full_quad, lane_maxima, load_quad, repeat_lanes, repeat_row, store_quad
+from app.forest.growth.scoring import times_log2
+from app.forest.lanes import add_pair, first_lane, largest, load, load_pairs, split_exponent, spread, store, where
+from app.forest.nodes import NODE
+from app.forest.words import fetch, has_bit, load_words, lowest_bit, mask_bits, store_words
+
+
+def use_everything(floats, codes, nodes, x, walkers):
+    add_pair(floats, 3, 0.5, 0.25)
+    first, second = load_pairs(floats, 0)
+    power, exponent = split_exponent(first * second / (1.0 + first) + spread(3.0))
+    store(floats, 2, where((first > second) & (first <= 200.0) | (second < 30.0), power, exponent - 1.0))
+    store(floats, 3, spread(largest(second) + first_lane(first >= 150.0) + lowest_bit(mask_bits(first != 0.0) * 4)))
+    quad = load_quad(codes, 1) * repeat_lanes(first) - repeat_row(codes, 5)
+    store_quad(codes, 0, where(quad > 30000, quad >> 9, full_quad(3) + 1))
+    store(floats, 4, lane_maxima(quad))
+    values, words, cells = fetch(nodes, x, walkers, 0)
+    store(floats, 5, where(has_bit(values, cells), cells, load(floats, 0)))
+    store_words(walkers, 0, where(words >> 48 == 0, load_words(walkers, 1) + 1, words & 0xFFFFFFFFFFFF))
+
+
+def test_compiled_vector_functions_equal_their_definitions():
+    compiled = numba.njit(use_everything)
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        nodes = np.zeros(9, NODE)
+        nodes["value"] = random.normal(size=9)
+        nodes["step"], nodes["feature"], nodes["kind"] = random.integers(3, size=(3, 9))
+        x = random.choice([np.nan, -1, 0, 7, 40, 62, 63, 1e300], (4, 3))
+        walkers = np.concatenate([random.integers(9, size=8), 3 * random.integers(4, size=8)])
+        expected = [random.uniform(0, 255, 48), random.integers(256, size=48, dtype=np.uint8), nodes, x, walkers]
+        found = [array.copy() for array in expected]
+        use_everything(*expected)
+        compiled(*found)
+        for ours, theirs in zip(found, expected, strict=True):
+            np.testing.assert_array_equal(ours, theirs)
+
+
+def test_the_logarithm_is_as_precise_as_the_librarys():
+    @numba.njit
+    def apply(values):
+        for row in range(len(values) // 8):
+            store(values, row, times_log2(load(values, row)))
+
+    x = np.concatenate([10 ** np.random.default_rng(0).uniform(-200, 200, 400), np.linspace(0.5, 2, 398)])
+    found = np.append(x, [0, -1e-17])
+    apply(found)
+    np.testing.assert_allclose(found, np.append(x * np.log2(x), [0, 0]), rtol=1e-14)
