@@ -19,7 +19,7 @@ from app.web.rendering import Page
 from app.web.report.page import REPORT, write_report
 from app.web.verdict import judge, short_error
 
-router = APIRouter(tags=["pages"])
+router = APIRouter(tags=["Pages"])
 
 _MODELS_PER_PAGE = 25
 _HOME, _MODEL, _NOT_FOUND = (

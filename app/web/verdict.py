@@ -122,10 +122,8 @@ def _method(record: ModelRecord, errors: _Errors) -> str:
             "each time tested on rows that it never saw (cross-validation)."
         )
     rows = count_of(record.oob["n_covered"] if record.oob else 0, "row")
-    return (
-        f"Tested on {rows}, each predicted only by the trees that never saw it. "
-        "This out-of-bag (OOB) error is what to expect on new rows from the same source."
-    )
+    promise = "" if oob_warnings(record.search) else " Expect about the same on new rows from the same source."
+    return f"Tested on {rows}, each predicted only by the trees that never saw it (out of bag, or OOB).{promise}"
 
 
 def _warnings(record: ModelRecord) -> list[str]:

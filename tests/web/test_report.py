@@ -179,7 +179,7 @@ def test_many_rows_and_classes_are_sampled_and_the_report_says_so(report, train)
 
 def test_one_extreme_value_does_not_flatten_a_dependence_plot(report, train):
     panel = section(report(train({"x": [*STEPS[:-1] / 4, 9e6], "y": STEPS > 19}, target="y")), "dependence")
-    assert "far beyond all the others" in panel
+    assert "extreme values are left off" in panel
     assert ">8</text>" in panel
 
 

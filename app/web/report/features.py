@@ -41,7 +41,9 @@ def importance(subject: Subject) -> Topic:
             "That favours columns with many distinct values, even useless ones."
         )
     else:
-        axis_title = "Rise in a tree's error when shuffled" + ("" if subject.class_names else " (of the variance)")
+        axis_title = "Rise in a tree's " + (
+            "error when shuffled" if subject.class_names else "squared error, over the variance"
+        )
         reading = (
             "A bar is how much worse the trees do when that column is scrambled. The whisker spans two standard errors "
             "each way: where two overlap, the order is unsure. Columns that say the same thing share the credit."
@@ -165,7 +167,7 @@ def _dependence_scope(subject: Subject, curves: list[PartialDependence], trimmed
     if any(len(feature.levels) > _N_LEVELS for feature in subject.loaded.spec.features if feature.name in names):
         scope.append(f"A category's {_N_LEVELS} commonest values.")
     if trimmed:
-        scope.append("Values far beyond all the others are left off.")
+        scope.append("Thin tails of extreme values are left off.")
     if curves[0].n_rows < subject.record.n_rows:
         scope.append(f"Averaged over a sample of {curves[0].n_rows:,} rows.")
     return scope

@@ -1,6 +1,7 @@
 """Where the model goes wrong, judged on out-of-bag rows."""
 
 import math
+from statistics import fmean
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from app.web.wording import number, percent
 
 _MOST_CLASSES = 30
 _MOST_ROC_CURVES = 5
-_SETTLED_WITHIN = 0.05  # of the error at half the trees
+_SETTLED_WITHIN = 0.02  # of the error
 
 
 def confusion(subject: Subject) -> Topic | None:
@@ -140,9 +141,11 @@ def growth(subject: Subject) -> Topic | None:
     sizes, errors = zip(*points, strict=True)
     plot = Plot(count_axis("Trees", [0, *sizes]), subject.error_axis([0, *errors]), height=230)
     plot.line(points)
-    halfway, last = errors[(len(errors) - 1) // 2], errors[-1]
-    noise = readable_error(subject.record, subject.oob.error + subject.oob.std_error) - last
-    if last > 0 and halfway - last > max(_SETTLED_WITHIN * halfway, noise):
+    # Means over the third and the last quarter of the trees, as single points jitter.
+    half, three_quarters = (len(errors) - 1) // 2, 3 * len(errors) // 4
+    earlier, later = fmean(errors[half:three_quarters]), fmean(errors[three_quarters:])
+    noise = readable_error(subject.record, subject.oob.error + subject.oob.std_error) - errors[-1]
+    if errors[-1] > 0 and earlier - later > max(_SETTLED_WITHIN * earlier, noise):
         finding = "The error was still falling over the second half of the trees, so more trees may help."
     else:
         finding = "The error has levelled off, so more trees would change little."

@@ -1,0 +1,42 @@
+"""How long a model's report takes through HTTP, beside the time to train the model."""
+
+import sys
+import time
+
+from benchmarks.harness import print_table
+from benchmarks.server import running_server
+from benchmarks.tables import classes, load
+
+TABLES = {
+    "penguins": lambda: load("penguins"),
+    "6,000 features": lambda: classes(200, 6_000, 20),
+    "26 classes": lambda: classes(20_000, 16, 12, n_classes=26),
+    "diamonds": lambda: load("diamonds"),
+    "flights": lambda: load("flights"),
+}
+
+
+def timed(call):
+    start = time.perf_counter()
+    return call(), time.perf_counter() - start
+
+
+def measure(server, name):
+    frame, target, task = TABLES[name]()
+    model, training = timed(lambda: server.train(frame, target=target, task=task, n_estimators=300, wait=280))
+
+    def fetch():
+        return server.client.get(f"/models/{model['id']}/report").raise_for_status()
+
+    (page, first), (_, again) = timed(fetch), timed(fetch)
+    return name, len(frame), training, first, first / training, 1000 * again, len(page.content) // 1000
+
+
+def main():
+    header = ["Table", "Rows", "Training (s)", "First report (s)", "Report / training", "Again (ms)", "Size (kB)"]
+    with running_server() as server:
+        print_table(header, (measure(server, name) for name in sys.argv[1:] or TABLES))
+
+
+if __name__ == "__main__":
+    main()
