@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 from weakref import WeakValueDictionary
 
 from app.model.model import Model
-from app.services.sizes import size_of
+from app.services.memory import size_of
 from app.storage.model_files import ForestFile
 from app.storage.records import ModelRecord
 from app.tables.dataset import Dataset

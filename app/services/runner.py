@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from app.errors import NotFoundError, WoodlotError
+from app.limits import MIB
 from app.services.attempt import MAX_ATTEMPTS, Attempt, Workshop
+from app.services.memory import release_freed_memory
 from app.services.threads import Periodic, lower_priority
 from app.services.waiters import Waiters
 from app.storage.catalog import Catalog
@@ -22,6 +24,7 @@ from app.tables.dataset import Dataset
 logger = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.5
+_LARGE_JOB_BYTES = 256 * MIB  # what a smaller job frees is worth keeping for the next
 
 
 class Runner:
@@ -147,6 +150,8 @@ class Runner:
         if self.n_queued:
             self._ticker.nudge()
         logger.info("A job ended", extra=named | {"outcome": ending, "seconds": round(seconds, 3)})
+        if attempt.memory_bytes >= _LARGE_JOB_BYTES:
+            release_freed_memory()
 
     def _tick(self) -> None:
         leased = [attempt for attempt in list(self.running.values()) if attempt.stored.is_set()]

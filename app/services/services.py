@@ -16,6 +16,7 @@ from app.services.attempt import Workshop
 from app.services.job import JobKind
 from app.services.library import Library
 from app.services.loaded import LoadedModel
+from app.services.memory import release_freed_memory
 from app.services.runner import Runner
 from app.services.search import JOB_KINDS
 from app.services.submission import Submissions
@@ -37,6 +38,7 @@ KINDS: Mapping[str, JobKind] = {"train": train, **JOB_KINDS}
 
 _FOLLOW_SECONDS = 0.25
 _SWEEP_SECONDS = 60
+_RELEASE_SECONDS = 20
 _QUERY_SECONDS = 15
 _READINESS_SECONDS = 2
 _MAX_QUEUED_FOR_STORAGE = 2_000
@@ -86,6 +88,7 @@ class Services:
         self._chores = (
             Periodic("follow", _FOLLOW_SECONDS, self._library.follow),
             Periodic("sweep", _SWEEP_SECONDS, lambda: sweep(catalog, folder)),
+            Periodic("memory", _RELEASE_SECONDS, release_freed_memory),
         )
 
     def start(self) -> None:

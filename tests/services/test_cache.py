@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from app.services.sizes import size_of
+from app.services.memory import size_of
 from tests.support.services import refused, running_services, trained
 
 BUDGET = 1_000_000

@@ -4,6 +4,7 @@ import resource
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -82,8 +83,8 @@ def test_limits_hold_under_caps_on_memory_and_disk(start_server):
     first = server.train(NOISE, target="y", n_estimators=300, max_features=1)["id"]
     expected = predictions(server, first)
 
-    with open(f"/proc/{server.process.pid}/status") as status:  # noqa: PTH123
-        used = next(int(line.split()[1]) << 10 for line in status if line.startswith("VmData"))
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    used = int(status.partition("VmData:")[2].split()[0]) << 10
     resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (used + (200 << 20),) * 2)
     refusal = post_table(server.client, "/models", NOISE, target="y", n_estimators=20_000, wait=0)
     assert (refusal.status_code, refusal.json()["code"]) == (422, "training_too_large")

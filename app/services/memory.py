@@ -1,5 +1,6 @@
-"""How much memory a cached value holds."""
+"""Measure the memory that a value holds, and give back what is no longer used."""
 
+import ctypes
 import sys
 from collections.abc import Collection
 from itertools import islice
@@ -28,3 +29,9 @@ def size_of(value: object) -> int:
 def _size_of_items(items: Collection[object]) -> int:
     sizes = [size_of(item) for item in islice(items, 0, None, 1 + len(items) // _SAMPLE)]
     return sum(sizes) * len(items) // max(len(sizes), 1)
+
+
+def release_freed_memory() -> None:
+    """glibc keeps what a thread has freed for that thread, where it still counts against the container's limit."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
