@@ -16,10 +16,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
-from app.tables.encoding import Encoder
-from app.tables.inference import build_dataset
-from app.tables.options import ColumnOptions, ReadOptions
-from app.tables.reading import read_table
 
 from app.api.formats import CSV, PARQUET
 from app.container import available_threads
@@ -27,6 +23,10 @@ from app.forest.workers import Workers
 from app.limits import Limits
 from app.model.options import ForestOptions, resolve
 from app.model.training import train
+from app.tables.encoding import Encoder
+from app.tables.inference import build_dataset
+from app.tables.options import ColumnOptions, ReadOptions
+from app.tables.reading import read_table
 from benchmarks.harness import in_turns, print_table
 from benchmarks.server import Server, running_server
 from benchmarks.tables import load

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
@@ -19,7 +19,10 @@ from app.limits import MIB, Limits, setting_name
 from app.services.services import Services
 
 FILE_FIELD = "file"
+# Reading a table takes every core and several times its size in memory, so further large ones wait on disk.
+LARGE_BODIES_AT_ONCE = 2
 
+_LARGE_BYTES = 32 * MIB
 _MOST_BYTES_IN_MEMORY = 8 * MIB
 _BYTES_PER_WRITE = MIB
 _MOST_FORM_FIELDS = 200
@@ -31,6 +34,7 @@ class Body:
     size: int = 0
     is_form: bool = False
     fields: list[Given] = field(default_factory=list)
+    n_field_bytes: int = 0
     file_name: str | None = None
 
     def read(self, n_bytes: int | None = None) -> bytes:
@@ -57,7 +61,8 @@ async def receive_body(request: Request, services: Services, limit: str = "max_u
         else:
             await _pump(request, spool.write, limits, limit)
         body.content, body.size = spool.finish(), spool.size
-        yield body
+        async with request.app.state.large_bodies if body.size > _LARGE_BYTES else nullcontext():
+            yield body
     finally:
         await spool.discard()
 
@@ -116,7 +121,6 @@ class _Form:
         self._header_name, self._header_value, self._text = bytearray(), bytearray(), bytearray()
         self._disposition: dict[bytes, bytes] = {}
         self._name = ""
-        self._n_text_bytes = 0
 
     def parser(self) -> MultipartParser:
         return MultipartParser(
@@ -151,8 +155,8 @@ class _Form:
         if self._name == FILE_FIELD:
             self._spool.write(bytes(data[start:end]))
         else:
-            self._n_text_bytes += end - start
-            check_size(self._n_text_bytes, self._limits, "max_json_bytes")
+            self._body.n_field_bytes += end - start
+            check_size(self._body.n_field_bytes, self._limits, "max_json_bytes")
             self._text += data[start:end]
 
     def _end_part(self) -> None:

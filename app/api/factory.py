@@ -1,10 +1,13 @@
 """The application, put together from its parts."""
 
+import asyncio
+
 from fastapi import APIRouter, Depends, FastAPI
 from starlette.types import ASGIApp
 
 from app import __version__
 from app.api import aliases, diagnose, health, improve, inference, models, operations, predict, proximity
+from app.api.body import LARGE_BODIES_AT_ONCE
 from app.api.intake import refuse_stray_options
 from app.api.lifecycle import WarmUp, lifespan, wait_for_kernels
 from app.api.openapi import complete_openapi
@@ -27,6 +30,7 @@ def create_app(services: Services, pages: APIRouter | None = None) -> ASGIApp:
     )
     app.state.services = services
     app.state.warm_up = WarmUp()
+    app.state.large_bodies = asyncio.Semaphore(LARGE_BODIES_AT_ONCE)
 
     warm, strict = Depends(wait_for_kernels), Depends(refuse_stray_options)
     for part in (models, predict, diagnose, proximity, improve, aliases):

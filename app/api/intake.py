@@ -1,6 +1,7 @@
 """How a route takes its input: options in the query, options in a body, or options with a table."""
 
 from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -29,14 +30,15 @@ SMALL_BODY_BYTES = 32 * 1024  # parsed in less time than a hand-over to a thread
 _HEAD_BYTES = 4096
 
 
-@dataclass(frozen=True)
+@dataclass
 class Upload(Generic[_ReadOptionsT]):
-    """A table that has been received but not read. Its methods block, and work only while the route runs."""
+    """A table that has been received but not read. Reading blocks, and works only while the route runs."""
 
     options: _ReadOptionsT
     file_name: str | None
     source: bytes | Path | JsonBody
     limits: Limits
+    resources: AsyncExitStack
 
     def read(self) -> Table:
         if isinstance(self.source, JsonBody):
@@ -47,6 +49,11 @@ class Upload(Generic[_ReadOptionsT]):
         if isinstance(self.source, JsonBody):
             return encoder.encode_json(self.source, self.options, self.limits)
         return encoder.encode(self.read())
+
+    async def close(self) -> None:
+        """For a route that goes on long after it has read the table."""
+        self.source = b""
+        await self.resources.aclose()
 
 
 @dataclass(frozen=True)
@@ -61,27 +68,32 @@ class QueryIntake(Intake[OptionsT]):
 
 class BodyIntake(Intake[OptionsT]):
     async def __call__(self, request: Request, services: AppServices) -> OptionsT:
+        query = request.query_params.multi_items()
         async with receive_body(request, services, "max_json_bytes") as body:
-            given = await _parse(body, _options_in)
-        return parse_options(self.model, [*request.query_params.multi_items(), *given])
+            return await _parse(body, lambda: parse_options(self.model, [*query, *_options_in(body)]))
 
 
 class TableIntake(Intake[_ReadOptionsT]):
     async def __call__(self, request: Request, services: AppServices) -> AsyncIterator[Upload[_ReadOptionsT]]:
         check_names(request.query_params, self.model.model_fields)  # before a long upload, not after it
-        async with receive_body(request, services) as body:
-            source = await _parse(body, lambda body: _table_in(body, services.settings))
-            given = source.options.items() if isinstance(source, JsonBody) else body.fields
-            options = parse_options(self.model, [*request.query_params.multi_items(), *given])
-            yield Upload(options, body.file_name or None, source, services.settings)
+        async with AsyncExitStack() as resources:
+            body = await resources.enter_async_context(receive_body(request, services))
+
+            def parse() -> Upload[_ReadOptionsT]:
+                source = _table_in(body, services.settings)
+                given = source.options.items() if isinstance(source, JsonBody) else body.fields
+                options = parse_options(self.model, [*request.query_params.multi_items(), *given])
+                return Upload(options, body.file_name or None, source, services.settings, resources)
+
+            yield await _parse(body, parse)
 
 
 class DocumentIntake(Intake[OptionsT]):
     """For a body that another protocol defines. The model describes it, and the route parses it."""
 
-    async def __call__(self, request: Request, services: AppServices) -> bytes:
+    async def __call__(self, request: Request, services: AppServices) -> AsyncIterator[bytes]:
         async with receive_body(request, services, "max_json_bytes") as body:
-            return await _parse(body, Body.read)
+            yield await _parse(body, body.read)
 
 
 def from_query(model: type[OptionsT]) -> Any:
@@ -97,7 +109,7 @@ def with_table(model: type[_ReadOptionsT]) -> Any:
 
 
 def as_document(model: type[OptionsT]) -> Any:
-    return Depends(DocumentIntake(model))
+    return Depends(DocumentIntake(model), scope="function")
 
 
 def intakes(dependant: Dependant) -> Iterator[Intake[Any]]:
@@ -119,8 +131,9 @@ async def refuse_stray_options(request: Request) -> None:
             raise conflicting_option(name, value, request.query_params[name])
 
 
-async def _parse(body: Body, parse: Callable[[Body], _Result]) -> _Result:
-    return parse(body) if body.size <= SMALL_BODY_BYTES else await run_in_threadpool(parse, body)
+async def _parse(body: Body, parse: Callable[[], _Result]) -> _Result:
+    is_small = body.size + body.n_field_bytes <= SMALL_BODY_BYTES
+    return parse() if is_small else await run_in_threadpool(parse)
 
 
 def _table_in(body: Body, limits: Limits) -> bytes | Path | JsonBody:

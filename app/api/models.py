@@ -51,7 +51,8 @@ async def train_model(
         warnings=warnings,
         timings={"read": time.perf_counter() - started},
     )
-    del dataset
+    del dataset  # the wait may be long, and a queued job's table belongs on disk
+    await upload.close()
     return await training_reply(services, record, options.wait)
 
 

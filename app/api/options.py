@@ -17,6 +17,7 @@ Given = tuple[str, Any]  # an option's name, and its value as text or as parsed 
 
 _LONGEST_QUOTE = 80
 _MOST_FAULTS = 5
+_DEEPEST_NESTING = 8
 _LIST_TYPES = (list, tuple, set, frozenset, Sequence)
 _OBJECT_TYPES = (dict, Mapping)
 _SCIKIT_LEARN_HINTS = {
@@ -39,6 +40,7 @@ def parse_options(model: type[OptionsT], given: Sequence[Given]) -> OptionsT:
         if raw == "":  # a form's field that was left blank
             continue
         value = _from_text(name, raw, _field_types(model, name)) if isinstance(raw, str) else raw
+        _check_depth(name, value)
         if name in values and repr(values[name]) != repr(value):  # not ==, to which a count of 1 equals a share of 1.0
             raise conflicting_option(name, values[name], value)
         values[name] = value
@@ -82,6 +84,16 @@ def quote(value: Any) -> str:
     """A user's value, short enough for a message."""
     text = repr(value)
     return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}..."
+
+
+def _check_depth(name: str, value: Any) -> None:
+    """Checking, quoting and storing a value all recurse."""
+    level = [value]
+    for _ in range(_DEEPEST_NESTING):
+        nested = [item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)]
+        if not (level := [item for items in nested for item in items]):
+            return
+    raise InvalidInputError("invalid_option", f"`{name}` is nested too deeply.")
 
 
 def _sentence(name: str, faults: list[Mapping[str, Any]]) -> str:

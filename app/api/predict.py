@@ -102,7 +102,9 @@ def _as_table(loaded: LoadedModel, predictions: Predictions, levels: Sequence[fl
     spec = loaded.spec
     columns = {"prediction": decode_target(spec, predictions.values)}
     if predictions.shares is not None:
-        columns |= {f"probability_{label_text(label)}": predictions.shares[:, k] for k, label in enumerate(spec.classes)}
+        columns |= {
+            f"probability_{label_text(label)}": predictions.shares[:, k] for k, label in enumerate(spec.classes)
+        }
     if predictions.quantiles is not None:
         columns |= {f"quantile_{level}": predictions.quantiles[:, k] for k, level in enumerate(levels)}
     if predictions.ids is not None:

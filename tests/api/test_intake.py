@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -39,11 +40,12 @@ def test_every_form_of_body_gives_the_same_model(client, penguin_rows):
     assert all(own == shares[0] for own in shares)
 
 
-def test_an_upload_too_large_for_memory_goes_through_the_disk_and_is_removed(server, client, penguins):
+def test_large_uploads_take_turns_from_the_disk_and_are_removed(server, client, penguins):
     header, *lines = CSV.splitlines()
-    padded = b"\n".join([header + b",note", *(line + b"," + b"x" * 30_000 for line in lines)])
+    padded = b"\n".join([header + b",note", *(line + b"," + b"x" * 100_000 for line in lines)])
     expected = predict(client, penguins, PENGUINS)
-    assert predict(client, penguins, padded) == expected
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(lambda _: predict(client, penguins, padded), range(3))) == [expected] * 3
     assert ok(client.post(f"/models/{penguins['id']}/predict", content=padded)) == expected
     assert list(server.data_dir.rglob("upload-*")) == []
 

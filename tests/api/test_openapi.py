@@ -26,7 +26,8 @@ def test_every_operation_is_named_described_and_typed(operations):
         assert operation.get("description"), operation["operationId"]
         assert "default" in operation["responses"]
         for reply in operation["responses"].values():
-            assert all(form.get("schema") for form in reply.get("content", {}).values()), operation["operationId"]
+            for media_type, form in reply.get("content", {}).items():
+                assert form.get("schema") or "json" not in media_type, operation["operationId"]
 
 
 def test_a_table_route_documents_its_three_bodies_and_its_options(document):

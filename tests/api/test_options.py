@@ -57,6 +57,7 @@ def test_one_value_may_be_given_twice_in_two_spellings():
         ([("amount", "1"), ("amount", 1.0)], "conflicting_option", "as 1 and as 1.0"),
         ([("levels", "0.5,nan")], "invalid_option", "`levels` has the value 'nan'"),
         ([("weights", "{'a': 2}")], "invalid_json", "`weights`"),
+        ([("names", "[" * 1020 + "]" * 1020)], "invalid_option", "too deeply"),
         ([("flag", "x" * 10_000)], "invalid_option", "xxx..."),
     ],
 )

@@ -27,7 +27,7 @@ _NAMES_SHOWN = 20
 _LENGTH_BYTES = 4  # before each item of a binary BYTES tensor
 
 
-def parse_request(content: bytes, n_json_bytes: int | None = None) -> InferenceRequest:
+def parse_request(content: bytes, n_json_bytes: int | None = None) -> tuple[InferenceRequest, PredictionOptions]:
     """Past `n_json_bytes` come the bytes of the tensors that have a `binary_data_size`, in order."""
     try:
         request = InferenceRequest.model_validate_json(content[:n_json_bytes])
@@ -37,10 +37,10 @@ def parse_request(content: bytes, n_json_bytes: int | None = None) -> InferenceR
         raise _invalid(f"{place}: {fault['msg']}.") from None
     if n_json_bytes is not None:
         _attach_binary_data(request.inputs, memoryview(content)[n_json_bytes:])
-    return request
+    return request, _options(request)
 
 
-def prediction_options(request: InferenceRequest) -> PredictionOptions:
+def _options(request: InferenceRequest) -> PredictionOptions:
     """Clients add parameters of their own, so only ours are taken, and what looks like a slip for one of ours."""
     if not request.parameters:
         return _NO_OPTIONS

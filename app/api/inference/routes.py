@@ -10,7 +10,7 @@ from app import __version__
 from app.api.dependencies import AppServices, ModelReference, ReadyModel
 from app.api.health import readiness_checks
 from app.api.inference import messages
-from app.api.inference.inputs import encode_inputs, parse_request, prediction_options
+from app.api.inference.inputs import encode_inputs, parse_request
 from app.api.inference.outputs import input_metadata, output_metadata, output_tensors
 from app.api.intake import as_document
 from app.api.options import Given, quote
@@ -89,8 +89,7 @@ async def v2_infer(
     id: ModelReference, loaded: ReadyModel, content: _Content, services: AppServices, json_length: _JsonLength = None
 ) -> Response:
     """Predict from one tensor per column, or from one matrix in feature order."""
-    request = await run_in_threadpool(parse_request, content, json_length)
-    options = prediction_options(request)
+    request, options = await run_in_threadpool(parse_request, content, json_length)
 
     def answer() -> Response:
         encoded = encode_inputs(loaded, request.inputs, services.settings)
@@ -130,8 +129,7 @@ async def v2_version_infer(
 def _answer_at_once(
     services: Services, name: str, loaded: LoadedModel, query: Sequence[Given], content: bytes
 ) -> bytes | None:
-    request = parse_request(content)
-    options = prediction_options(request)
+    request, options = parse_request(content)
     encoded = encode_inputs(loaded, request.inputs, services.settings)
     if not is_quick(loaded, len(encoded.x), options):
         return None
