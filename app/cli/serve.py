@@ -22,6 +22,8 @@ def serve(host: str, port: int, workers: int) -> None:
     # Having drained, uvicorn raises the signal again. This turns it into a clean exit.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     with launching(Settings(host=host), workers):
+        if workers > 1:
+            _check_storage()
         uvicorn.run(
             f"{__name__}:{build_app.__name__}",
             factory=True,
@@ -47,3 +49,11 @@ def build_app() -> ASGIApp:
     app = create_app(services, web.router)
     services.start()
     return app
+
+
+def _check_storage() -> None:
+    """Fail once and clearly, here. A worker that fails to start is started again without end."""
+    services = Services(Settings())
+    services.stop_waiting()  # so that this process takes no job
+    services.start()
+    services.stop()
