@@ -10,7 +10,7 @@ from benchmarks.tables import classes, load
 TABLES = {
     "penguins": lambda: load("penguins"),
     "6,000 features": lambda: classes(200, 6_000, 20),
-    "26 classes": lambda: classes(20_000, 16, 12, n_classes=26),
+    "26 classes": lambda: load("many-classes"),
     "diamonds": lambda: load("diamonds"),
     "flights": lambda: load("flights"),
 }
