@@ -181,4 +181,5 @@ def _widen(singles: Any) -> Floats:
         doubles = singles.astype(np.float64)
         scales = _DECIMAL_SCALES.take((singles.view(np.uint32) >> 23).astype(np.uint8))
         rounded = np.rint(doubles * scales) / scales
-        return np.where(rounded.astype(np.float32) == singles, rounded, doubles)
+        widened: Floats = np.where(rounded.astype(np.float32) == singles, rounded, doubles)
+    return widened

@@ -29,7 +29,16 @@ _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 def _readable(format_name: str) -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OSError, ValueError, LookupError, OverflowError, TypeError, struct.error) as error:
+    except (
+        pa.ArrowException,
+        OSError,
+        EOFError,
+        ValueError,
+        LookupError,
+        OverflowError,
+        TypeError,
+        struct.error,
+    ) as error:
         raise InvalidInputError(
             "damaged_file", f"The {format_name} file is damaged or cut short ({str(error)[:200]}). Save it again."
         ) from None
@@ -46,18 +55,21 @@ def read_parquet(data: Data, options: ReadOptions, limits: Limits) -> Table:
         check_unpacked_size(sum(group.total_byte_size for group in groups), limits)
         column_names(schema.names)
 
-        # A short list can be repeated into gigabytes, and so can a long string: keep each string once.
+        # Nested columns are never read: a short list can be repeated into gigabytes.
         types = schema.types
         usable = [position for position, arrow_type in enumerate(types) if _is_usable(arrow_type)]
         leaves = _first_leaves(types)
         texts = [leaves[position] for position in usable if _is_text(types[position])]
-        encodings = {leaf: {name for group in groups for name in group.column(leaf).encodings} for leaf in texts}
-        repeated = [leaf for leaf in texts if not any(name.startswith("DELTA") for name in encodings[leaf])]
-        if prefixed := sorted(set(texts).difference(repeated)):
-            _check_prefixed_text(file, prefixed, limits)
-        if repeated:
-            file = pyarrow.parquet.ParquetFile(source, metadata=metadata, read_dictionary=repeated)
-        read = file.reader.read_all([leaves[position] for position in usable], n_rows * len(usable) > _THREADED_CELLS)
+        wanted = [leaves[position] for position in usable], n_rows * len(usable) > _THREADED_CELLS
+        try:
+            # A long string can be repeated too, so each is kept once.
+            encoded = pyarrow.parquet.ParquetFile(source, metadata=metadata, read_dictionary=texts) if texts else file
+            read = encoded.reader.read_all(*wanted)
+        except OSError:
+            # Arrow can't do that for delta encodings. Asking it for a column's encoding first is no option:
+            # `RowGroupMetaData.column` aborts the process on damaged metadata.
+            _check_text_size(file, texts, limits)
+            read = file.reader.read_all(*wanted)
         columns: list[pa.ChunkedArray | None] = [None] * len(types)
         for position, values in zip(usable, read.columns, strict=True):
             columns[position] = values
@@ -77,7 +89,7 @@ def read_arrow(data: Data, options: ReadOptions, limits: Limits) -> Table:
         return _to_table(table.schema, columns, table.num_rows, options, limits)
 
 
-def _check_prefixed_text(file: pyarrow.parquet.ParquetFile, leaves: list[int], limits: Limits) -> None:
+def _check_text_size(file: pyarrow.parquet.ParquetFile, leaves: list[int], limits: Limits) -> None:
     """Strings that borrow their beginning from the one before have no size on record. Measure without keeping them."""
     n_bytes = 0
     for batch in file.reader.iter_batches(256, range(file.num_row_groups), leaves, use_threads=False):

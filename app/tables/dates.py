@@ -122,7 +122,7 @@ def _parse_day(text: str, order: str) -> int | None:
         return None
     year, month, day = map(int, parts)
     if len(parts[0]) == 2:
-        year += 2000 if year < 69 else 1900  # as POSIX has it
+        year += 2000 if year < 50 else 1900
     try:
         return (date(year, month, day) - EPOCH.date()).days
     except ValueError:

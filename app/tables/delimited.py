@@ -13,7 +13,7 @@ from app.limits import Limits
 from app.tables.dialect import Dialect, check_quotes, sniff, split_records
 from app.tables.layout import is_blank, ragged_row, tidy
 from app.tables.options import ReadOptions
-from app.tables.table import UNNAMED, Table, check_size, column_names
+from app.tables.table import UNNAMED, Table, check_line_count, check_size, column_names
 from app.tables.text import Data
 
 _SCAN_BYTES = 1 << 18
@@ -97,6 +97,8 @@ def _read_carefully(
 ) -> tuple[list[pa.ChunkedArray], Sequence[int]]:
     """Python's reader, which takes padded quotes and knows which line is wrong."""
     width = len(dialect.header)
+    if body.size > _SCAN_BYTES:
+        check_line_count(count_lines(body), limits)
     gaps = pa.array(["", "NA"] if dialect.bare_na_is_missing and data.find(b'"NA"') < 0 else [""])
     chunks: list[list[pa.Array]] = [[] for _ in range(width)]
     cells: list[str] = []

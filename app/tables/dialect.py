@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from app.errors import InvalidInputError
 from app.limits import Limits
@@ -39,9 +40,7 @@ class Dialect:
     warnings: list[str]
 
 
-def split_records(
-    lines: Iterable[str], delimiter: str, *, escapes: bool = False, strict: bool = False
-) -> "csv._reader":
+def split_records(lines: Iterable[str], delimiter: str, *, escapes: bool = False, strict: bool = False) -> Any:
     if delimiter == " ":
         lines = (line.strip(" \r\n") + "\n" for line in lines)
     escape = "\\" if escapes else None

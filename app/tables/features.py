@@ -155,7 +155,8 @@ class FeatureReader:
         quantity.check_agreement(column, readings.values())
         date_format, reading = next(iter(readings.items()))
         learned = date_format if len(readings) == 1 else NO_ORDER
-        return _feature(column, "datetime", reading.values, date_format=given or learned or None)
+        warnings = () if reading.plain else _century_warnings(column, reading.values)
+        return _feature(column, "datetime", reading.values, warnings, date_format=given or learned or None)
 
     def _best_reading(self, column: Column, quantity: Quantity) -> Reading:
         readings = (quantity.read(column, notation) for notation in self._notations(column, quantity))
@@ -199,6 +200,16 @@ def _feature(
 ) -> Feature:
     n_missing = int(np.count_nonzero(np.isnan(values)))
     return Feature(FeatureSpec(name=column.name, type=column_type, n_missing=n_missing, **learned), values, warnings)
+
+
+def _century_warnings(column: Column, seconds: Floats) -> tuple[str, ...]:
+    """Years of two digits that run from 49 into 50 are read a century apart."""
+    years = 1970 + seconds / (365.25 * 86_400)
+    if not ((years > 2040).any() and (years < 1960).any()):
+        return ()
+    if all(re.search(r"\d{4}", str(cell)) for cell in column.distinct().cells if not is_missing_number(cell)):
+        return ()
+    return (f"Two-digit years in column {quote(column.name)} are read as 1950 to 2049. If wrong, write four digits.",)
 
 
 def _is_boolean(column: Column) -> bool:

@@ -130,7 +130,7 @@ def _not_a_table(problem: str) -> InvalidInputError:
 
 
 def _parse_leniently(data: bytes) -> Any:
-    """What orjson refuses or rounds: loose JSON Lines, a byte-order mark, NaN, other encodings and very long integers."""
+    """What orjson refuses or rounds: a byte-order mark, NaN, other encodings and very long integers."""
     text = str(to_utf8(data, None)[0], "utf-8").lstrip(codecs.BOM_UTF8.decode())
     decode, skip_space = json.JSONDecoder().raw_decode, re.compile(r"\s*").match
     documents, position = [], 0

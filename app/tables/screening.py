@@ -27,7 +27,9 @@ _MOST_LEVELS_COMPARED = 10_000
 _MANY_DUPLICATES = 0.15
 
 _INDEX_NAME = re.compile(rf"{UNNAMED}0(\.\d+)*|__index_level_\d+__|\.\.\.1|row\.?names?", re.IGNORECASE)
-_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|(row|record|case|user|customer)id)|.*[a-z](Id|ID)")
+_ID_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|uid|uuid|guid)|id[\W_].*|(row|record|case|user|customer|patient|subject)id)|.*[a-z](Id|ID)"
+)
 _KEY_NAME = re.compile(
     r"index|idx|level_0|key|pk|row[\W_]?(no\.?|nr|num|number|index)?|"
     r"(record|obs|observation|case|sample|serial|order|invoice|ticket|account|customer|patient|subject)"
@@ -35,7 +37,7 @@ _KEY_NAME = re.compile(
     re.IGNORECASE,
 )
 _COUNTER_NAME = re.compile(
-    r"#|n|i|rn|seq|num|number|nr\.?|no\.?|s[lr]?\W{0,2}no?\.?|record|obs|observation|case|sample|serial|line",
+    r"#|n|i|rn|seq|seqno|subject|patient|participant|num|number|nr\.?|no\.?|s[lr]?\W{0,2}no?\.?|record|obs|observation|case|sample|serial|line",
     re.IGNORECASE,
 )
 _DEFAULT_NAMES = ("X", "X1", "V1", "Column1")  # what R and Excel call a saved index when they read it back

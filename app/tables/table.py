@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,7 @@ from app.tables.cells import Cell, clean_text, label_text, quote, quote_some
 from app.tables.options import ReadOptions
 
 # JSON and workbooks can mix types in one column. Those columns stay Python lists.
-Values = pa.ChunkedArray | list[Cell]
+Values: TypeAlias = pa.ChunkedArray | list[Cell]
 
 UNNAMED = "Unnamed: "  # pandas' name for a column with none, so that both find it under one name
 
@@ -113,6 +113,11 @@ def check_size(n_rows: int, n_columns: int, limits: Limits) -> None:
                 f"too_many_{noun}",
                 f"The table has more than {limit:,} {noun}. Send fewer, or raise {setting_name(f'max_{noun}')}.",
             )
+
+
+def check_line_count(n_lines: int, limits: Limits) -> None:
+    """Refuse a long text before its rows are known. Every other line may be blank."""
+    check_size(n_lines // 2, 0, limits)
 
 
 def column_names(header: Sequence[Cell]) -> list[str]:

@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from app.errors import InvalidInputError, TooLargeError
 from app.limits import Limits, setting_name
-from app.tables.table import check_size
+from app.tables.table import check_line_count
 from app.tables.text import Data
 
 ZIP = b"PK\x03\x04"
@@ -104,7 +104,7 @@ def _spill(stream: IO[bytes], limits: Limits, folder: Path | None) -> Data:
                 if is_text:  # text that is bound to break a limit need not be unpacked to its end
                     n_ends = chunk.count(b"\n") or chunk.count(b"\r")
                     n_lines, line_bytes = n_lines + n_ends, 0 if n_ends else line_bytes + len(chunk)
-                    check_size(n_lines // 2, 0, limits)  # every other line may be blank
+                    check_line_count(n_lines, limits)
                     check_json_size(line_bytes, limits, "A line of the file")
                 file.write(chunk)
                 chunk = stream.read(_CHUNK_BYTES)

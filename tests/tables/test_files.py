@@ -233,3 +233,14 @@ def test_damage_never_raises_anything_else(form):
         except WoodlotError:
             n_refused += 1
     assert n_refused
+
+
+def test_no_byte_of_a_parquet_footer_can_stop_the_process():
+    original, n_refused = parquet({"x": ["a", None]}, store_schema=False), 0
+    for position in range(len(original) - 200, len(original)):
+        for byte in (0, 0x16):
+            try:
+                read(original[:position] + bytes([byte]) + original[position + 1 :])
+            except WoodlotError:
+                n_refused += 1
+    assert n_refused
