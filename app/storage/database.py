@@ -67,22 +67,29 @@ class Database:
 
     def migrate(self) -> None:
         """Bring the tables up to date in one transaction. Replicas that start together take turns."""
+        try:
+            self._upgrade()
+        except UnavailableError as error:
+            # This goes to the operator, who needs the driver's reason. Clients never see one.
+            reason = str(getattr(error.__cause__, "orig", error)).partition("\n")[0]
+            raise UnavailableError(error.code, f"Can't open the database (WOODLOT_DATABASE_URL): {reason}") from error
+        except CommandError as error:
+            if not isinstance(error.__cause__, ResolutionError):
+                raise
+            detail = "The database was set up by a later release of Woodlot, or by another program."
+            raise ConflictError("database_too_new", detail) from error
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def _upgrade(self) -> None:
         config = Config()
         config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         with self.writing() as connection:
             if not self._is_sqlite:
                 connection.execute(sql.select(sql.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             config.attributes["connection"] = connection
-            try:
-                command.upgrade(config, "head")
-            except CommandError as error:
-                if not isinstance(error.__cause__, ResolutionError):
-                    raise
-                detail = "The database was set up by a later release of Woodlot, or by another program."
-                raise ConflictError("database_too_new", detail) from error
-
-    def close(self) -> None:
-        self._engine.dispose()
+            command.upgrade(config, "head")
 
 
 def _parse(url: str) -> sql.URL:

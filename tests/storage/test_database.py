@@ -46,8 +46,17 @@ def test_an_unusable_url_is_refused_without_repeating_it(url, tmp_path):
 
 def test_a_damaged_sqlite_file_is_reported(tmp_path):
     (tmp_path / SQLITE_FILE).write_bytes(b"not a database" * 100)
-    with refused("database_unavailable"), running_services(tmp_path):
+    with refused("database_unavailable") as caught, running_services(tmp_path):
         pass
+    assert "file is not a database" in caught.value.detail
+
+
+def test_an_absent_postgres_is_reported_without_the_password(tmp_path):
+    url = f"postgres://user:hunter2@/woodlot?host={tmp_path}"
+    with refused("database_unavailable") as caught, running_services(tmp_path, database_url=url):
+        pass
+    assert str(tmp_path) in caught.value.detail
+    assert "hunter2" not in caught.value.detail
 
 
 @pytest.mark.parametrize("url", ["sqlite"], indirect=True)
