@@ -32,7 +32,8 @@ from benchmarks.server import Server, running_server
 
 N_TREES = 100
 N_THREADS = len(os.sched_getaffinity(0))
-TUNED_ON = ["genes", "email", "diamonds", "flights", "friedman", "dense", "wide", "many-classes", "many-levels", "many-gaps"]
+TUNED_ON = ["genes", "email", "diamonds", "flights"]
+TUNED_ON += ["friedman", "dense", "wide", "many-classes", "many-levels", "many-gaps"]
 HELD_OUT = ["caravan", "weather", "films", "voters", "fertility"]
 _MOST_ONNX_NODES = 4_000_000  # converting a larger forest takes minutes and gigabytes
 
