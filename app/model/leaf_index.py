@@ -59,15 +59,17 @@ def tree_batches(forest: Forest, n_rows: int, workers: Workers) -> list[slice]:
     return workers.blocks(forest.n_trees, largest=max(1, _PAIRS_PER_TASK // max(n_rows, 1)))
 
 
-def invert(index: LeafIndex, workers: Workers) -> Indices2:
-    """(n_trees, n_rows): every training row's leaves, from an index of them all. Much quicker than a walk."""
-    leaves, rows = np.empty_like(index.members), index.rows.astype(np.int64)
+def invert(index: LeafIndex, trees: range, workers: Workers) -> Indices2:
+    """(tree, row): every training row's leaves, from an index of them all. Much quicker than a walk."""
+    leaves, rows = np.empty((len(trees), len(index.rows)), np.uint32), index.rows.astype(np.int64)
 
     def invert_tree(tree: int) -> None:
         sizes = np.diff(index.starts[index.offsets[tree] : index.offsets[tree + 1]])
-        leaves[tree][rows.take(index.members[tree])] = np.arange(len(sizes), dtype=np.uint32).repeat(sizes)
+        leaves[tree - trees.start][rows.take(index.members[tree])] = np.arange(len(sizes), dtype=np.uint32).repeat(
+            sizes
+        )
 
-    workers.map(invert_tree, range(len(leaves)))
+    workers.map(invert_tree, trees)
     return leaves
 
 

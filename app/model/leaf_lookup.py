@@ -1,8 +1,9 @@
 """What every use of the leaf index shares: the cached index, the walk of query rows, and the check of their cost."""
 
+import functools
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
 
@@ -19,7 +20,7 @@ _Value = TypeVar("_Value")
 STEPS_PER_WALK = 60  # finding a row's leaf in one tree
 _PAIRS_WALKED_AT_ONCE = 1 << 25
 _PAIRS_WORTH_A_THREAD = 2_000
-_PAIRS_COSTED_AT_ONCE = 1 << 21
+_PAIRS_IN_A_SMALL_BLOCK = 1 << 21
 
 
 class ModelCache(Protocol):
@@ -33,13 +34,21 @@ class ModelCache(Protocol):
 
 @dataclass(frozen=True)
 class LeafLookup:
+    """It lasts for one request, and holds what that uses: a full cache can't make it compute anything twice."""
+
     cache: ModelCache
     workers: Workers
     limits: Limits
+    _held: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
-    @property
+    @functools.cached_property
     def model(self) -> Model:
         return self.cache.model
+
+    def cached(self, key: Hashable, compute: Callable[[], _Value]) -> _Value:
+        if key not in self._held:
+            self._held[key] = self.cache.cached(key, compute)
+        return cast(_Value, self._held[key])
 
     def index(self) -> LeafIndex:
         """Every training row, in order of target and at random among equals. So each class is a run of slots."""
@@ -48,7 +57,7 @@ class LeafLookup:
             rows = shuffled_rows(self.model)
             return self.build(rows[np.argsort(self.model.dataset.examples.y[rows], kind="stable")])
 
-        return self.cache.cached("leaf index", build)
+        return self.cached("leaf index", build)
 
     def build(self, rows: Ints) -> LeafIndex:
         self.check_pairs(len(rows))
@@ -57,12 +66,14 @@ class LeafLookup:
     def map_leaves(self, x: Floats2, use: Callable[[Indices2, slice], _Value]) -> list[_Value]:
         """Call `use(leaves, block)` on blocks of the rows of `x`, in parallel. `leaves` is (n_trees, block's rows)."""
         forest = self.model.forest
-        return self.workers.map(lambda block: use(forest.leaves(x[block]), block), self._blocks(len(x)))
+        blocks = self._blocks(len(x), _PAIRS_WALKED_AT_ONCE // self.workers.n_threads)
+        return self.workers.map(lambda block: use(forest.leaves(x[block]), block), blocks)
 
     def map_training_leaves(self, use: Callable[[Indices2, slice], _Value]) -> list[_Value]:
-        """The same for all the training rows. While it runs, it takes as much memory again as the index."""
-        leaves = invert(self.index(), self.workers)
-        return self.workers.map(lambda block: use(leaves[:, block].copy(), block), self._blocks(leaves.shape[1]))
+        """The same for all the training rows. While it runs, it takes almost as much memory again as the index."""
+        leaves = invert(self.index(), range(self.model.forest.n_trees), self.workers)
+        blocks = self._blocks(leaves.shape[1], _PAIRS_IN_A_SMALL_BLOCK)
+        return self.workers.map(lambda block: use(leaves[:, block].copy(), block), blocks)
 
     def affordable_rows(self, x: Floats2, budget: float, cost: Callable[[Indices2], Floats] | None = None) -> int:
         """How many of the first rows of `x` can visit their leaves within a budget of steps.
@@ -78,7 +89,7 @@ class LeafLookup:
         largest_leaves = np.sqrt(index.n_meetings).astype(np.uint32)[:, None]  # an upper bound
         if len(x) * steps(largest_leaves)[0] <= budget:
             return len(x)
-        size = max(1, _PAIRS_COSTED_AT_ONCE // forest.n_trees)
+        size = max(1, _PAIRS_IN_A_SMALL_BLOCK // forest.n_trees)
         for start in range(0, len(x), size):
             spent = np.cumsum(steps(leaf_sizes(index, forest.leaves(x[start : start + size], self.workers))))
             if spent[-1] > budget:
@@ -102,10 +113,9 @@ class LeafLookup:
             raise InvalidInputError("too_costly", f"{what} takes a cell for each pair, more than {limit}. {advice}.")
         check_steps(n_rows * n_trees * STEPS_PER_WALK, self.limits, what, advice)
 
-    def _blocks(self, n_rows: int) -> list[slice]:
+    def _blocks(self, n_rows: int, most_pairs: int) -> list[slice]:
         n_trees = self.model.forest.n_trees
-        largest = max(1, _PAIRS_WALKED_AT_ONCE // (n_trees * self.workers.n_threads))
-        return self.workers.blocks(n_rows, 1 + _PAIRS_WORTH_A_THREAD // n_trees, largest)
+        return self.workers.blocks(n_rows, 1 + _PAIRS_WORTH_A_THREAD // n_trees, max(1, most_pairs // n_trees))
 
 
 def shuffled_rows(model: Model) -> Ints:

@@ -44,7 +44,8 @@ def oob_quantiles(
     cache: ModelCache, positions: Ints, levels: Sequence[float], workers: Workers, limits: Limits
 ) -> Floats2:
     """(n_rows, n_levels) for training rows, from the trees that did not draw them. NaN where there is none."""
-    return _quantiles(LeafLookup(cache, workers, limits), cache.model.dataset.examples.x[positions], positions, levels)
+    lookup = LeafLookup(cache, workers, limits)
+    return _quantiles(lookup, lookup.model.dataset.examples.x[positions], positions, levels)
 
 
 def _quantiles(lookup: LeafLookup, x: Floats2, positions: Ints | None, levels: Sequence[float]) -> Floats2:

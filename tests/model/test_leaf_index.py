@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from app.errors import InvalidInputError
 from app.forest.workers import Workers
-from app.model.leaf_index import build_index, leaf_sizes, leaf_weights
+from app.model.leaf_index import build_index, invert, leaf_sizes, leaf_weights
 from tests.support.proximity import CASES, case, look_up, same_leaf
 
 
@@ -17,6 +19,7 @@ def test_leaves_have_their_rows_and_weights(name):
     assert (leaf_sizes(index, leaves) == together.sum(axis=2)).all()
     assert (index.n_meetings == together.sum(axis=(1, 2))).all()
     assert np.allclose(weights, np.einsum("tij,tj->ti", together, model.forest.in_bag * model.fitting_weights()))
+    assert (invert(index, range(model.forest.n_trees), Workers(2)) == leaves).all()
     assert (np.diff(model.dataset.examples.y[index.rows]) >= 0).all()
 
 
@@ -26,9 +29,12 @@ def test_an_index_of_some_rows_groups_their_slots_by_leaf():
     assert (build_index(model, rows, Workers(3)).members == leaves.argsort(axis=1, kind="stable")).all()
 
 
-def test_the_index_is_built_once():
+def test_the_index_is_built_once_and_outlasts_its_eviction():
     lookup = look_up(case("classes"))
-    assert lookup.index() is lookup.index()
+    index = lookup.index()
+    assert replace(lookup).index() is index
+    lookup.cache.values.clear()
+    assert lookup.index() is index
 
 
 def test_an_index_past_the_limit_is_refused():

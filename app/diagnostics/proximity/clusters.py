@@ -39,7 +39,7 @@ def clusters(lookup: LeafLookup, kind: MapKind, n_clusters: int) -> Clusters:
         order = np.lexsort((first_rows, -sizes))
         return Clusters(np.argsort(order)[labels], sizes[order], n_dimensions, embedded.n_reference_rows)
 
-    return lookup.cache.cached(("clusters", kind, n_clusters), find)
+    return lookup.cached(("clusters", kind, n_clusters), find)
 
 
 def _k_means(points: Floats2, n_clusters: int) -> Ints:

@@ -39,7 +39,7 @@ def embedding(lookup: LeafLookup, kind: MapKind, n_dimensions: int) -> Embedding
         rows = sample_rows(lookup.model, min(size, _MOST_PAIRS // lookup.model.forest.n_trees))
         return _embed(lookup, kind, rows, n_dimensions, place_all=len(rows) < n_rows)
 
-    return lookup.cache.cached(("embedding", kind, n_dimensions), embed)
+    return lookup.cached(("embedding", kind, n_dimensions), embed)
 
 
 def embed_sample(lookup: LeafLookup, kind: MapKind, rows: Ints, n_dimensions: int) -> Embedding:

@@ -18,21 +18,20 @@ _STEPS_PER_GAP = 10  # in one tree
 
 
 def impute(lookup: LeafLookup, x: Floats2) -> Floats2:
-    """A copy of `x` with a value in place of each NaN."""
-    forest, filled = lookup.model.forest, x.copy()
+    """`x` with a value in place of each NaN. It is copied if it has any."""
     is_gap = np.isnan(x)
     rows = np.flatnonzero(is_gap.any(axis=1))
     if not len(rows):
-        return filled
+        return x
     _check_cost(lookup, is_gap.sum(axis=0))
-    index = lookup.index()
-    for block in np.array_split(rows, -(-len(rows) * forest.n_trees // _PAIRS_AT_ONCE)):
+    index, filled = lookup.index(), x.copy()
+    for block in np.array_split(rows, -(-len(rows) * len(index.members) // _PAIRS_AT_ONCE)):
         _fill_rows(lookup, index, filled, block)
     return filled
 
 
 def imputed_training_rows(lookup: LeafLookup) -> Floats2:
-    return lookup.cache.cached("imputed", lambda: impute(lookup, lookup.model.dataset.examples.x))
+    return lookup.cached("imputed", lambda: impute(lookup, lookup.model.dataset.examples.x))
 
 
 def _check_cost(lookup: LeafLookup, n_gaps: Ints) -> None:

@@ -5,6 +5,7 @@ landmark joins the nearest leaf that does, and such a set of leaves is a cell. W
 is a cell and the proximities are exact.
 """
 
+import functools
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -13,12 +14,14 @@ import numpy as np
 from app.forest.arrays import Bytes, Bytes2, Floats, Floats2, Indices, Indices2, Ints, Out
 from app.forest.jit import kernel, unsigned
 from app.forest.nodes import Trees
-from app.model.leaf_index import tree_batches
+from app.model.leaf_index import invert, tree_batches
 from app.model.leaf_lookup import LeafLookup
 
 MapKind = Literal["gap", "all"]
 
 _NO_CELL = 0xFFFFFFFF
+_TREES_AT_ONCE = 16
+_ROWS_WORTH_A_THREAD = 5_000
 
 
 @dataclass(frozen=True)
@@ -69,14 +72,17 @@ def spread_to_all_rows(lookup: LeafLookup, landmarks: Landmarks, values: Floats2
     sums, n_trees = np.zeros((n_rows, values.shape[1])), np.zeros(n_rows, np.int64)
     roots = forest.trees.roots - forest.trees.roots[0]
 
-    def add(leaves: Indices2, block: slice) -> None:
-        for tree, tree_leaves in enumerate(leaves):
+    def add(trees: range, leaves: Indices2, block: slice) -> None:
+        for tree, tree_leaves in zip(trees, leaves[:, block], strict=True):
             skip = forest.in_bag[tree, block] if landmarks.kind == "gap" else np.zeros(len(tree_leaves), np.uint8)
             _add_cell_values(
                 landmarks.cells[roots[tree] :], tree_leaves, skip, cell_values, sums[block], n_trees[block]
             )
 
-    lookup.map_training_leaves(add)
+    for first in range(0, forest.n_trees, _TREES_AT_ONCE):
+        trees = range(first, min(first + _TREES_AT_ONCE, forest.n_trees))
+        leaves = invert(lookup.index(), trees, lookup.workers)
+        lookup.workers.map(functools.partial(add, trees, leaves), lookup.workers.blocks(n_rows, _ROWS_WORTH_A_THREAD))
     return sums / np.maximum(n_trees, 1)[:, None]
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from app.diagnostics.proximity.tally import count_visits, tally
 from app.forest.arrays import Floats, Floats2, Indices2, Ints, Ints2, Out
-from app.forest.jit import kernel, signed
+from app.forest.jit import kernel, signed, subkernel
 from app.limits import check_steps
 from app.model.leaf_index import LeafIndex, find_spans, seek
 from app.model.leaf_lookup import STEPS_PER_WALK, LeafLookup, shuffled_rows
@@ -44,7 +44,7 @@ def training_scores(lookup: LeafLookup) -> Scores:
 
 
 def worst_first(lookup: LeafLookup) -> Ints:
-    return lookup.cache.cached("outlier order", lambda: np.argsort(-training_scores(lookup).scores, kind="stable"))
+    return lookup.cached("outlier order", lambda: np.argsort(-training_scores(lookup).scores, kind="stable"))
 
 
 def new_row_scores(lookup: LeafLookup, x: Floats2) -> tuple[Scores, Ints]:
@@ -70,7 +70,7 @@ def _reference(lookup: LeafLookup) -> _Reference:
         medians, spreads = np.array([_median_and_spread(scores) for scores in by_class]).T
         return _Reference(raw._replace(scores=(raw.scores - medians[classes]) / spreads[classes]), medians, spreads)
 
-    return lookup.cache.cached("outliers", score)
+    return lookup.cached("outliers", score)
 
 
 def _plan(lookup: LeafLookup) -> tuple[LeafIndex, int]:
@@ -80,7 +80,7 @@ def _plan(lookup: LeafLookup) -> tuple[LeafIndex, int]:
     if index.n_meetings.sum(dtype=float) <= (_STEPS_FOR_SMALL_TABLES if n_rows <= ALWAYS_EXACT_ROWS else _STEPS):
         return index, _UNLIMITED
     if not model.forest.n_classes:  # there the usual index is in order of target, so its start is no fair sample
-        index = lookup.cache.cached("shuffled leaf index", lambda: lookup.build(shuffled_rows(model)))
+        index = lookup.cached("shuffled leaf index", lambda: lookup.build(shuffled_rows(model)))
     return index, max(_STEPS // n_rows, _FEWEST_VISITS_PER_TREE * n_trees)
 
 
@@ -119,6 +119,15 @@ def _median_and_spread(scores: Floats) -> tuple[float, float]:
     return median, float(np.median(deviations) or deviations.mean() or 1.0)
 
 
+@subkernel
+def _narrow(index: LeafIndex, spans: Out[Ints2], low: int, high: int) -> int:
+    """Cut each span down to the slots from `low` up to `high`, and count what is left."""
+    for tree in range(len(spans)):
+        spans[tree, 0] = seek(index, tree, spans[tree, 0], spans[tree, 1], low)
+        spans[tree, 1] = seek(index, tree, spans[tree, 0], spans[tree, 1], high)
+    return count_visits(spans)
+
+
 @kernel
 def _sum_squares(
     index: LeafIndex, leaves: Indices2, runs: Ints2, allowance: int, sums: Out[Floats], n_compared: Out[Ints]
@@ -131,17 +140,17 @@ def _sum_squares(
         low, high = runs[query, 0], runs[query, 1]
         class_size = high - low
         find_spans(index, leaves, query, spans)
-        for tree in range(n_trees if class_size < n_slots else 0):
-            spans[tree, 0] = seek(index, tree, spans[tree, 0], spans[tree, 1], low)
-            spans[tree, 1] = seek(index, tree, spans[tree, 0], spans[tree, 1], high)
-        n_visits = count_visits(spans)
-        if n_visits > allowance:
-            high = low + int(class_size * (allowance / n_visits))
-            for tree in range(n_trees):
-                spans[tree, 1] = seek(index, tree, spans[tree, 0], spans[tree, 1], high)
+        first, stop = signed(0), n_slots
+        # Small leaves are quicker to read whole, other classes and all, than to search.
+        if count_visits(spans) > _FEWEST_VISITS_PER_TREE * n_trees:
+            n_visits = _narrow(index, spans, low, high)
+            if n_visits > allowance:
+                high = low + int(class_size * (allowance / n_visits))
+                _narrow(index, spans, low, high)
+            first, stop = low, high
         squares, n_selves = 0, 0
-        for slot in met[: tally(index, spans, low, high, counts, met)]:
-            count = signed(counts[slot])
+        for slot in met[: tally(index, spans, first, stop, counts, met)]:
+            count = signed(counts[slot]) * ((low <= slot) & (slot < high))
             counts[slot] = 0
             squares += count * count
             # A row that shares every leaf with the query is, to the forest, the query itself. That counts once.

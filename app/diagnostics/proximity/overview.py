@@ -38,16 +38,13 @@ class TopOutliers:
 
 
 class _FirstTrees:
-    """A model cut down to its first trees, with a cache that lasts as long as this object."""
+    """A model cut down to its first trees. What is computed from it is not worth keeping."""
 
     def __init__(self, model: Model, n_trees: int) -> None:
         self.model = replace(model, forest=model.forest.part(0, n_trees))
-        self._values: dict[Hashable, object] = {}
 
     def cached(self, key: Hashable, compute: Callable[[], _Value]) -> _Value:
-        if key not in self._values:
-            self._values[key] = compute()
-        return self._values[key]  # type: ignore[return-value]
+        return compute()
 
 
 def proximity_map(cache: ModelCache, workers: Workers, max_rows: int = 1_500) -> ProximityMap:

@@ -34,9 +34,10 @@ class Prototypes:
 def prototypes(lookup: LeafLookup, k: int) -> Prototypes:
     if not lookup.model.forest.n_classes:
         raise ConflictError(
-            "needs_classes", "Prototypes describe classes, and this is a regression model. See /proximity/clusters."
+            "not_classification",
+            "Prototypes describe classes, and this is a regression model. See /proximity/clusters.",
         )
-    return lookup.cache.cached(("prototypes", k), lambda: _find_prototypes(lookup, k))
+    return lookup.cached(("prototypes", k), lambda: _find_prototypes(lookup, k))
 
 
 def _find_prototypes(lookup: LeafLookup, k: int) -> Prototypes:

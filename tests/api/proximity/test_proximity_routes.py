@@ -86,7 +86,7 @@ def test_regression_has_everything_but_prototypes(client, penguin_mass):
     url = f"/models/{penguin_mass['id']}"
     assert all(len(ok(client.get(f"{url}/{route}"))["rows"]) == 342 for route in PAGED)
     assert all(len(ok(post_table(client, f"{url}/{route}", PENGUINS))["rows"]) == 344 for route in POSTED)
-    assert_problem(client.get(f"{url}/proximity/prototypes"), 409, "needs_classes")
+    assert_problem(client.get(f"{url}/proximity/prototypes"), 409, "not_classification")
 
 
 def test_one_tree_on_two_rows_answers_every_route(client, train):
