@@ -98,7 +98,7 @@ def _add_tree_sums(trees: Trees, in_bag: Bytes2, rows: _Rows, start: int, stop: 
     totals = np.zeros((size, rows.n_outputs))
     losses, n_votes = np.zeros(size), np.zeros(size)
     leaders, left_out = np.zeros(size, np.int64), np.zeros(size, np.int64)
-    at, active = np.zeros(N_WALKERS, np.int64), np.zeros(N_WALKERS, np.int64)
+    at, scratch = np.zeros(N_WALKERS, np.int64), np.zeros(N_WALKERS, np.int64)
     for tree in range(len(in_bag)):
         n_left_out = 0
         for row in range(start, stop):
@@ -108,7 +108,7 @@ def _add_tree_sums(trees: Trees, in_bag: Bytes2, rows: _Rows, start: int, stop: 
             n_walkers = min(N_WALKERS, n_left_out - first)
             for walker in range(n_walkers):
                 at[walker] = trees.roots[tree]
-            descend(trees, rows.x, left_out[first:], at, active, n_walkers)
+            descend(trees, rows.x, left_out[first:], at, scratch, n_walkers)
             for walker in range(n_walkers):
                 row = left_out[first + walker]
                 slot = row - start
