@@ -7,12 +7,13 @@ from typing import Any, Literal
 import numpy as np
 import onnx
 from numpy.typing import NDArray
-from onnx import AttributeProto, TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 from app.errors import InvalidInputError
 from app.forest.forest import Forest
 from app.limits import GIB, setting_name
-from app.model.onnx_trees import Ensemble
+from app.model.onnx_trees import batches
+from app.model.onnx_wire import ArrayAttribute, Pieces, serialize
 from app.tables.cells import label_text
 from app.tables.spec import FeatureSpec, Label, TableSpec
 
@@ -21,15 +22,14 @@ _OPSETS = {"": 21, _ML_DOMAIN: 5}
 _IR_VERSION = 10
 _UNKNOWN_LEVEL = -1  # in no split's set, so it goes as missing values do
 _LARGEST_FILE = 2 * GIB  # of any protocol buffer
-_MEMORY_PER_SPLIT, _MEMORY_PER_MEMBER = 300, 60  # bytes, at the peak of an export
-_FILE_BYTES_PER_SPLIT, _FILE_BYTES_PER_MEMBER = 45, 8
-_INTEGERS_PER_TURN = 16_384  # protobuf holds the GIL, so it gets short turns
+_LEAST_BYTES_PER_SPLIT, _BYTES_PER_MEMBER = 23, 8
+_NODES_PER_BATCH = 100_000  # protobuf holds the GIL over each of a batch's lists
 
 
-def export_onnx(spec: TableSpec, forest: Forest, inputs: Literal["columns", "matrix"], max_bytes: int) -> bytes:
+def export_onnx(spec: TableSpec, forest: Forest, inputs: Literal["columns", "matrix"], max_bytes: int) -> Pieces:
     """`inputs` is one vector per column in the user's values, or one matrix of encoded features."""
-    ensemble = Ensemble(forest)
-    _check_size(ensemble, max_bytes)
+    n_splits, n_members = np.sum([(part.n_splits, part.n_members) for part in batches(forest, _NODES_PER_BATCH)], 0)
+    _check_size(n_splits * _LEAST_BYTES_PER_SPLIT + n_members * _BYTES_PER_MEMBER, max_bytes)
     model = onnx.ModelProto(
         ir_version=_IR_VERSION,
         producer_name="woodlot",
@@ -42,11 +42,10 @@ def export_onnx(spec: TableSpec, forest: Forest, inputs: Literal["columns", "mat
     else:
         x = graph.input("features", TensorProto.DOUBLE, len(spec.features))
 
-    if ensemble.reads_features_twice:
+    if n_members:  # category splits read the features from two places
         x = graph.apply("Concat", x, x, axis=1)
     totals = graph.apply("TreeEnsemble", x, domain=_ML_DOMAIN, n_targets=forest.n_outputs)
-    for name, values in ensemble.attributes(len(spec.features)):
-        _set_array(model.graph.node[-1].attribute.add(name=name), values)
+    ensemble = len(model.graph.node) - 1
     # Dividing last keeps votes exact, so ties fall to the first class as they do in the service.
     means = graph.apply("Div", totals, graph.constant(np.array(float(forest.n_trees))))
 
@@ -57,7 +56,7 @@ def export_onnx(spec: TableSpec, forest: Forest, inputs: Literal["columns", "mat
         graph.output("probabilities", means, TensorProto.DOUBLE, len(spec.classes))
     else:
         graph.output("predictions", graph.apply("Reshape", means, graph.constant(np.array([-1]))), TensorProto.DOUBLE)
-    return bytes(model.SerializeToString())
+    return serialize(model, ensemble, _serialize_trees(forest, len(spec.features), max_bytes))
 
 
 class _Graph:
@@ -142,29 +141,22 @@ def _metadata(spec: TableSpec) -> dict[str, str]:
     }
 
 
-def _set_array(attribute: AttributeProto, values: NDArray[Any]) -> None:
-    if values.dtype in (np.float64, np.uint8):
-        attribute.type = AttributeProto.TENSOR
-        attribute.t.data_type = helper.np_dtype_to_tensor_dtype(values.dtype)
-        attribute.t.dims.append(len(values))
-        attribute.t.raw_data = values.tobytes()
-        return
-    attribute.type = AttributeProto.INTS
-    for start in range(0, len(values), _INTEGERS_PER_TURN):
-        attribute.ints.extend(values[start : start + _INTEGERS_PER_TURN].astype(np.int64).tolist())
+def _serialize_trees(forest: Forest, n_features: int, max_bytes: int) -> list[ArrayAttribute]:
+    attributes: dict[str, ArrayAttribute] = {}
+    n_splits = n_leaves = 0
+    for batch in batches(forest, _NODES_PER_BATCH):
+        for name, values in batch.attributes(n_features, n_splits, n_leaves):
+            attributes.setdefault(name, ArrayAttribute(name, values.dtype)).extend(values)
+        n_splits, n_leaves = attributes["nodes_splits"].n_values, attributes["leaf_weights"].n_values
+        _check_size(sum(attribute.n_bytes for attribute in attributes.values()), max_bytes)
+    return list(attributes.values())
 
 
-def _check_size(ensemble: Ensemble, max_bytes: int) -> None:
-    file_bytes = ensemble.n_splits * _FILE_BYTES_PER_SPLIT + ensemble.n_members * _FILE_BYTES_PER_MEMBER
-    memory = ensemble.n_splits * _MEMORY_PER_SPLIT + ensemble.n_members * _MEMORY_PER_MEMBER
-    if file_bytes >= _LARGEST_FILE:
-        cause = f"would take about {file_bytes / GIB:.1f} GiB, and an ONNX file holds at most 2"
-    elif memory > max_bytes:
-        cause = (
-            f"would need about {memory:,} bytes of memory, and {setting_name('max_training_bytes')} is {max_bytes:,}"
+def _check_size(n_bytes: int, max_bytes: int) -> None:
+    if n_bytes > min(_LARGEST_FILE, max_bytes):
+        limit = f"{setting_name('max_training_bytes')} ({max_bytes:,})" if max_bytes < _LARGEST_FILE else "ONNX's 2 GiB"
+        raise InvalidInputError(
+            "export_too_large",
+            f"This export would take {n_bytes:,} bytes or more, which is past {limit}. "
+            "Train with fewer trees, or with a larger `min_samples_leaf`.",
         )
-    else:
-        return
-    raise InvalidInputError(
-        "export_too_large", f"This export {cause}. Train with fewer trees, or with a larger `min_samples_leaf`."
-    )

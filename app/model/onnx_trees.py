@@ -9,7 +9,9 @@ even weights for different classes. So the operator is given the features twice,
 odd depths read the second set.
 """
 
+import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +38,7 @@ class _Branches(NamedTuple):
 
 
 class Ensemble:
-    """Construction only counts, so that the size is known before the memory is spent."""
+    """A batch of trees. Construction only counts, so that the size is known before the memory is spent."""
 
     def __init__(self, forest: Forest) -> None:
         self._forest = forest
@@ -54,31 +56,30 @@ class Ensemble:
         by_level = _splits_by_level(nodes)
         self.n_members = int(self._n_copies[by_level] @ _count_levels(nodes[by_level], forest.trees.extras))
 
-    @property
-    def reads_features_twice(self) -> bool:
-        return self.n_members > 0
+    def attributes(self, n_features: int, first_split: int, first_leaf: int) -> Iterator[tuple[str, NDArray[Any]]]:
+        """This batch's part of each attribute, when earlier batches hold `first_split` splits and `first_leaf` leaves.
 
-    def attributes(self, n_features: int) -> Iterator[tuple[str, NDArray[Any]]]:
-        """Lists of integers as int64 or bool arrays, and tensors as float64 or uint8 ones."""
+        Lists of integers are int64 or bool arrays, and tensors are float64 or uint8 ones.
+        """
         trees = self._forest.trees
         origin, copy = _runs(self._n_copies)
-        first_copy = np.cumsum(self._n_copies) - self._n_copies
+        first_copy = first_split + np.cumsum(self._n_copies) - self._n_copies
         splits = trees.nodes[origin]
         leaves = _list_leaves(self._forest, self._widths)
 
         def branches(right: Bools) -> _Branches:
             child = origin + splits["step"] + (right & (splits["step"] > 0))
             is_leaf, has_copy = trees.nodes["step"][child] == 0, copy < self._widths[child]
-            ids = np.where(is_leaf, leaves.first[child], first_copy[child]) + copy
-            return _Branches(np.where(has_copy, ids, _EMPTY_LEAF), is_leaf | ~has_copy)
+            ids = np.where(is_leaf, first_leaf + leaves.first[child], first_copy[child]) + copy
+            return _Branches(np.where(has_copy, ids, first_leaf + _EMPTY_LEAF), is_leaf | ~has_copy)
 
         # A cut is true on the left. A set of levels is true on the side that missing values don't take.
         by_level, missing_left = _splits_by_level(splits), splits["missing_right"] == 0
         true, false = branches(by_level & missing_left), branches(~(by_level & missing_left))
         roots = np.flatnonzero(np.isin(origin, self._roots, kind="table"))
-        leaves = _separate_root_branches(roots, true, false, leaves)
+        leaves = _separate_root_branches(roots, true, false, leaves, first_leaf)
 
-        yield "tree_roots", roots
+        yield "tree_roots", first_split + roots
         yield "nodes_featureids", splits["feature"] + n_features * (by_level & self._at_odd_depth[origin])
         yield "nodes_modes", np.where(by_level, _BRANCH_MEMBER, _BRANCH_LEQ).astype(np.uint8)
         yield "nodes_splits", np.where(splits["kind"] == CUT, splits["value"], 0.0)
@@ -91,6 +92,15 @@ class Ensemble:
         yield "leaf_weights", leaves.weights
         if by_level.any():
             yield "membership_values", _members(splits[by_level], trees.extras)
+
+
+def batches(forest: Forest, n_nodes: int) -> Iterator[Ensemble]:
+    """The forest in runs of whole trees, of about `n_nodes` nodes each."""
+    nodes, roots, extras = forest.trees
+    firsts = np.unique(roots[:-1] // n_nodes, return_index=True)[1].tolist()
+    for start, stop in itertools.pairwise([*firsts, forest.n_trees]):
+        trees = Trees(nodes[roots[start] : roots[stop]], roots[start : stop + 1] - roots[start], extras)
+        yield Ensemble(replace(forest.part(start, stop), trees=trees))
 
 
 def _runs(lengths: Ints) -> tuple[Ints, Ints]:
@@ -139,21 +149,23 @@ def _list_leaves(forest: Forest, widths: Ints) -> _Leaves:
     )
 
 
-def _separate_root_branches(roots: Ints, true: _Branches, false: _Branches, leaves: _Leaves) -> _Leaves:
+def _separate_root_branches(
+    roots: Ints, true: _Branches, false: _Branches, leaves: _Leaves, first_leaf: int
+) -> _Leaves:
     """Some runtimes take a root whose two ids are equal for a leaf, even when the ids are into different lists.
 
     Such a root has a leaf on at least one side. That side moves to whichever of two new copies has another id.
     """
     clashing = roots[true.ids[roots] == false.ids[roots]]
     ids = true.ids[clashing]
-    spares = len(leaves.weights) + 2 * np.arange(len(clashing))
+    spares = first_leaf + len(leaves.weights) + 2 * np.arange(len(clashing))
     spares += spares == ids
     on_true_side = true.are_leaves[clashing]
     true.ids[clashing[on_true_side]] = spares[on_true_side]
     false.ids[clashing[~on_true_side]] = spares[~on_true_side]
     return leaves._replace(
-        outputs=np.concatenate([leaves.outputs, leaves.outputs[ids].repeat(2)]),
-        weights=np.concatenate([leaves.weights, leaves.weights[ids].repeat(2)]),
+        outputs=np.concatenate([leaves.outputs, leaves.outputs[ids - first_leaf].repeat(2)]),
+        weights=np.concatenate([leaves.weights, leaves.weights[ids - first_leaf].repeat(2)]),
     )
 
 

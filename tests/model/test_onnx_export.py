@@ -12,8 +12,14 @@ from app.model.onnx_export import export_onnx
 from tests.support.examples import make_examples, make_model
 
 
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    """Large trees get a batch each, and small ones share."""
+    monkeypatch.setattr("app.model.onnx_export._NODES_PER_BATCH", 20)
+
+
 def load(spec, forest, inputs):
-    content = export_onnx(spec, forest, inputs, GIB)
+    content = b"".join(export_onnx(spec, forest, inputs, GIB))
     onnx.checker.check_model(content, full_check=True)
     return onnxruntime.InferenceSession(content)
 

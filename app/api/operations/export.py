@@ -5,6 +5,7 @@ import threading
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Response
+from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from app.api.dependencies import AppServices, ReadyModel
@@ -41,14 +42,18 @@ async def export_model(
     if inputs == "auto":
         inputs = "columns" if any(feature.type == "category" for feature in model.spec.features) else "matrix"
 
-    def export() -> bytes:
+    def export() -> list[bytes]:
         from app.model.onnx_export import export_onnx
 
         with _one_at_a_time:
             return export_onnx(model.spec, model.forest, inputs, services.settings.max_training_bytes)
 
-    headers = {"Content-Disposition": f'attachment; filename="{model.id}.onnx"'}
-    return Response(await services.offload(export), media_type=_MEDIA_TYPE, headers=headers)
+    pieces = await services.offload(export)
+    headers = {
+        "Content-Disposition": f'attachment; filename="{model.id}.onnx"',
+        "Content-Length": str(sum(map(len, pieces))),
+    }
+    return StreamingResponse(pieces, media_type=_MEDIA_TYPE, headers=headers)
 
 
 def require_onnx() -> None:
