@@ -133,10 +133,11 @@ class Encoder:
         if absent := [name for name in names if name not in table.columns]:
             needed = set(names)
             advice = suggest_column(absent[0], (name for name in table.columns if name not in needed))
+            advice = advice or f"It has {quote_some(table.columns, 12)}."
             raise InvalidInputError(
                 "missing_column",
                 f"The model needs {'column' if len(absent) == 1 else 'columns'} {quote_some(absent, 10)}, which the "
-                f"table lacks. Send null or an empty cell for an unknown value. {advice}".strip(),
+                f"table lacks. {' '.join((advice, *table.warnings))} Send null or an empty cell for an unknown value.",
             )
         for name in names:
             if name in table.absent_keys:

@@ -101,14 +101,14 @@ def preview_columns(table: Table) -> list[ColumnPreview]:
     return [preview(name) if table.n_rows else ColumnPreview(name, None, screening.EMPTY) for name in table.columns]
 
 
-def suggest_column(name: str, names: Iterable[str]) -> str:
-    """A sentence that points to the nearest of the names, or lists them."""
+def suggest_column(name: str, names: Iterable[str]) -> str | None:
+    """A question that points to the nearest of the names, if one is near."""
     by_folded = {each.casefold()[:80]: each for each in names}
     if nearest := difflib.get_close_matches(
         name.casefold()[:80], list(by_folded)[:_MOST_NAMES_COMPARED], n=1, cutoff=0.7
     ):
         return f"Did you mean {quote(by_folded[nearest[0]])}?"
-    return f"The table has {quote_some(by_folded.values(), 12)}." if by_folded else ""
+    return None
 
 
 def _named_columns(options: ColumnOptions) -> list[tuple[str, str]]:
@@ -139,8 +139,9 @@ def _check_options(table: Table, options: ColumnOptions) -> None:
 
 
 def _unknown_column(table: Table, option: str, name: str) -> InvalidInputError:
-    advice = suggest_column(name, table.columns)
-    if not advice.endswith("?") and (table.delimiter or table.lines is not None):
+    suggestion = suggest_column(name, table.columns)
+    advice = suggestion or f"The table has {quote_some(table.columns, 12)}."
+    if not suggestion and (table.delimiter or table.lines is not None):
         if len(table.columns) == 1:
             advice += " If that is several columns, set delimiter."
         elif any(parse_number(each, ".") is not None for each in table.names[:12]):

@@ -17,6 +17,7 @@ from app.tables.cells import MISSING_AMONG_NUMBERS, Cell, is_missing_number
 from app.tables.column import Column, to_floats
 from app.tables.dates import DATE_ORDERS, likely_orders, parse_date, parse_known_date
 from app.tables.numbers import EITHER_MARK, MARKS, parse_number
+from app.tables.table import as_arrow
 
 _FLOAT = pa.float64()
 _TO_FLOAT = pc.CastOptions(_FLOAT)
@@ -59,8 +60,7 @@ class Quantity:
         return column.refuse(
             unread,
             self.code,
-            f"which is not a {self.noun} like the rest of the column. "
-            f"Correct it, or list it in missing_values if it marks a gap{advice}.",
+            f"which is not a {self.noun}. Correct it, or list it in missing_values if it marks a gap{advice}.",
         )
 
     def read_as_trained(self, column: Column, presumed: str | None) -> Floats:
@@ -108,6 +108,9 @@ def drop_missing_numbers(values: Floats, missing: Iterable[str]) -> Floats:
 def read_plain_numbers(column: Column, mark: str) -> Floats | None:
     """The fast way, for text with nothing but digits, signs, the mark and gaps."""
     if column.kind != "text":
+        return None
+    first = as_arrow(column.values)[0].as_py() if len(column) else None
+    if first and first[0].isalpha() and is_word(first) and first.strip() not in column.missing:
         return None
     # Arrow takes far longer to fail on every row than to succeed, so a sample goes first.
     for part in dict.fromkeys((column.sample(), column)):

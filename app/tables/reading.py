@@ -23,6 +23,8 @@ _OTHER_FORMATS = {
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "an image",
     rb"SQLite format 3": "an SQLite database",
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|\?xml|table[ >])": "HTML or XML",
+    rb"```": "Markdown, with its table inside a code fence",
+    rb"(//.*\s+)+[\[{]": "JSON under a comment, which JSON does not allow",
     rb"\x80[\x02-\x05]": "a Python pickle",
     rb"\x93NUMPY": "a NumPy array",
     rb"RD[AX][23]\n|X\n\0\0\0": "R data",

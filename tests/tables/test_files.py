@@ -198,6 +198,7 @@ def test_unpacking_stops_at_other_limits_too():
         ("x,y\n", "empty_table"),
         ({"rows": []}, "empty_table"),
         (b"%PDF-1.7", "unsupported_format"),
+        ("```csv\nx,y\n1,2\n```", "unsupported_format"),
         ("<!DOCTYPE html>", "unsupported_format"),
         (bytes(range(256)) * 9, "unsupported_format"),
         ('{"rows": [{"x": 1,}]}', "invalid_json"),
