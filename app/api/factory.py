@@ -26,7 +26,6 @@ def create_app(services: Services, pages: APIRouter | None = None) -> ASGIApp:
         redoc_url=None,
         lifespan=lifespan,
         generate_unique_id_function=lambda route: route.name,
-        separate_input_output_schemas=False,
     )
     app.state.services = services
     app.state.warm_up = WarmUp()

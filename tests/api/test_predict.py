@@ -1,5 +1,7 @@
 import io
 import json
+import math
+import random
 
 import numpy as np
 import pandas as pd
@@ -122,3 +124,22 @@ def test_a_label_like_a_formula_stays_text_in_csv(client, train):
     model = train({"x": [0, 1, 2, 7, 8, 9], "y": ["=1+1"] * 3 + ["b"] * 3}, target="y")
     assert predict(client, model, [{"x": 0}])["predictions"] == ["=1+1"]
     assert not as_file(client, model, [{"x": 0}], "text/csv")["prediction"][0].startswith("=")
+
+
+def test_odd_cells_get_an_answer_or_a_refusal_and_the_same_one_by_either_path(client, penguins, penguin_rows):
+    path, rng = f"/models/{penguins['id']}/predict", random.Random(0)
+    odd = [None, "", " 1 ", "1,5", "\0", "\ud800", "Dream ", True, 10**400, 2**64, 1e308, math.nan, math.inf, [], {}]
+    for _ in range(60):
+        rows = [
+            penguin_rows[0] | {rng.choice(list(penguin_rows[0])): rng.choice(odd)} for _ in range(rng.randint(1, 2))
+        ]
+        body = json.dumps({"rows": rows}).encode()
+        quick, full = (client.post(path, content=content) for content in (body, iter([body])))
+        assert quick.status_code in (200, 422), body
+        assert quick.content == full.content
+        tensors = [
+            {"name": name, "datatype": "BYTES", "shape": [len(rows)], "data": [row[name] for row in rows]}
+            for name in rows[0]
+        ]
+        inferred = client.post(f"/v2/models/{penguins['id']}/infer", content=json.dumps({"inputs": tensors}))
+        assert inferred.status_code in (200, 400), body
