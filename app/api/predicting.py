@@ -25,7 +25,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 _MOST_QUANTILES = 1001
 _RARER_CLASS = "rarer class"  # a cache key
-_QUICK_WALKS = 20_000  # rows times trees: about a millisecond, for which the event loop may be held
+_QUICK_WALKS = 10_000  # rows times trees: a millisecond or less, for which the event loop may be held
 
 
 class PredictionOptions(Options):

@@ -4,7 +4,8 @@ A shortcut only ever gives its route's own successful reply. Whatever else comes
 loaded, bad input) goes on to the route, unchanged.
 """
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from urllib.parse import parse_qsl
 
@@ -32,12 +33,15 @@ def with_shortcuts(app: FastAPI, shortcuts: Sequence[Shortcut]) -> ASGIApp:
     services: Services = app.state.services
     warm_up = app.state.warm_up
     matchers = [(compile_path(shortcut.path)[0].match, shortcut) for shortcut in shortcuts]
+    most_bytes = min(SMALL_BODY_BYTES, services.settings.max_json_bytes, services.settings.max_upload_bytes)
 
     async def attempt(shortcut: Shortcut, name: str, scope: Scope, receive: Receive, send: Send) -> None:
         loaded = services.peek(name)
-        if loaded is None or not _is_small_json(scope, services):
+        if loaded is None or not _is_small_json(scope, most_bytes):
             return await app(scope, receive, send)
-        message = await _whole_body(receive)
+        message = await receive()
+        if message.get("more_body"):
+            message = await _whole_body(message, receive)
         try:
             query = parse_qsl(scope["query_string"].decode(), keep_blank_values=True) if scope["query_string"] else ()
             reply = shortcut.answer(services, name, loaded, query, message["body"])
@@ -50,32 +54,29 @@ def with_shortcuts(app: FastAPI, shortcuts: Sequence[Shortcut]) -> ASGIApp:
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         return await send({"type": "http.response.body", "body": reply})
 
-    async def route(scope: Scope, receive: Receive, send: Send) -> None:
+    def route(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         if scope.get("method") == "POST" and warm_up.has_succeeded:
             for match, shortcut in matchers:
                 if found := match(scope["path"]):
-                    return await attempt(shortcut, found["id"], scope, receive, send)
-        return await app(scope, receive, send)
+                    return attempt(shortcut, found["id"], scope, receive, send)
+        return app(scope, receive, send)
 
     return route
 
 
-def _is_small_json(scope: Scope, services: Services) -> bool:
+def _is_small_json(scope: Scope, most_bytes: int) -> bool:
     headers = dict(scope["headers"])
-    accept = headers.get(b"accept", b"*/*")
-    limits = services.settings
-    return (
-        0
-        < int(headers.get(b"content-length", 0))
-        <= min(SMALL_BODY_BYTES, limits.max_json_bytes, limits.max_upload_bytes)
-        and not headers.get(b"content-type", b"").lower().startswith(b"multipart/")
-        and (accept == b"*/*" or negotiate(accept.decode("latin-1")) == "json")
-    )
+    size = int(headers.get(b"content-length", 0))
+    return 0 < size <= most_bytes and _is_json_both_ways(headers.get(b"content-type", b""), headers.get(b"accept", b""))
 
 
-async def _whole_body(receive: Receive) -> Message:
+@functools.lru_cache(maxsize=64)
+def _is_json_both_ways(content_type: bytes, accept: bytes) -> bool:
+    return not content_type.lower().startswith(b"multipart/") and negotiate(accept.decode("latin-1")) == "json"
+
+
+async def _whole_body(message: Message, receive: Receive) -> Message:
     """The body as one message or, if the client has gone, the message that says so."""
-    message = await receive()
     while message.get("more_body"):
         earlier, message = message["body"], await receive()
         if "body" in message:
