@@ -3,6 +3,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
+# pip is told not to compile, to install sooner, so Python must be free to keep the bytecode of what it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test test-bounds lint bench constraints clean
 .PRECIOUS: $(VENV)/installed-%
 
