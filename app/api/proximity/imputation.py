@@ -13,7 +13,7 @@ from app.api.dependencies import AppServices, ReadyModel
 from app.api.formats import TABLE_RESPONSES, Format, ReplyFormat, table_reply
 from app.api.intake import Upload, from_query, with_table
 from app.api.paging import Paged, PageOptions
-from app.api.proximity.shared import Lookup
+from app.api.proximity.shared import Lookup, whole_table_page
 from app.api.replies import Reply, check_reply_cells, json_reply
 from app.diagnostics.proximity.imputation import impute, imputed_training_rows
 from app.model.leaf_lookup import LeafLookup
@@ -68,7 +68,7 @@ async def get_imputed(
 
     def reply() -> Response:
         dataset = lookup.model.dataset
-        page = options.page(dataset.examples.n_rows, dataset.examples.n_rows)
+        page = whole_table_page(lookup, options)
         check_reply_cells(page.size * (dataset.examples.n_features + 1), lookup.limits, "Set `limit`.")
         filled = _filled_page(lookup, page.slice)
         return _reply(filled, reply_format, [], row_numbers=dataset.row_numbers[page.slice], **page.fields())

@@ -1,5 +1,6 @@
 """GET /proximity/embedding and /proximity/clusters."""
 
+from collections.abc import Mapping
 from typing import Annotated
 
 from fastapi import APIRouter, Response
@@ -7,12 +8,13 @@ from pydantic import Field
 
 from app.api.dependencies import AppServices
 from app.api.intake import from_query
-from app.api.paging import Paged, PageOptions
-from app.api.proximity.shared import Lookup
+from app.api.paging import Page, Paged, PageOptions
+from app.api.proximity.shared import Lookup, whole_table_page
 from app.api.replies import RowLabels, check_reply_cells, json_reply, row_labels
 from app.diagnostics.proximity.clusters import MAX_CLUSTERS, clusters, default_n_clusters
 from app.diagnostics.proximity.embedding import MAX_DIMENSIONS, embedding
 from app.diagnostics.proximity.landmarks import MapKind
+from app.model.leaf_lookup import LeafLookup
 
 router = APIRouter()
 
@@ -59,22 +61,11 @@ async def get_embedding(
     """Coordinates that put rows with high proximity close together. All the rows come at once unless `limit` is set."""
 
     def reply() -> Response:
-        dataset = lookup.model.dataset
-        n_rows = dataset.examples.n_rows
-        page = options.page(n_rows, n_rows)
+        page = whole_table_page(lookup, options)
         check_reply_cells(page.size * options.dimensions, lookup.limits, "Set `limit`, or lower `dimensions`.")
         embedded = embedding(lookup, options.kind, options.dimensions)
-        return json_reply(
-            {
-                "kind": options.kind,
-                **row_labels(dataset, page.slice),
-                "coordinates": embedded.coordinates[page.slice],
-                "eigenvalues": embedded.eigenvalues,
-                "n_reference_rows": embedded.n_reference_rows,
-                "sampled": embedded.n_reference_rows < n_rows,
-                **page.fields(),
-            }
-        )
+        fields = {"coordinates": embedded.coordinates[page.slice], "eigenvalues": embedded.eigenvalues}
+        return _map_reply(lookup, options.kind, page, embedded.n_reference_rows, fields)
 
     return await services.offload(reply)
 
@@ -86,22 +77,19 @@ async def get_clusters(
     """Groups of training rows, by k-means on their embedding. All the rows come at once unless `limit` is set."""
 
     def reply() -> Response:
-        dataset = lookup.model.dataset
-        n_rows = dataset.examples.n_rows
-        page = options.page(n_rows, n_rows)
+        page = whole_table_page(lookup, options)
         check_reply_cells(page.size, lookup.limits, "Set `limit`.")
-        found = clusters(lookup, options.kind, options.n_clusters or default_n_clusters(dataset.examples))
-        return json_reply(
-            {
-                "kind": options.kind,
-                **row_labels(dataset, page.slice),
-                "clusters": found.clusters[page.slice],
-                "sizes": found.sizes,
-                "dimensions": found.n_dimensions,
-                "n_reference_rows": found.n_reference_rows,
-                "sampled": found.n_reference_rows < n_rows,
-                **page.fields(),
-            }
-        )
+        found = clusters(lookup, options.kind, options.n_clusters or default_n_clusters(lookup.model.dataset.examples))
+        fields = {"clusters": found.clusters[page.slice], "sizes": found.sizes, "dimensions": found.n_dimensions}
+        return _map_reply(lookup, options.kind, page, found.n_reference_rows, fields)
 
     return await services.offload(reply)
+
+
+def _map_reply(
+    lookup: LeafLookup, kind: MapKind, page: Page, n_reference_rows: int, fields: Mapping[str, object]
+) -> Response:
+    sampling = {"n_reference_rows": n_reference_rows, "sampled": n_reference_rows < page.total}
+    return json_reply(
+        {"kind": kind, **row_labels(lookup.model.dataset, page.slice), **fields, **sampling, **page.fields()}
+    )

@@ -6,6 +6,7 @@ from fastapi import Depends
 from pydantic import Field
 
 from app.api.dependencies import AppServices, ReadyModel
+from app.api.paging import Page, PageOptions
 from app.api.replies import Reply
 from app.model.leaf_lookup import LeafLookup
 from app.tables.encoding import Encoded
@@ -23,6 +24,12 @@ class NewRowsReply(Reply):
     rows: list[int] = Field(description="Each row's 0-based position in the table sent.")
     ids: list[Label | None] | None = Field(None, description="Its `id_column` value, if the table has that column.")
     warnings: list[str]
+
+
+def whole_table_page(lookup: LeafLookup, options: PageOptions) -> Page:
+    """A page of the training rows that by default has them all."""
+    n_rows = lookup.model.dataset.examples.n_rows
+    return options.page(n_rows, n_rows)
 
 
 def new_row_fields(encoded: Encoded) -> dict[str, Any]:

@@ -46,7 +46,7 @@ def _k_means(points: Floats2, n_clusters: int) -> Ints:
     from scipy.cluster.vq import kmeans, vq
 
     # Rounding makes one point of rows that differ only by the solver's error.
-    points = np.round(points / (points.std() or 1.0), 6)
+    points = np.asarray(points / (points.std() or 1.0)).round(6)
     random = np.random.default_rng(0)
     fitted = points[random.permutation(len(points))[:_ROWS_FITTED]]
     fits = [kmeans(fitted, _spread_centres(fitted, n_clusters, random))[0] for _ in range(_STARTS)]

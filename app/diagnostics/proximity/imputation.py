@@ -56,13 +56,14 @@ def _fill_rows(lookup: LeafLookup, index: LeafIndex, x: Out[Floats2], rows: Ints
     def fill_feature(feature: int) -> None:
         gaps, n_levels = np.flatnonzero(is_gap[:, feature]), int(examples.n_levels[feature])
         values = examples.x[index.rows, feature]
+        if np.isnan(values).all():
+            return
         for part in np.array_split(gaps, -(-len(gaps) * max(n_levels, 1) // _SUMS_AT_ONCE)):
             x[rows[part], feature] = (
                 _levels(index, leaves, part, values, n_levels) if n_levels else _numbers(index, leaves, part, values)
             )
 
-    features = [feature for feature in np.flatnonzero(is_gap.any(axis=0)) if not np.isnan(examples.x[:, feature]).all()]
-    workers.map(fill_feature, features)
+    workers.map(fill_feature, np.flatnonzero(is_gap.any(axis=0)).tolist())
 
 
 def _numbers(index: LeafIndex, leaves: Indices2, gaps: Ints, values: Floats) -> Floats:

@@ -55,7 +55,11 @@ def search(lookup: LeafLookup, index: LeafIndex, x: Floats2, positions: Ints | N
 
 
 @subkernel
-def _replace_lowest(heap: Out[Ints], rank: int) -> None:
+def _offer(heap: Out[Ints], count: int, row: int, own_row: int) -> None:
+    """Put a candidate in place of the heap's lowest, if it ranks higher."""
+    rank = count << _ROW_BITS | _ROW_MASK - row
+    if rank < heap[0] or row == own_row:
+        return
     at = 0
     while 2 * at + 1 < len(heap):
         child = 2 * at + 1
@@ -72,17 +76,15 @@ def _keep_nearest(index: LeafIndex, leaves: Indices2, own_rows: Ints, fillers: I
     """Make each row of `ranks` a heap of its query's best candidates. `fillers` are slots to make up the number."""
     n_slots = len(index.rows)
     spans = np.empty((len(leaves), 3), np.int64)
-    counts, met = np.zeros(n_slots, np.uint32), np.empty(n_slots + 1, np.uint32)
+    counts, listed = np.zeros(n_slots, np.uint32), np.empty(n_slots, np.uint32)
     for query in range(len(ranks)):
         find_spans(index, leaves, query, spans)
-        n_met = tally(index, spans, signed(0), n_slots, counts, met)
-        for slot in fillers:
-            met[n_met] = slot
-            n_met += counts[slot] == 0
+        n_listed = tally(index, spans, signed(0), n_slots, counts, listed)
         heap = ranks[query]
-        for slot in met[:n_met]:
-            row = signed(index.rows[slot])
-            rank = signed(counts[slot]) << _ROW_BITS | _ROW_MASK - row
+        for slot in fillers:
+            if counts[slot] == 0:
+                _offer(heap, signed(0), signed(index.rows[slot]), own_rows[query])
+        for slot in listed[:n_listed]:
+            if counts[slot] >= max(heap[0] >> _ROW_BITS, 1):
+                _offer(heap, signed(counts[slot]), signed(index.rows[slot]), own_rows[query])
             counts[slot] = 0
-            if rank > heap[0] and row != own_rows[query]:
-                _replace_lowest(heap, rank)

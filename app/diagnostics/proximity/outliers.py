@@ -135,7 +135,7 @@ def _sum_squares(
     """Sum each query's squared proximities to itself and to the slots of its class, `runs[query]`."""
     n_trees, n_slots = index.members.shape
     spans = np.empty((n_trees, 3), np.int64)
-    counts, met = np.zeros(n_slots, np.uint32), np.empty(n_slots + 1, np.uint32)
+    counts, listed = np.zeros(n_slots, np.uint32), np.empty(n_slots, np.uint32)
     for query in range(len(sums)):
         low, high = runs[query, 0], runs[query, 1]
         class_size = high - low
@@ -149,7 +149,7 @@ def _sum_squares(
                 _narrow(index, spans, low, high)
             first, stop = low, high
         squares, n_selves = 0, 0
-        for slot in met[: tally(index, spans, first, stop, counts, met)]:
+        for slot in listed[: tally(index, spans, first, stop, counts, listed)]:
             count = signed(counts[slot]) * ((low <= slot) & (slot < high))
             counts[slot] = 0
             squares += count * count

@@ -14,26 +14,26 @@ def count_visits(spans: Ints2) -> int:
 
 
 @subkernel
-def tally(index: LeafIndex, spans: Ints2, low: int, high: int, counts: Out[Indices], met: Out[Indices]) -> int:
+def tally(index: LeafIndex, spans: Ints2, low: int, high: int, counts: Out[Indices], listed: Out[Indices]) -> int:
     """Add 1 to `counts[slot]` for each member of `spans`, whose slots lie from `low` up to `high`.
 
-    Lists the slots that it met in `met`, which needs one spare place, and returns their number. `counts` comes
-    zeroed, and the caller zeroes those slots again.
+    Puts every slot with a count in `listed`, and returns the list's length. It may repeat a slot or have one with no
+    count, which is quicker than weeding those out. `counts` comes zeroed, and the caller zeroes it as it reads.
     """
-    n_met = 0
-    if count_visits(spans) < 4 * (high - low):
+    n_visits = count_visits(spans)
+    if n_visits < high - low:
+        n_listed = 0
         for tree in range(len(spans)):
-            for slot in index.members[tree, spans[tree, 0] : spans[tree, 1]]:
-                met[unsigned(n_met)] = slot
-                n_met += counts[slot] == 0
-                counts[slot] += 1
-        return n_met
-    # In large leaves, it is quicker to count first and look for the slots afterwards.
+            for place in range(spans[tree, 0], spans[tree, 1]):
+                listed[unsigned(n_listed)] = index.members[tree, unsigned(place)]
+                n_listed += 1
+        for place in range(n_visits):
+            counts[listed[place]] += 1
+        return n_visits
     for tree in range(len(spans)):
         members = index.members[tree, spans[tree, 0] : spans[tree, 1]]
         for place in range(len(members)):
             counts[members[place]] += 1
-    for slot in range(low, high):
-        met[unsigned(n_met)] = slot
-        n_met += counts[unsigned(slot)] != 0
-    return n_met
+    for place in range(high - low):
+        listed[place] = low + place
+    return high - low
