@@ -77,12 +77,16 @@ def test_regression_speaks_in_the_targets_units(report, penguin_mass):
     assert all(warning in page for warning in penguin_mass["warnings"])
 
 
-def test_a_selected_model_leads_with_its_validated_error(report, client, penguin_mass):
-    model = client.post(f"/models/{penguin_mass['id']}/select-features", json={"validation_folds": 2}).json()
+def test_a_selected_model_leads_with_its_validated_error(report, client, train):
+    noise = pd.DataFrame(np.random.default_rng(0).normal(0, 300, (50, 201))).add_prefix("x")
+    parent = train(noise, target="x200")
+    model = client.post(f"/models/{parent['id']}/select-features", json={"validation_folds": 2}).json()
     page = report(model)
     assert scores(page)[0] == f"±{math.sqrt(model['search']['validated_error']):.0f}" != f"±{model['oob']['rmse']:.0f}"
     assert "Out-of-bag error by number of features" in charts(page)
-    assert f"keeps {len(model['features'])} of 7" in page
+    assert f"keeps {len(model['features'])} of 200" in page
+    assert model["oob"]["r2"] > 0
+    assert "rely on it or on its charts" in page
     assert scores(page)[0] in client.get("/").text
 
 
