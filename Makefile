@@ -16,11 +16,11 @@ run: $(VENV)/installed-all
 # Compiling first spares each test process from doing it.
 test: $(VENV)/installed-test
 	$(BIN)/woodlot compile
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 # Kernels don't check their indices unless told to.
 test-bounds: $(VENV)/installed-test
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/forest tests/model tests/diagnostics $(ARGS)
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest --quiet tests/forest tests/model tests/diagnostics $(ARGS)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check
