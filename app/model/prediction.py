@@ -12,7 +12,7 @@ from app.tables.spec import Label
 def decide(shares: Floats2, positive: int | None = None, threshold: float | None = None) -> Ints:
     """The largest share's class, the first on a tie. Or, of two, `positive` once its share reaches `threshold`."""
     if threshold is None or positive is None:
-        return shares.argmax(axis=1)
+        return np.asarray(shares.argmax(axis=1))
     return np.where(shares[:, positive] >= threshold, positive, 1 - positive)
 
 
