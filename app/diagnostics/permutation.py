@@ -18,7 +18,7 @@ from app.forest.examples import Examples
 from app.forest.forest import Forest
 from app.forest.jit import inline, kernel, subkernel, unsigned
 from app.forest.nodes import Trees, child, leaf_prediction
-from app.forest.random import draw_below
+from app.forest.random import draw_below, first_states
 from app.forest.workers import SERIAL, Workers
 
 _MOST_CHUNKS = 32
@@ -78,9 +78,7 @@ def estimate_steps(forest: Forest) -> int:
 
 def shuffling_streams(seed: int, n_trees: int) -> Out[Words]:
     """The state of one random stream per tree."""
-    return np.asarray(
-        np.random.SeedSequence(seed, spawn_key=_SHUFFLING_KEY).generate_state(n_trees, np.uint64), np.uint64
-    )
+    return first_states(seed, n_trees, *_SHUFFLING_KEY)
 
 
 @inline

@@ -42,6 +42,8 @@ class Cut(NamedTuple):
 
 NO_CUT = Cut(-np.inf, 0, 0, 0, 0, False, False)
 
+_SHARE_OF_NOISE_FITTED = 2 / math.pi  # of a normal's variance, when its draws are parted into two sets
+
 
 @inline
 def find_cut(table: Table, rules: Rules, scratch: Scratch, summary: Summary) -> Cut:
@@ -88,7 +90,7 @@ def _search(table: Table, rules: Rules, scratch: Scratch, summary: Summary, batc
         search_histograms(table, rules, scratch, summary, batch)
     n_spare_levels = load(scratch.lanes, N_PRESENT_LEVELS) - 2.0
     noise = summary.impurity if rules.criterion <= GINI else 1 / (2 * math.log(2))
-    per_level = rules.level_penalty * noise * summary.weight / summary.n_rows
+    per_level = rules.level_penalty * _SHARE_OF_NOISE_FITTED * noise * summary.weight / summary.n_rows
     gains: Lanes = load(scratch.lanes, BEST_SCORE) - summary.score
     return where(n_spare_levels > 0.0, gains - n_spare_levels * per_level, gains)
 
