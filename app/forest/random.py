@@ -6,13 +6,8 @@ from app.forest.arrays import Out, Words
 from app.forest.jit import inline
 
 
-def new_stream(seed: int, *key: int) -> Out[Words]:
-    """A stream that depends only on the seed and the key, such as a tree's number."""
-    return first_states(seed, 1, *key)
-
-
 def first_states(seed: int, count: int, *key: int) -> Out[Words]:
-    """The states that many streams start from. Asking for more leaves the earlier ones as they were."""
+    """The states that streams start from, given only the seed and the key. Asking for more leaves the earlier ones as they were."""
     return np.asarray(np.random.SeedSequence(seed, spawn_key=key).generate_state(count, np.uint64), np.uint64)
 
 
