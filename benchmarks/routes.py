@@ -4,7 +4,8 @@
 
 A table is a name with an optional number of rows, such as `flights:30000`. Each gets a default model and then a fresh
 server, so that memory left over from training hides nothing. The routes run in the order shown, and one that comes
-later uses what an earlier one cached: the first proximity route pays for the leaf index.
+later uses what an earlier one cached: the first proximity route pays for the leaf index, unless the model is
+small enough for the report to have built it, along with the outlier scores.
 """
 
 import argparse

@@ -23,6 +23,7 @@ _STEPS_FOR_SMALL_TABLES = 30_000_000_000  # those rows in a single leaf of each 
 _STEPS = 3_000_000_000
 _FEWEST_VISITS_PER_TREE = 32
 _UNLIMITED = 1 << 62
+_SMALLEST_SPREAD = 0.01  # as a share of the median
 
 
 class Scores(NamedTuple):
@@ -113,10 +114,12 @@ def _class_starts(model: Model) -> Ints:
 
 
 def _median_and_spread(scores: Floats) -> tuple[float, float]:
-    """Where most of a class has one score the median deviation is 0, and the mean deviation stands in for it."""
+    """Where half of a class is all but alike, its median deviation is 0 or nearly, by the luck of a few trees.
+
+    Without a floor, that class's ordinary rows would outscore the true outliers of every other.
+    """
     median = float(np.median(scores))
-    deviations = np.abs(scores - median)
-    return median, float(np.median(deviations) or deviations.mean() or 1.0)
+    return median, max(float(np.median(np.abs(scores - median))), _SMALLEST_SPREAD * median)
 
 
 @subkernel

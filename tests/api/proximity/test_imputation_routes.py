@@ -1,5 +1,6 @@
 import io
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -39,6 +40,16 @@ def test_files_hold_the_same_table(client, url, visits, media_type, read):
     assert_filled(read(io.BytesIO(post_table(client, f"{url}/impute", sent, accept).content)), sent)
     stored = read(io.BytesIO(client.get(f"{url}/imputed", headers=accept).content))
     pd.testing.assert_frame_equal(stored, as_frame(ok(client.get(f"{url}/imputed"))))
+
+
+def test_typed_columns_keep_their_types(client, train, visits):
+    typed = visits.assign(seen=pd.to_datetime(visits["seen"]), beds=np.arange(60, dtype=np.int32) % 7)
+    url = f"/models/{train(typed, target='ill', ignore=['case', 'note'])['id']}/impute"
+    filled = pd.read_parquet(io.BytesIO(post_table(client, url, typed, {"Accept": PARQUET}).content))
+    assert filled["seen"].notna().all()
+    pd.testing.assert_frame_equal(filled.mask(typed.isna()), typed)
+    first = as_frame(ok(post_table(client, url, typed))).iloc[0]
+    assert (first["seen"][:10], repr(first["beds"].item())) == ("2024-07-10", "0")
 
 
 def test_an_unseen_level_is_no_gap(client, url):

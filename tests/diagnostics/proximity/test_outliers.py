@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_iris
 
 from app.diagnostics.proximity import outliers
 from app.diagnostics.proximity.outliers import new_row_scores, training_scores, worst_first
@@ -25,7 +26,7 @@ def naive_scores(model, x=None):
         median = np.median(training[classes == label])
         deviations = np.abs(training[classes == label] - median)
         scores[row_classes == label] -= median
-        scores[row_classes == label] /= np.median(deviations) or deviations.mean() or 1
+        scores[row_classes == label] /= max(np.median(deviations), median / 100)
     return scores
 
 
@@ -49,6 +50,16 @@ def test_scores_match_the_definition(name):
 
 def test_mislabelled_rows_lead():
     assert set(worst_first(look_up(make_model(mislabelled(600, 6), n_estimators=100)))[:6]) == set(range(6))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_uniform_class_does_not_crowd_out_mislabelled_rows(seed):
+    x, y = load_iris(return_X_y=True)
+    y[[60, 110]] = 2, 1
+    model = make_model(make_examples(150, 4, 3, x=x, y=y.astype(float)), n_estimators=1_000, random_state=seed)
+    worst = worst_first(look_up(model))[:8]
+    assert {60, 110} <= set(worst)
+    assert (y[worst] != 0).all()
 
 
 @pytest.mark.parametrize("n_classes", [2, 0])
