@@ -17,6 +17,7 @@ from app.api.proximity.shared import Lookup, whole_table_page
 from app.api.replies import Reply, check_reply_cells, json_reply
 from app.diagnostics.proximity.imputation import impute, imputed_training_rows
 from app.model.leaf_lookup import LeafLookup
+from app.tables.cells import quote
 from app.tables.decoding import decode_dataset, fill_gaps
 from app.tables.options import ReadOptions
 
@@ -52,7 +53,11 @@ async def impute_table(
         check_reply_cells(table.n_rows * len(table.names), lookup.limits, "Send the table in smaller parts.")
         encoded = loaded.encoder.encode(table)
         filled = fill_gaps(table, loaded.spec, encoded.x, impute(lookup, encoded.x))
-        return _reply(filled, reply_format, encoded.warnings)
+        emptied = [
+            f"Column {quote(name)} holds {contents}, which can't be read, so it comes back empty."
+            for name, contents in table.unusable.items()
+        ]
+        return _reply(filled, reply_format, [*encoded.warnings, *emptied])
 
     return await services.offload(reply)
 

@@ -47,7 +47,8 @@ def test_typed_columns_keep_their_types(client, train, visits):
     url = f"/models/{train(typed, target='ill', ignore=['case', 'note'])['id']}/impute"
     filled = pd.read_parquet(io.BytesIO(post_table(client, url, typed, {"Accept": PARQUET}).content))
     assert filled["seen"].notna().all()
-    pd.testing.assert_frame_equal(filled.mask(typed.isna()), typed)
+    features = ["fever", "ward", "seen", "beds"]
+    pd.testing.assert_frame_equal(filled.mask(typed.isna())[features], typed[features])
     first = as_frame(ok(post_table(client, url, typed))).iloc[0]
     assert (first["seen"][:10], repr(first["beds"].item())) == ("2024-07-10", "0")
 
@@ -56,6 +57,11 @@ def test_an_unseen_level_is_no_gap(client, url):
     reply = ok(post_table(client, f"{url}/impute", [{"fever": None, "ward": "north", "seen": "2024-03-11"}]))
     assert reply["rows"][0][1] == "north"
     assert "ward" in reply["warnings"][0]
+
+
+def test_a_column_that_cannot_be_returned_is_named(client, url):
+    reply = ok(post_table(client, f"{url}/impute", [{"fever": 37.0, "ward": "east", "seen": None, "tags": [1]}]))
+    assert "tags" in reply["warnings"][0]
 
 
 def test_an_absent_column_is_named(client, url):
