@@ -103,7 +103,7 @@ class Workshop:
         if not job.timings:
             job.timings[attempt.record.kind] = time.perf_counter() - start
         attempt.report(1.0)
-        with self.folder.staging() as staged:
+        with self.folder.staging(attempt.record.id) as staged:
             record = self._save(attempt, job, outcome, staged / FOREST_FILE)
             self._finish(attempt, record, lambda: self.folder.place_file(staged / FOREST_FILE, record.id))
         self.library.keep(record, outcome.model)

@@ -104,7 +104,7 @@ class Runner:
 
     def _store(self, attempt: Attempt, stage_inputs: Callable[[Path], None], started: bool) -> None:
         record = attempt.record
-        with self._folder.staging() as staged:
+        with self._folder.staging(record.id) as staged:
             stage_inputs(staged)
             try:
                 self._queue.add(

@@ -69,13 +69,14 @@ class DataFolder:
         return self._models / model_id / name
 
     @contextmanager
-    def staging(self) -> Iterator[Path]:
+    def staging(self, model_id: str) -> Iterator[Path]:
         """An empty folder. Whatever has not been placed when the block ends is removed."""
-        folder = self.scratch / secrets.token_hex(8)
+        # The outer folder stays when the inner one is placed: after a crash, it names the model that was under way.
+        folder = self.scratch / f"{model_id}.{secrets.token_hex(8)}"
         with disk_errors():
-            folder.mkdir(parents=True)
+            (folder / "files").mkdir(parents=True)
         try:
-            yield folder
+            yield folder / "files"
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
@@ -152,15 +153,21 @@ class DataFolder:
             return isinstance(error, FileNotFoundError)
         return True
 
-    def sweep_scratch(self) -> None:
-        """Remove what dead replicas left. Each call also shows other machines that this replica is alive."""
+    def sweep_scratch(self) -> set[str]:
+        """Remove what dead replicas left, and return the ids of the models that they were storing.
+
+        Each call also shows other machines that this replica is alive.
+        """
+        interrupted = set[str]()
         with self.exclusive():
             self.scratch.mkdir(parents=True, exist_ok=True)
             os.utime(self.scratch)
             for folder in self.scratch.parent.iterdir():
                 elsewhere = not folder.name.startswith(self._machine)
                 if self.has_died(folder.name) or (elsewhere and age(folder) > _ABANDONED_AFTER_SECONDS):
+                    interrupted.update(staged.stem for staged in folder.glob("*.*"))
                     shutil.rmtree(folder, ignore_errors=True)
+        return interrupted
 
 
 def age(path: Path) -> float:

@@ -9,7 +9,7 @@ _UNACCEPTED_AFTER_SECONDS = 600
 
 
 def sweep(catalog: Catalog, folder: DataFolder) -> None:
-    folder.sweep_scratch()
+    interrupted = folder.sweep_scratch()
     for model_id in catalog.deleted_ids():
         folder.remove(model_id)
         catalog.forget(model_id)
@@ -20,12 +20,12 @@ def sweep(catalog: Catalog, folder: DataFolder) -> None:
             state = states.get(model_id)
             if state == "ready":
                 folder.file(model_id, PARENT_FILE).unlink(missing_ok=True)
-            elif state == "failed" or (state is None and _was_never_accepted(folder, model_id)):
+            elif state == "failed" or (state is None and _was_never_accepted(folder, model_id, interrupted)):
                 folder.remove(model_id)
     folder.keep_ballast()
 
 
-def _was_never_accepted(folder: DataFolder, model_id: str) -> bool:
+def _was_never_accepted(folder: DataFolder, model_id: str, interrupted: set[str]) -> bool:
     """A finished model that has no row is kept: the server may merely have been given the wrong database."""
     forest = folder.file(model_id, FOREST_FILE)
-    return not forest.exists() and age(forest.parent) > _UNACCEPTED_AFTER_SECONDS
+    return not forest.exists() and (model_id in interrupted or age(forest.parent) > _UNACCEPTED_AFTER_SECONDS)

@@ -60,3 +60,12 @@ def test_an_interrupted_delete_is_completed(catalog, folder, tmp_path):
     catalog.mark_deleted(record.id)
     sweep(catalog, folder)
     assert (stored_files(tmp_path), catalog.states([record.id])) == ([], {})
+
+
+def test_a_folder_placed_just_before_a_crash_goes_at_once(catalog, folder, tmp_path):
+    crashed, model_id = DataFolder(tmp_path, 0), new_model_id()  # never opened, so it holds no lock
+    with crashed.staging(model_id) as staged:
+        (staged / TABLE_FILE).touch()
+        crashed.place_folder(staged, model_id)
+        sweep(catalog, folder)
+        assert stored_files(tmp_path) == []
