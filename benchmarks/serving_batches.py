@@ -1,6 +1,7 @@
 """What HTTP adds to a large prediction, and how long a large model's first prediction takes after a restart."""
 
 import argparse
+import gc
 import http.client
 import os
 import tempfile
@@ -74,6 +75,7 @@ def batch_rows(server: Server, name: str, n_trees: int, repeats: int) -> Iterato
     engine = engine_alone(training, target, batch, n_trees)
     for form, media_type, body, parse in bodies(batch):
         calls = {"http": partial(post, server, path, body, media_type), "engine": engine, "parse": partial(parse, body)}
+        gc.freeze()  # or the bare parse would pay for collections that walk this process's tables
         seconds = in_turns(calls, repeats)
         ratio = seconds["http"] / (seconds["engine"] + seconds["parse"])
         yield [name, form, len(body) / 1e6, *seconds.values(), ratio]

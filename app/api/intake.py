@@ -14,6 +14,7 @@ from starlette.concurrency import run_in_threadpool
 
 from app.api.body import FILE_FIELD, Body, receive_body
 from app.api.dependencies import AppServices
+from app.api.json_pieces import JsonPieces
 from app.api.options import Given, OptionsT, check_names, conflicting_option, parse_json, parse_options
 from app.errors import InvalidInputError
 from app.limits import Limits
@@ -25,6 +26,7 @@ from app.tables.table import Table
 
 _ReadOptionsT = TypeVar("_ReadOptionsT", bound=ReadOptions)
 _Result = TypeVar("_Result")
+_Source = bytes | Path | JsonBody | JsonPieces
 
 SMALL_BODY_BYTES = 32 * 1024  # parsed in less time than a hand-over to a thread takes
 _HEAD_BYTES = 4096
@@ -36,18 +38,20 @@ class Upload(Generic[_ReadOptionsT]):
 
     options: _ReadOptionsT
     file_name: str | None
-    source: bytes | Path | JsonBody
+    source: _Source
     limits: Limits
     resources: AsyncExitStack
 
     def read(self) -> Table:
-        if isinstance(self.source, JsonBody):
+        if isinstance(self.source, JsonBody | JsonPieces):
             return self.source.table(self.options, self.limits)
         return read_table(self.source, self.options, self.limits)
 
     def encode(self, encoder: Encoder) -> Encoded:
         if isinstance(self.source, JsonBody):
             return encoder.encode_json(self.source, self.options, self.limits)
+        if isinstance(self.source, JsonPieces):
+            return self.source.encode(encoder, self.options, self.limits)
         return encoder.encode(self.read())
 
     async def close(self) -> None:
@@ -136,13 +140,14 @@ async def _parse(body: Body, parse: Callable[[], _Result]) -> _Result:
     return parse() if is_small else await run_in_threadpool(parse)
 
 
-def _table_in(body: Body, limits: Limits) -> bytes | Path | JsonBody:
-    """JSON is parsed at once, since it may hold options."""
+def _table_in(body: Body, limits: Limits) -> _Source:
+    """JSON that may hold options is parsed at once."""
     if body.content is None:
         place = f"in a form field named `{FILE_FIELD}`" if body.is_form else "as the body, or as a form's `file`"
         raise InvalidInputError("missing_table", f"The request holds no table, or an empty one. Send it {place}.")
     if not body.is_form and body.size <= limits.max_json_bytes and looks_like_json(body.read(_HEAD_BYTES)):
-        return JsonBody(body.read())
+        data = body.read()
+        return JsonPieces.find(data) or JsonBody(data)
     return body.content
 
 

@@ -143,3 +143,26 @@ def test_odd_cells_get_an_answer_or_a_refusal_and_the_same_one_by_either_path(cl
         ]
         inferred = client.post(f"/v2/models/{penguins['id']}/infer", content=json.dumps({"inputs": tensors}))
         assert inferred.status_code in (200, 400), body
+
+
+@pytest.mark.parametrize(
+    ("note", "last_row", "status"),
+    [
+        ("plain", {}, 200),
+        ("},{" * 60, {}, 200),
+        ([{"a": 1}] * 20, {}, 200),
+        ("plain", {"x": math.nan, "serial": None}, 200),
+        ("plain", {"x": "soon"}, 422),
+    ],
+)
+def test_large_json_gives_in_pieces_what_it_gives_whole(client, fault_model, note, last_row, status):
+    rows = [{"x": row / 6000, "serial": f"s{row}", "note": note, "filler": "-" * 200} for row in range(6000)]
+    rows[-1] |= last_row
+    path = f"/models/{fault_model['id']}/predict"
+    pieces, whole = (client.post(path, content=json.dumps({"rows": rows} | rest)) for rest in ({}, {"threshold": None}))
+    assert (pieces.status_code, pieces.content) == (status, whole.content)
+
+
+def test_options_after_large_json_rows_are_never_dropped(client, fault_model):
+    body = {"rows": [{"x": 0.5, "filler": "-" * 200}] * 6000, "threshold": 0.1, "extra": [{"x": 0.5}]}
+    assert_problem(client.post(f"/models/{fault_model['id']}/predict", json=body), 422, "invalid_option", "extra")
