@@ -62,13 +62,15 @@ class Server:
         self.client = httpx.Client(base_url=self.url, headers=headers, timeout=300, trust_env=False, verify=False)
         self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115
         self._final_log = None
+        # Workers need their own process group for kill(). A lone server stays in ours, and ends with us on Ctrl-C.
+        self._has_workers = "--workers" in args
         self.process = subprocess.Popen(
             [sys.executable, "-m", "app.cli", "serve", "--port", str(self.port), *args],
             cwd=ROOT,
             env=_environment({"data_dir": data_dir, **settings}),
             stdout=self._log,
             stderr=subprocess.STDOUT,
-            start_new_session=True,  # so that kill() reaches its workers too
+            start_new_session=self._has_workers,
         )
         try:
             wait_until(lambda: self.answers("/ready" if ready else "/health"), _SECONDS_TO_START)
@@ -103,7 +105,7 @@ class Server:
 
     def kill(self):
         if self.process.poll() is None:
-            os.killpg(self.process.pid, signal.SIGKILL)
+            (os.killpg if self._has_workers else os.kill)(self.process.pid, signal.SIGKILL)
         self.process.wait()
 
     def close(self):
