@@ -7,7 +7,7 @@ from app.forest.jit import inline
 
 
 def first_states(seed: int, count: int, *key: int) -> Out[Words]:
-    """The states that streams start from, given only the seed and the key. Asking for more leaves the earlier ones as they were."""
+    """The states that streams start from. Asking for more leaves the earlier ones as they were."""
     return np.asarray(np.random.SeedSequence(seed, spawn_key=key).generate_state(count, np.uint64), np.uint64)
 
 

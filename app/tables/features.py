@@ -99,7 +99,7 @@ class FeatureReader:
         return "." if not comma else None if delimiter in (",", None) else ","
 
     def _is_proven(self, mark: str) -> bool:
-        samples = (self.column(name).sample() for name in self._table.columns)
+        samples = (column.sample() for column in map(self.column, self._table.columns) if column.kind != "number")
         witnesses = itertools.islice((sample for sample in samples if sample.holds(mark)), _WITNESS_COLUMNS)
         return any(list(NUMBERS.complete_readings(sample, MARKS)) == [mark] for sample in witnesses)
 

@@ -1,5 +1,6 @@
 """Columns into the row-major matrix that a forest takes."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,17 +8,16 @@ import numpy as np
 from app.forest.arrays import Floats, Floats2
 from app.tables.column import in_parallel
 
-_BLOCK_CELLS = 1 << 16  # a block stays in the processor's cache while it is turned
-_FEWEST_BLOCK_ROWS = 512
+# A tile stays in the processor's cache while it is turned.
+_TILE_ROWS, _TILE_COLUMNS = 2000, 32
 
 
 def stack_columns(columns: Sequence[Floats], n_rows: int) -> Floats2:
     x = np.empty((n_rows, len(columns)))
-    step = max(_BLOCK_CELLS // len(columns), _FEWEST_BLOCK_ROWS)
 
-    def fill(start: int) -> None:
-        rows = slice(start, start + step)
-        x[rows] = np.array([values[rows] for values in columns]).T
+    def fill(corner: tuple[int, int]) -> None:
+        rows, across = slice(corner[0], corner[0] + _TILE_ROWS), slice(corner[1], corner[1] + _TILE_COLUMNS)
+        x[rows, across] = np.array([values[rows] for values in columns[across]]).T
 
-    in_parallel(fill, range(0, n_rows, step), n_rows)
+    in_parallel(fill, itertools.product(range(0, n_rows, _TILE_ROWS), range(0, len(columns), _TILE_COLUMNS)), n_rows)
     return x

@@ -125,14 +125,14 @@ def test_out_of_bag_error_on_coin_flips_is_chance(options):
     assert 0.44 < (out_of_bag(make_model(examples, **options)).argmax(axis=1) != examples.y).mean() < 0.56
 
 
-def test_noise_with_many_levels_costs_little():
+def test_the_level_penalty_cuts_the_cost_of_noise_with_many_levels():
     def error(examples, **options):
         return (out_of_bag(make_model(examples, n_estimators=100, **options)).argmax(axis=1) != examples.y).mean()
 
     clean = make_examples(1000, 3, noise=1)
     noise = np.random.default_rng(1).integers(200, size=(1000, 3))
     noisy = replace(clean, x=np.hstack([clean.x, noise]), n_levels=np.array([0, 0, 0, 200, 200, 200]))
-    assert error(noisy) < error(clean) + 0.015 < error(noisy, level_penalty=0)
+    assert error(noisy) - error(clean) < (error(noisy, level_penalty=0) - error(clean)) / 2
 
 
 def test_iris_is_learned_from_twenty_trees():
