@@ -24,6 +24,7 @@ from app.forest.workers import Workers
 from app.limits import Limits
 from app.model.options import ForestOptions, resolve
 from app.model.training import train
+from app.storage.data_folder import FOREST_FILE
 from app.tables.encoding import Encoder
 from app.tables.inference import build_dataset
 from app.tables.options import ColumnOptions, ReadOptions
@@ -87,11 +88,17 @@ def first_prediction_row(name: str, n_trees: int) -> list[Any]:
     with tempfile.TemporaryDirectory() as folder:
         with closing(Server(folder)) as server:
             model = server.train(frame, target=target, n_estimators=n_trees, wait=600)
+        seconds = []
+        for from_disk in (False, True):
+            if from_disk:
+                _drop_from_page_cache(Path(folder))
+            with closing(Server(folder)) as server:
+                started = time.perf_counter()
+                post(server, f"/models/{model['id']}/predict", body, JSON)
+                seconds.append(time.perf_counter() - started)
         _drop_from_page_cache(Path(folder))
-        with closing(Server(folder)) as server:
-            started = time.perf_counter()
-            post(server, f"/models/{model['id']}/predict", body, JSON)
-            return [name, n_trees, model["tree_bytes"] / 1e6, time.perf_counter() - started]
+        bare_read = in_turns({"read": next(Path(folder).rglob(FOREST_FILE)).read_bytes}, 1)["read"]
+    return [name, n_trees, model["tree_bytes"] / 1e6, *seconds, bare_read]
 
 
 def _drop_from_page_cache(folder: Path) -> None:
@@ -115,7 +122,7 @@ def main() -> None:
             (row for name in arguments.tables for row in batch_rows(server, name, arguments.trees, arguments.repeats)),
         )
     print_table(
-        ["First prediction", "Trees", "MB on disk", "Seconds"],
+        ["First prediction", "Trees", "MB on disk", "File cached s", "From disk s", "Bare read from disk s"],
         (first_prediction_row(name, arguments.trees) for name in arguments.large),
     )
 
