@@ -19,7 +19,7 @@ from app.model.leaf_lookup import LeafLookup, ModelCache
 
 _LONGEST_ADDED = 128  # rows in a leaf
 _STEPS_PER_ADDED_ROW = 10
-_STEPS_PER_SEARCH = 1_000  # one level in one long leaf
+_STEPS_PER_SEARCH = 6_000  # one level in one long leaf
 _BIN_BITS = 8  # the histogram also keeps the total of every 256 slots
 _ROUNDING = 1e-12  # a sum that should land exactly on a level may fall short of it by this share
 
