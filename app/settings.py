@@ -9,6 +9,12 @@ from app.access import AccessSettings
 from app.container import available_memory, available_threads
 from app.limits import MIB, Limits
 
+_BYTES_PER_CELL_READ = 16  # as a parsed column, and in the matrix
+
+
+def _training_memory() -> int:
+    return available_memory() * 60 // 100
+
 
 class Settings(BaseSettings, Limits, AccessSettings):
     model_config = SettingsConfigDict(env_prefix="WOODLOT_", env_ignore_empty=True, hide_input_in_errors=True)
@@ -30,8 +36,12 @@ class Settings(BaseSettings, Limits, AccessSettings):
     max_running_computations: PositiveInt = Field(4, description="Diagnostics that one process computes at once.")
     max_queued_computations: NonNegativeInt = Field(100, description="Diagnostics that may wait in one process.")
     max_training_bytes: PositiveInt = Field(
-        default_factory=lambda: available_memory() * 60 // 100,
+        default_factory=_training_memory,
         description="The estimated memory of one process's running jobs. By default, 60% of the container's.",
+    )
+    max_cells: PositiveInt = Field(
+        default_factory=lambda: min(Limits().max_cells, _training_memory() // _BYTES_PER_CELL_READ),
+        description="A small file can unpack to many cells, so by default this also follows the container's memory.",
     )
     max_cache_bytes: PositiveInt = Field(
         default_factory=lambda: available_memory() * 20 // 100,
