@@ -10,10 +10,12 @@ from app.forest.arrays import Bytes, Floats, Indices, Ints, Out, read_only
 from app.forest.forest import Forest
 from app.forest.jit import kernel, unsigned
 from app.forest.nodes import LEAF, MIXED_LEAF, NODE, Nodes, Trees, is_leaf
+from app.forest.workers import SERIAL, Workers
 
 ENGINE_VERSION = 1  # rises whenever the same examples, parameters and seed would grow other trees
 
 _MISSING_RIGHT = 8  # added to a node's kind
+_NODES_PER_BLOCK = 1 << 18  # so that widened copies are small, and their memory is used again
 
 
 def to_arrays(forest: Forest) -> dict[str, NDArray[Any]]:
@@ -38,22 +40,29 @@ def to_arrays(forest: Forest) -> dict[str, NDArray[Any]]:
     }
 
 
-def from_arrays(arrays: Mapping[str, NDArray[Any]]) -> Forest:
+def from_arrays(arrays: Mapping[str, NDArray[Any]], workers: Workers = SERIAL) -> Forest:
     """The arrays must be exactly as `to_arrays` made them: kernels don't check bounds."""
-    roots, extras = np.array(arrays["roots"]), np.array(arrays["extras"])
-    nodes = np.empty(len(arrays["kinds"]), NODE)
-    _put_together(
-        roots,
-        np.asarray(arrays["kinds"]),
-        arrays["features"].astype(np.uint32),
-        np.asarray(arrays["split_values"]),
-        np.asarray(arrays["leaf_values"], np.float64),
-        nodes,
-    )
+    roots, nodes = arrays["roots"], np.empty(len(arrays["kinds"]), NODE)
     n_trees, n_rows = (int(size) for size in arrays["in_bag_shape"])
-    in_bag = _unpack_counts(np.asarray(arrays["in_bag"]), n_trees * n_rows).reshape(n_trees, n_rows)
-    trees = Trees(read_only(nodes), read_only(roots), read_only(extras))
-    return Forest(trees, in_bag, np.array(arrays["gains"]), int(arrays["n_classes"][0]))
+
+    def put_together(trees: slice) -> None:
+        # A tree has one more leaf than splits, which tells where its share of each array starts.
+        first, last = roots[trees.start], roots[trees.stop]
+        splits = slice((first - trees.start) // 2, (last - trees.stop) // 2)
+        _put_together(
+            roots[trees.start : trees.stop + 1] - first,
+            arrays["kinds"][first:last],
+            arrays["features"][splits].astype(np.uint32),
+            arrays["split_values"][splits],
+            np.asarray(arrays["leaf_values"][first - splits.start : last - splits.stop], np.float64),
+            nodes[first:last],
+        )
+
+    trees_per_block = 1 + _NODES_PER_BLOCK * n_trees // len(nodes)
+    workers.map(put_together, workers.blocks(n_trees, trees_per_block, trees_per_block))
+    in_bag = _unpack_counts(arrays["in_bag"], n_trees * n_rows).reshape(n_trees, n_rows)
+    trees = Trees(read_only(nodes), read_only(roots), read_only(arrays["extras"]))
+    return Forest(trees, in_bag, arrays["gains"], int(arrays["n_classes"][0]))
 
 
 def _narrowed(whole_numbers: NDArray[Any]) -> NDArray[Any]:
@@ -73,7 +82,7 @@ def _pack_counts(counts: Bytes) -> Bytes:
 
 def _unpack_counts(packed: Bytes, n_counts: int) -> Bytes:
     if len(packed) == n_counts:
-        return packed.copy()
+        return packed
     counts = np.empty(2 * len(packed), np.uint8)
     np.bitwise_and(packed, 15, out=counts[: len(packed)])
     np.right_shift(packed, 4, out=counts[len(packed) :])

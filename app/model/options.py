@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, WithJsonSchema, field_validator
 
 from app.errors import InvalidInputError
 from app.forest.params import Aggregation, Criterion, ForestParams, Sampling, SplitSearch
@@ -85,6 +85,13 @@ class ForestOptions(BaseModel):
     sampling: Sampling = Field("uniform", description="How the draws are shared among the classes.")
     aggregation: Aggregation | None = Field(None, description="Default: vote, or mean for regression.")
     random_state: int | None = Field(None, ge=0, lt=1 << 63, description="The seed. Default: drawn, and recorded.")
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_booleans_as_numbers(cls, value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, bool) and info.field_name != "bootstrap" and info.field_name in ForestOptions.model_fields:
+            raise ValueError("can't be true or false")
+        return value
 
 
 def resolve(options: ForestOptions, dataset: Dataset, limits: Limits) -> ForestParams:

@@ -116,7 +116,7 @@ class Workshop:
         if request["parent"] is None:
             dataset = attempt.dataset or read_table(table)
         else:
-            stored = read_forest(table.with_name(PARENT_FILE))
+            stored = read_forest(table.with_name(PARENT_FILE), self.workers)
             dataset = read_table_of(table, stored)
             parent = Model(dataset, stored.params, stored.forest)
             parent_record = ModelRecord.model_validate(request["parent"])

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from app.errors import ConflictError
+from app.forest.workers import Workers
 from app.model.model import Model
 from app.services.loaded import LoadedModel, ModelCache
 from app.storage.catalog import Catalog, check_ready
@@ -15,11 +16,12 @@ from app.tables.dataset import Dataset
 
 
 class Library:
-    def __init__(self, catalog: Catalog, folder: DataFolder, max_cache_bytes: int) -> None:
+    def __init__(self, catalog: Catalog, folder: DataFolder, max_cache_bytes: int, workers: Workers) -> None:
         self.cache = ModelCache(max_cache_bytes)
         self.n_loads = 0
         self._catalog = catalog
         self._folder = folder
+        self._workers = workers
         self._aliases: dict[str, str] = {}  # replaced whole, so readers need no lock
         self._revision: int | None = None
         self._has_new_models = False
@@ -33,7 +35,7 @@ class Library:
         if (loaded := self.cache.get(record.id)) is not None:
             return loaded
         with self._unless_deleted(record.id):
-            stored = read_forest(self._folder.file(record.id, FOREST_FILE))
+            stored = read_forest(self._folder.file(record.id, FOREST_FILE), self._workers)
         self.n_loads += 1
         return self._add(record, stored)
 

@@ -71,7 +71,7 @@ class Services:
         self._database = Database(url.get_secret_value() if url else None, folder.root)
         catalog = self._catalog = Catalog(self._database)
         self._queue = JobQueue(self._database, folder.replica, settings.lease_seconds, settings.max_queued_jobs)
-        self._library = Library(catalog, folder, settings.max_cache_bytes)
+        self._library = Library(catalog, folder, settings.max_cache_bytes, self.workers)
         job_workers = Workers(settings.threads, lower_priority)
         self._runner = Runner(Workshop(settings, kinds, job_workers, folder, self._queue, self._library), catalog)
         self._submissions = Submissions(settings, catalog, folder, self._runner)

@@ -13,6 +13,7 @@ from app.forest.archive import ENGINE_VERSION, from_arrays, to_arrays
 from app.forest.examples import Examples
 from app.forest.forest import Forest
 from app.forest.params import ForestParams
+from app.forest.workers import SERIAL, Workers
 from app.model.model import Model
 from app.storage.array_file import Arrays, DamagedFileError, NewerFormatError, read_arrays, write_arrays
 from app.storage.errors import disk_errors
@@ -32,9 +33,10 @@ def write_forest(path: Path, model: Model) -> None:
         write_arrays(path, facts, to_arrays(model.forest))
 
 
-def read_forest(path: Path) -> ForestFile:
+def read_forest(path: Path, workers: Workers = SERIAL) -> ForestFile:
     facts, arrays = _read(path)
-    return ForestFile(TableSpec.model_validate(facts["spec"]), params_from_json(facts["params"]), from_arrays(arrays))
+    spec, params = TableSpec.model_validate(facts["spec"]), params_from_json(facts["params"])
+    return ForestFile(spec, params, from_arrays(arrays, workers))
 
 
 def params_from_json(fields: Mapping[str, Any]) -> ForestParams:

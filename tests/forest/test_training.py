@@ -72,7 +72,8 @@ def test_leaves_and_covers_are_the_weighted_bag():
 @pytest.mark.parametrize(
     "options", [{"level_penalty": 0}, {"aggregation": "mean", "max_depth": 3}, {"min_samples_split": 1000}]
 )
-def test_a_forest_survives_its_archive(options):
+def test_a_forest_survives_its_archive(options, monkeypatch):
+    monkeypatch.setattr("app.forest.archive._NODES_PER_BLOCK", 30)
     forest = make_model(mixed_examples(3, 401), n_estimators=5, **options).forest
     assert contents(from_arrays(to_arrays(forest))) == contents(forest)
     forest.in_bag[0, 0] = 200

@@ -49,7 +49,7 @@ def test_described_parameters_resolve_to_themselves():
     "options",
     [{"max_features": value} for value in (0, 1.5, True, "most", "²", [1])]
     + [{"class_weight": value} for value in ("even", {"0": -1}, {"0": "x"})]
-    + [{"min_impurity_decrease": float("nan")}, {"n_estimators": 0}, {"random_state": -1}],
+    + [{"min_impurity_decrease": float("nan")}, {"n_estimators": 0}, {"n_estimators": True}, {"random_state": -1}],
 )
 def test_malformed_options_are_named(options):
     with pytest.raises(ValidationError, match=next(iter(options))):
