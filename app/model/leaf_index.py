@@ -4,7 +4,7 @@ It takes 4.5 bytes for each pair of a tree and a row, and 4 for each node. The o
 leaves, is not kept: a few rows are walked again, and for the whole table the index is inverted.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,8 +41,8 @@ def build_index(model: Model, rows: Ints, workers: Workers) -> LeafIndex:
     running_weights = np.zeros((forest.n_trees, len(rows) // _STRIDE + 1))
     n_meetings = np.zeros(forest.n_trees, np.int64)
     weights = model.fitting_weights()[rows]
-    arrays = (rows.astype(np.uint32), weights, members, starts, offsets, running_weights, n_meetings)
-    index = LeafIndex(*map(read_only, arrays))
+    arrays: list[Any] = [rows.astype(np.uint32), weights, members, starts, offsets, running_weights, n_meetings]
+    index = LeafIndex._make(map(read_only, arrays))
 
     def add_trees(trees: slice) -> None:
         for tree, leaves in enumerate(forest.part(trees.start, trees.stop).leaves(walked), trees.start):
@@ -76,7 +76,7 @@ def invert(index: LeafIndex, trees: range, workers: Workers) -> Indices2:
 def leaf_sizes(index: LeafIndex, leaves: Indices2) -> Indices2:
     """How many indexed rows each of `leaves` (tree, query) holds."""
     places = leaves + index.offsets[:-1, None]
-    return index.starts[places + 1] - index.starts[places]
+    return np.asarray(index.starts[places + 1] - index.starts[places])
 
 
 @kernel
