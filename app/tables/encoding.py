@@ -18,7 +18,7 @@ from app.tables.dates import NO_ORDER
 from app.tables.inference import suggest_column
 from app.tables.json_body import JsonBody
 from app.tables.levels import LevelIndex
-from app.tables.matrix import stack_columns
+from app.tables.matrix import stack_columns, stack_plain_numbers
 from app.tables.numbers import EITHER_MARK
 from app.tables.options import ReadOptions
 from app.tables.quantities import KNOWN_DATES, NUMBERS
@@ -40,12 +40,13 @@ class Encoder:
         self._names = [feature.name for feature in spec.features]
         self._indexes = {feature.name: LevelIndex(feature.levels) for feature in spec.features if feature.levels}
         self._rows = RowPacker(spec)
+        self._takes_numbers_as_they_are = not spec.missing_values and all(f.type == "number" for f in spec.features)
 
     def encode(self, table: Table) -> Encoded:
         table = self.with_model_names(table)
         self._require(table, self._names)
-        columns = in_parallel(lambda feature: self._encode_feature(table, feature), self.spec.features, table.n_rows)
-        warnings = [*table.warnings, *(warning for _, warning in columns if warning)]
+        x, unseen = self._encode_features(table)
+        warnings = [*table.warnings, *unseen]
         if table.blank_rows is not None:
             warnings.append(
                 f"Every cell is empty in {count_of(len(table.blank_rows), 'row')}, from "
@@ -54,7 +55,7 @@ class Encoder:
         ids = None
         if self.spec.id_column in table.columns:
             ids = roles.read_ids(self.column(table, self.spec.id_column), numeric=self.spec.numeric_ids)
-        return Encoded(stack_columns([values for values, _ in columns], table.n_rows), ids, warnings)
+        return Encoded(x, ids, warnings)
 
     def encode_json(self, body: JsonBody, options: ReadOptions, limits: Limits) -> Encoded:
         """Gives what `encode` gives for the body's table, without building one if every cell is plain."""
@@ -88,6 +89,15 @@ class Encoder:
 
     def column(self, table: Table, name: str) -> Column:
         return Column(table, name, frozenset((*self.spec.missing_values, *(table.options.missing_values or ()))))
+
+    def _encode_features(self, table: Table) -> tuple[Floats2, list[str]]:
+        """The matrix, and warnings about unseen levels."""
+        if self._takes_numbers_as_they_are and not table.options.missing_values:
+            x = stack_plain_numbers([table.columns[name] for name in self._names], table.n_rows)
+            if x is not None:
+                return x, []
+        columns = in_parallel(lambda feature: self._encode_feature(table, feature), self.spec.features, table.n_rows)
+        return stack_columns([values for values, _ in columns], table.n_rows), [text for _, text in columns if text]
 
     def _encode_feature(self, table: Table, feature: FeatureSpec) -> tuple[Floats, str | None]:
         """The values, and a warning if some are unseen levels."""

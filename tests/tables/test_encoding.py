@@ -194,3 +194,16 @@ def test_csv_replies_run_no_formulas_and_change_nothing_else():
     assert header == ["'=name", "a,b", "n"]
     assert rows == [["'" + formula, text, "-1.5"] for formula, text in zip(formulas, ordinary, strict=True)]
     assert read(write_parquet(table)).to_arrow().to_pydict() == table.to_pydict()
+
+
+@pytest.mark.parametrize("n_copies", [1, 1000])
+@pytest.mark.parametrize("counts_type", [pa.int32(), pa.int64(), pa.float32()])
+def test_typed_numbers_are_the_same_in_short_and_long_tables(n_copies, counts_type):
+    dataset, _ = build("a,b,y\n1.5,2,x\n2.5,3,y\n")
+
+    def file(*a):
+        return parquet(pa.table({"b": pa.array([7, None, -3] * n_copies, counts_type), "a": list(a) * n_copies}))
+
+    expected = [[0.1, 7], [None, None], [1e300, -3]] * n_copies
+    assert [listed(row) for row in encode(dataset, file(0.1, None, 1e300)).x] == expected
+    assert "'a'" in refusal("infinite_value", encode, dataset, file(0.1, np.inf, 1.0))
