@@ -19,6 +19,7 @@ from app.forest.forest import Forest
 from app.forest.jit import inline, kernel, subkernel, unsigned
 from app.forest.nodes import Trees, child, leaf_prediction
 from app.forest.random import draw_below, first_states
+from app.forest.walking import prefetch_row, prefetch_tree
 from app.forest.workers import SERIAL, Workers
 
 _MOST_CHUNKS = 32
@@ -171,12 +172,16 @@ def _add_increases(trees: Trees, in_bag: Bytes2, table: _Table, streams: Out[Wor
     totals = np.empty(sums.shape[1])
     for tree in range(len(in_bag)):
         n_pairs = _pair_rows(in_bag[tree], table, streams[tree:], pairs, totals)
+        prefetch_tree(trees, tree, n_pairs)
         for first in range(0, n_pairs, _N_WALKERS):
             n_walkers = min(_N_WALKERS, n_pairs - first)
             for walker in range(n_walkers):
                 walkers[_ROW, walker] = pairs[_ROW, first + walker]
                 walkers[_DONOR, walker] = pairs[_DONOR, first + walker]
                 walkers[_NODE, walker], walkers[_ACTIVE, walker] = trees.roots[tree], walker
+                upcoming = min(first + walker + _N_WALKERS, n_pairs - 1)
+                prefetch_row(table.x, pairs[_ROW, upcoming])
+                prefetch_row(table.x, pairs[_DONOR, upcoming])
             n_forks = _find_forks(trees, table.x, walkers, n_walkers, forked, forks)
             _follow_forks(trees, table.x, walkers, forks, n_forks)
             for fork in range(n_forks):

@@ -55,9 +55,7 @@ def descend(trees: Trees, x: Floats2, rows: Ints, at: Out[Ints], slots: Out[Ints
             if n_started < n_walkers:
                 _start(x, rows, at, slots, slot, n_started)
                 n_started += 1
-                upcoming = rows[unsigned(min(n_started + _N_SLOTS, n_walkers - 1))] * x.shape[1]
-                for cell_at in range(upcoming, upcoming + min(x.shape[1], _MOST_CELLS_PREFETCHED), _CELLS_PER_LINE):
-                    prefetch(x, cell_at)
+                prefetch_row(x, rows[unsigned(min(n_started + _N_SLOTS, n_walkers - 1))])
             else:
                 in_use ^= 1 << slot
 
@@ -74,7 +72,13 @@ def _start(x: Floats2, rows: Ints, at: Ints, slots: Out[Ints], slot: int, walker
 
 
 @inline
-def _prefetch_tree(trees: Trees, tree: int, n_rows: int) -> None:
+def prefetch_row(x: Floats2, row: int) -> None:
+    for at in range(row * x.shape[1], row * x.shape[1] + min(x.shape[1], _MOST_CELLS_PREFETCHED), _CELLS_PER_LINE):
+        prefetch(x, at)
+
+
+@inline
+def prefetch_tree(trees: Trees, tree: int, n_rows: int) -> None:
     """When the rows will touch much of a tree, reading all of it in order beats missing the cache node by node."""
     if 16 * n_rows > trees.roots[tree + 1] - trees.roots[tree]:
         for at in range(trees.roots[tree], trees.roots[tree + 1], _NODES_PER_LINE):
@@ -92,7 +96,7 @@ def add_outputs(trees: Trees, x: Floats2, start: int, stop: int, skip: Bytes2, t
     n_trees, n_walkers = len(trees.roots) - 1, 0
     for tree in range(n_trees):
         root = trees.roots[tree]
-        _prefetch_tree(trees, tree, stop - start)
+        prefetch_tree(trees, tree, stop - start)
         for first in range(start, stop, N_WALKERS):
             for row in range(first, min(first + N_WALKERS, stop)):
                 rows[unsigned(n_walkers)], at[unsigned(n_walkers)] = row, root
@@ -109,7 +113,7 @@ def find_leaves(trees: Trees, x: Floats2, start: int, stop: int, leaves: Out[Ind
     """Fill `leaves` (tree, row) for rows start to stop, with node numbers that count from each tree's root."""
     rows, at, slots = np.empty(N_WALKERS, np.int64), np.empty(N_WALKERS, np.int64), np.empty(N_WALKERS, np.int64)
     for tree in range(len(trees.roots) - 1):
-        _prefetch_tree(trees, tree, stop - start)
+        prefetch_tree(trees, tree, stop - start)
         for first in range(start, stop, N_WALKERS):
             n_walkers = min(N_WALKERS, stop - first)
             for walker in range(n_walkers):
