@@ -6,59 +6,21 @@ Needs R with both packages, and kernlab for its spam table (Debian: r-cran-range
 R is started, and has read the table, before the clock starts; Woodlot's time includes the upload.
 """
 
-import contextlib
-import io
 import os
-import subprocess
 import sys
-import tempfile
-from collections.abc import Callable, Iterator
-from pathlib import Path
 
-import pandas as pd
 from scipy.stats import spearmanr
 
 from benchmarks import tables
 from benchmarks.harness import in_turns, print_table
+from benchmarks.r import r_session
 from benchmarks.server import Server, running_server
 
 N_TREES = 500
-_END = "end of reply"
-
-
-def spam() -> tables.Table:
-    """Hewlett-Packard's Spambase: 4,601 messages and 57 features, as R's kernlab ships it."""
-    command = ["Rscript", "-e", 'data(spam, package="kernlab"); write.csv(spam, row.names=FALSE)']
-    return tables.Table(pd.read_csv(io.BytesIO(subprocess.check_output(command))), "type", "classification")
-
-
-@contextlib.contextmanager
-def r_session(table: tables.Table) -> Iterator[Callable[[str], list[str]]]:
-    """A function that runs R code and gives the words it prints. The features are `x` and the target is `y`."""
-    command = ["R", "--no-echo", "--vanilla"]
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1) as process,
-    ):
-
-        def run(code: str) -> list[str]:
-            process.stdin.write(f'{code}; cat("\\n{_END}\\n"); flush(stdout())\n')
-            words = []
-            for line in process.stdout:
-                if line.strip() == _END:
-                    return words
-                words += line.split()
-            raise RuntimeError(f"R stopped at: {code}")
-
-        path = Path(folder, "table.csv")
-        table.frame.drop(columns=table.target).assign(y=table.frame[table.target]).to_csv(path, index=False)
-        run("suppressMessages({library(ranger); library(randomForest)})")
-        run(f'x <- read.csv("{path}", stringsAsFactors=TRUE); y <- x[[ncol(x)]]; x <- x[-ncol(x)]')
-        yield run
 
 
 def speed(server: Server) -> None:
-    table = spam()
+    table = tables.load("spam")
     upload = table.frame.to_csv(index=False).encode()
 
     def woodlot(*routes: str) -> None:
@@ -86,7 +48,7 @@ def speed(server: Server) -> None:
 
 def ranks(server: Server) -> None:
     """How well the importances agree with R's, beside how well R's agree with themselves under another seed."""
-    table = spam()
+    table = tables.load("spam")
     model = server.train(table.frame, target=table.target, n_estimators=N_TREES)
     columns = {"permutation": "MeanDecreaseAccuracy", "impurity": "MeanDecreaseGini"}
     rows = []

@@ -13,7 +13,6 @@ import shap
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from benchmarks import tables
-from benchmarks.diagnostics import spam
 from benchmarks.harness import in_turns, print_table
 from benchmarks.server import Server, post_table, running_server
 
@@ -22,7 +21,7 @@ SIZES = {"penguins": (300, 300), "spam": (100, 128), "diamonds": (20, 128), "man
 
 
 def compare(server: Server, name: str) -> list[object]:
-    table = spam() if name == "spam" else tables.load(name)
+    table = tables.load(name)
     n_trees, batch_size = SIZES.get(name, (20, 64))
     frame = table.frame.dropna()
     x, y = frame.drop(columns=table.target), frame[table.target]
