@@ -145,8 +145,9 @@ class Workshop:
                 self.folder.check_room()
                 write_forest(path, model)
 
-        steps: list[Callable[[], Any]] = [write, measure]
-        _, (metrics, oob_warnings) = self.workers.map(lambda step: step(), steps)
+        # This thread takes the first step. Were it the write, no thread would be free to help the other afterwards.
+        steps: list[Callable[[], Any]] = [measure, write]
+        (metrics, oob_warnings), _ = self.workers.map(lambda step: step(), steps)
         attempt.stored.wait()
         attempt.report(1.0)
         with disk_errors():

@@ -17,7 +17,8 @@ from distributed import Client
 from app.errors import WoodlotError
 from app.forest.archive import ENGINE_VERSION, from_arrays
 from app.forest.arrays import Ints
-from app.forest.forest import Forest, join
+from app.forest.forest import Forest
+from app.forest.joining import join
 from app.forest.params import ForestParams
 from app.forest.ranking import Ranked
 from app.forest.workers import Workers
