@@ -12,7 +12,8 @@ from app.diagnostics.units import target_unit
 from app.errors import NotFoundError
 from app.forest.arrays import Floats, Floats2, Ints
 from app.forest.forest import Forest
-from app.forest.nodes import LEAF, Node, Nodes, listed_levels
+from app.forest.level_sets import listed_levels
+from app.forest.nodes import LEAF, Node, Nodes
 from app.model.model import Model
 from app.tables.decoding import decode_values
 from app.tables.spec import FeatureSpec, Label

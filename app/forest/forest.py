@@ -1,12 +1,11 @@
 """A grown forest."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from app.forest.arrays import Bytes2, Floats2, Indices2, Ints, Out, read_only
-from app.forest.nodes import LEVEL_LIST, Trees
+from app.forest.arrays import Bytes2, Floats2, Indices2, Ints, Out
+from app.forest.nodes import Trees
 from app.forest.walking import add_outputs, find_leaves
 from app.forest.workers import SERIAL, Workers
 
@@ -63,25 +62,3 @@ class Forest:
 
     def _blocks(self, x: Floats2, workers: Workers) -> list[slice]:
         return workers.blocks(len(x), 1 + _WALKS_WORTH_A_THREAD // self.n_trees, _ROWS_PER_BLOCK)
-
-
-def join(forests: Sequence[Forest]) -> Forest:
-    """One forest of all the trees, in order. They must have been grown on the same examples."""
-    nodes = np.concatenate([forest.trees.nodes.view(np.uint64) for forest in forests]).view(
-        forests[0].trees.nodes.dtype
-    )
-    roots, n_nodes, n_extras = [np.zeros(1, np.int64)], 0, 0
-    for forest in forests:
-        if n_extras and len(forest.trees.extras):
-            own = nodes[n_nodes : n_nodes + len(forest.trees.nodes)]
-            own["value"][own["kind"] >= LEVEL_LIST] += n_extras
-        roots.append(forest.trees.roots[1:] + n_nodes)
-        n_nodes += len(forest.trees.nodes)
-        n_extras += len(forest.trees.extras)
-    extras = np.concatenate([forest.trees.extras for forest in forests])
-    return Forest(
-        Trees(read_only(nodes), read_only(np.concatenate(roots)), read_only(extras)),
-        np.concatenate([forest.in_bag for forest in forests]),
-        sum((forest.gains for forest in forests[1:]), forests[0].gains),
-        forests[0].n_classes,
-    )

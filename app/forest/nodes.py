@@ -10,16 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.forest.arrays import Bools, Floats, Floats2, Ints, Out, array_type
-from app.forest.jit import inline, subkernel, unsigned
+from app.forest.jit import inline, unsigned
 from app.forest.words import WordLanes, has_bit
 
 LEAF = 0  # the mean target, or the class voted for
 CUT = 1  # a number: `x <= value` goes left
 LEVEL_MASK = 2  # the levels that go against the missing side, as the bits of the value
-LEVEL_LIST = 3  # the same when a level is too high for a mask: where their sorted list starts in `extras`
+LEVEL_LIST = 3  # the same when a level is too high for a mask: where their list of blocks starts in `extras`
 MIXED_LEAF = 4  # class shares: where the list of (class, share) pairs starts in `extras`
 EVERY_NUMBER = float(np.finfo(np.float64).max)  # the cut that parts missing values from all others
 MASK_LEVELS = 63  # a mask holds the levels below this
+BLOCK_LEVELS = 32  # block b is a whole number: b << 32, plus bit i for level 32 b + i
 
 NODE = np.dtype(
     [("value", "f8"), ("step", "u4"), ("feature", "u2"), ("kind", "u1"), ("missing_right", "u1")], align=True
@@ -92,20 +93,18 @@ def leaf_prediction(trees: Trees, at: int) -> float:
     return float(node["value"] if node["kind"] == LEAF else trees.extras[int(node["value"]) + 1])
 
 
-@subkernel
+@inline
 def _is_listed(extras: Floats, start: int, level: float) -> bool:
-    low, n_left = start + 1, int(extras[unsigned(start)])
-    while n_left > 1:
-        half = n_left >> 1
-        low += half * (extras[unsigned(low + half)] <= level)
-        n_left -= half
-    return bool(extras[unsigned(low)] == level)
-
-
-def listed_levels(node: Node, extras: Floats) -> list[int]:
-    """The levels that a category split sends against its missing side. All others go as missing values do."""
-    if node["kind"] == LEVEL_MASK:
-        mask = int(node["value"].view(np.uint64))
-        return [level for level in range(MASK_LEVELS) if mask >> level & 1]
-    start = int(node["value"]) + 1
-    return [int(level) for level in extras[start : start + int(extras[start - 1])]]
+    if not level >= 0:
+        return False
+    block, n_blocks = int(level) >> 5, int(extras[unsigned(start)])
+    # A list is ascending, so a block is never past the place that its number gives. In a full list it is there.
+    at = min(block, n_blocks - 1)
+    if int(extras[unsigned(start + 1 + at)]) >> BLOCK_LEVELS > block:
+        n_left, at = at, 0
+        while n_left > 1:
+            half = n_left >> 1
+            at += half * (int(extras[unsigned(start + 1 + at + half)]) >> BLOCK_LEVELS <= block)
+            n_left -= half
+    entry = int(extras[unsigned(start + 1 + at)])
+    return bool((entry >> BLOCK_LEVELS == block) & (entry >> (int(level) & 31) & 1 != 0))

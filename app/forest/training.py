@@ -8,10 +8,11 @@ import numpy as np
 
 from app.forest.arrays import Words, read_only
 from app.forest.examples import Examples
-from app.forest.forest import Forest, join
+from app.forest.forest import Forest
 from app.forest.growth import state
 from app.forest.growth.state import Rules, Table, new_scratch
 from app.forest.growth.tree import OUT_OF_ROOM, Grown, grow_batch
+from app.forest.joining import Joiner
 from app.forest.nodes import NODE, Trees
 from app.forest.params import ForestParams
 from app.forest.random import first_states
@@ -30,6 +31,7 @@ _FEWEST_CELLS_PER_BATCH = 20_000
 _MOST_CELLS_PER_BATCH = 2_000_000
 _BATCHES_PER_THREAD = 12
 _SCRATCH_BYTES_PER_ROW = 150
+_ROOM_TO_STORE = 1.8  # the forest, and its arrays on their way to the disk
 
 
 def grow_trees(
@@ -40,23 +42,24 @@ def grow_trees(
     on_progress: Callable[[int], None] | None = None,
 ) -> Forest:
     """The trees with these numbers. Any thread may call `on_progress` with a count just finished. Raising stops all."""
-    grower = _Grower(ranked, params)
+    examples, grower = ranked.examples, _Grower(ranked, params)
     seeds = first_states(params.random_state, trees.stop)[trees.start :]
+    joiner = Joiner(len(trees), examples.n_rows, examples.n_features, examples.n_classes)
 
-    def grow(batch: slice) -> Forest:
-        forest = grower.grow(seeds[batch])
+    def grow(batch: slice) -> None:
+        joiner.add(batch.start, grower.grow(seeds[batch]))
         if on_progress:
-            on_progress(forest.n_trees)
-        return forest
+            on_progress(batch.stop - batch.start)
 
-    cells_per_tree = ranked.examples.n_rows * params.max_features
+    cells_per_tree = examples.n_rows * params.max_features
     even_share = len(trees) // (_BATCHES_PER_THREAD * workers.n_threads) if workers.n_threads > 1 else len(trees)
     size = max(1, _FEWEST_CELLS_PER_BATCH // cells_per_tree, min(even_share, _MOST_CELLS_PER_BATCH // cells_per_tree))
-    return join(workers.map(grow, workers.blocks(len(trees), size, size)))
+    workers.map(grow, workers.blocks(len(trees), size, size))
+    return joiner.finish()
 
 
 def estimate_bytes(examples: Examples, params: ForestParams, n_threads: int) -> int:
-    """About the most memory that ranking and growing can add, for a target that is pure noise."""
+    """About the most memory that ranking, growing and storing can add, for a target that is pure noise."""
     n_rows, n_features = examples.x.shape
     n_in_bag = n_rows * (1 - math.exp(-params.max_samples) if params.bootstrap else params.max_samples)
     # Even noise leaves runs of rows that agree, unless there are many classes.
@@ -68,7 +71,7 @@ def estimate_bytes(examples: Examples, params: ForestParams, n_threads: int) -> 
     n_leaves = min(n_in_bag / rows_per_leaf, params.max_leaf_nodes or n_rows, 2 ** min(params.max_depth or 62, 62))
     forest = params.n_estimators * (2 * n_leaves * NODE.itemsize + n_rows)
     codes = n_features * (2 * n_rows + 16 * min(n_rows, TOP_CODE))
-    return int(2 * forest + codes + n_threads * n_rows * _SCRATCH_BYTES_PER_ROW)  # joining copies the forest
+    return int(_ROOM_TO_STORE * forest + codes + n_threads * n_rows * _SCRATCH_BYTES_PER_ROW)
 
 
 class _Grower:

@@ -17,8 +17,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.forest.arrays import Bools, Floats, Ints
+from app.forest.arrays import Bools, Floats, Ints, runs
 from app.forest.forest import Forest
+from app.forest.level_sets import count_levels, list_levels
 from app.forest.nodes import CUT, LEAF, LEVEL_LIST, LEVEL_MASK, MIXED_LEAF, Nodes, Trees
 
 _BRANCH_LEQ = 0
@@ -54,7 +55,7 @@ class Ensemble:
         self._n_copies[self._roots] = self._widths[self._roots]
         self.n_splits = int(self._n_copies.sum())
         by_level = _splits_by_level(nodes)
-        self.n_members = int(self._n_copies[by_level] @ _count_levels(nodes[by_level], forest.trees.extras))
+        self.n_members = int(self._n_copies[by_level] @ count_levels(nodes[by_level], forest.trees.extras))
 
     def attributes(self, n_features: int, first_split: int, first_leaf: int) -> Iterator[tuple[str, NDArray[Any]]]:
         """This batch's part of each attribute, when earlier batches hold `first_split` splits and `first_leaf` leaves.
@@ -62,7 +63,7 @@ class Ensemble:
         Lists of integers are int64 or bool arrays, and tensors are float64 or uint8 ones.
         """
         trees = self._forest.trees
-        origin, copy = _runs(self._n_copies)
+        origin, copy = runs(self._n_copies)
         first_copy = first_split + np.cumsum(self._n_copies) - self._n_copies
         splits = trees.nodes[origin]
         leaves = _list_leaves(self._forest, self._widths)
@@ -103,12 +104,6 @@ def batches(forest: Forest, n_nodes: int) -> Iterator[Ensemble]:
         yield Ensemble(replace(forest.part(start, stop), trees=trees))
 
 
-def _runs(lengths: Ints) -> tuple[Ints, Ints]:
-    """For runs of these lengths laid end to end: each item's run, and its position in that run."""
-    run = np.repeat(np.arange(len(lengths)), lengths)
-    return run, np.arange(len(run)) - (np.cumsum(lengths) - lengths)[run]
-
-
 def _splits_by_depth(trees: Trees) -> list[Ints]:
     """The numbers of all trees' nodes that are not leaves, grouped by depth."""
     steps, depths, frontier = trees.nodes["step"], [], trees.roots[:-1]
@@ -140,7 +135,7 @@ def _list_leaves(forest: Forest, widths: Ints) -> _Leaves:
     first = np.zeros(len(nodes), np.int64)
     first[plain] = 1 + nodes["value"][plain]
     first[mixed] = 1 + forest.n_classes + np.cumsum(widths[mixed]) - widths[mixed]
-    leaf, position = _runs(widths[mixed])
+    leaf, position = runs(widths[mixed])
     pairs = nodes["value"][mixed].astype(np.int64)[leaf] + 1 + 2 * position
     return _Leaves(
         first,
@@ -173,26 +168,6 @@ def _splits_by_level(nodes: Nodes) -> Bools:
     return np.isin(nodes["kind"], (LEVEL_MASK, LEVEL_LIST))
 
 
-def _count_levels(splits: Nodes, extras: Floats) -> Ints:
-    counts = np.bitwise_count(splits["value"].view(np.uint64)).astype(np.int64)
-    listed = splits["kind"] == LEVEL_LIST
-    counts[listed] = extras[splits["value"][listed].astype(np.int64)]
-    return counts
-
-
 def _members(splits: Nodes, extras: Floats) -> Floats:
     """Each category split's levels, followed by NaN."""
-    counts = _count_levels(splits, extras)
-    starts = np.cumsum(counts + 1) - counts - 1
-    members = np.full(counts.sum() + len(splits), np.nan)
-
-    listed = splits["kind"] == LEVEL_LIST
-    split, position = _runs(counts[listed])
-    members[starts[listed][split] + position] = extras[splits["value"][listed].astype(np.int64)[split] + 1 + position]
-
-    masks, at = splits["value"][~listed].view(np.uint64), starts[~listed]
-    while len(masks):
-        others = masks & (masks - np.uint64(1))  # without the lowest bit
-        members[at] = np.bitwise_count((masks ^ others) - np.uint64(1))
-        masks, at = others[others > 0], at[others > 0] + 1
-    return members
+    return np.insert(list_levels(splits, extras).astype(np.float64), np.cumsum(count_levels(splits, extras)), np.nan)

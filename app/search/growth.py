@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from app.diagnostics.out_of_bag import oob_metrics
-from app.forest.forest import join
+from app.forest.joining import join
 from app.forest.ranking import Ranked
 from app.forest.workers import Workers
 from app.model.model import Model

@@ -5,7 +5,8 @@ import math
 
 import numpy as np
 
-from app.forest.nodes import CUT, listed_levels
+from app.forest.level_sets import listed_levels
+from app.forest.nodes import CUT
 
 
 def tree_outputs(forest, x):

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from app.forest.nodes import CUT, LEAF, listed_levels
+from app.forest.nodes import CUT, LEAF, LEVEL_MASK
 
 
 def impurity(y, weights, criterion):
@@ -59,7 +59,15 @@ def goes_right(trees, at, value):
         return bool(node["missing_right"])
     if node["kind"] == CUT:
         return value > node["value"]
-    return (value in listed_levels(node, trees.extras)) != bool(node["missing_right"])
+    return bool(level_bits(trees, node) >> int(value) & 1) != bool(node["missing_right"])
+
+
+def level_bits(trees, node):
+    if node["kind"] == LEVEL_MASK:
+        return int(node["value"].view(np.uint64))
+    start = int(node["value"]) + 1
+    blocks = (divmod(int(entry), 2**32) for entry in trees.extras[start : start + int(trees.extras[start - 1])])
+    return sum(bits << 32 * block for block, bits in blocks)
 
 
 def leaf(trees, tree, row):

@@ -9,7 +9,9 @@ from sklearn.ensemble import RandomForestRegressor
 from app.forest.archive import from_arrays, to_arrays
 from app.forest.covers import covers
 from app.forest.examples import Examples
-from app.forest.forest import join
+from app.forest.joining import join
+from app.forest.level_sets import count_levels, listed_levels
+from app.forest.nodes import LEVEL_LIST, LEVEL_MASK
 from app.forest.ranking import rank
 from app.forest.training import estimate_bytes, grow_trees
 from app.forest.workers import Workers
@@ -53,6 +55,26 @@ def test_walking_equals_the_naive_walk(n_classes, aggregation, n_rows):
     outputs = [[naive.output(forest.trees, at, n_classes) for at in tree] for tree in leaves]
     np.testing.assert_allclose(forest.predict(x), np.mean(outputs, axis=0), atol=1e-12)
     assert (forest.predict(x[-1:]) == forest.predict(x)[-1:]).all()
+
+
+@pytest.mark.parametrize("n_levels", [63, 64, 65, 300, 5000])
+def test_level_sets_of_any_size_are_routed_and_listed(n_levels):
+    examples = make_examples(600, 0, 0, n_levels=(n_levels,), missing=0.05)
+    forest = make_model(examples, n_estimators=1).forest
+    x = np.append(np.arange(0, n_levels, 1 + n_levels // 400), [n_levels - 1, np.nan, *examples.x[:100, 0]])[:, None]
+    assert forest.leaves(x)[0].tolist() == [naive.leaf(forest.trees, 0, row) for row in x]
+    splits = forest.trees.nodes[np.isin(forest.trees.nodes["kind"], (LEVEL_MASK, LEVEL_LIST))]
+    sets = [naive.level_bits(forest.trees, node) for node in splits]
+    assert [sum(1 << level for level in listed_levels(node, forest.trees.extras)) for node in splits] == sets
+    assert count_levels(splits, forest.trees.extras).tolist() == [bits.bit_count() for bits in sets]
+
+
+def test_parts_of_very_different_sizes_join():
+    examples = mixed_examples(3)
+    parts = [make_model(examples, n_estimators=3, max_depth=depth).forest for depth in (1, 4, None)]
+    np.testing.assert_array_equal(
+        join(parts).leaves(examples.x), np.vstack([part.leaves(examples.x) for part in parts])
+    )
 
 
 def test_leaves_and_covers_are_the_weighted_bag():
@@ -172,7 +194,7 @@ def test_codes_keep_order_and_their_bounds_hold():
 def test_the_memory_estimate_covers_pure_noise(n_classes):
     examples = make_examples(3000, n_classes=n_classes, noise=1000)
     model = make_model(examples)
-    assert 2 * model.forest.nbytes < estimate_bytes(examples, model.params, 1) < 6 * model.forest.nbytes
+    assert 1.8 * model.forest.nbytes < estimate_bytes(examples, model.params, 1) < 6 * model.forest.nbytes
 
 
 def test_raising_in_the_progress_call_stops_the_growth():

@@ -6,7 +6,7 @@ from app.forest.arrays import Floats, Out
 from app.forest.growth.state import N_PRESENT_LEVELS, SQUARED_ERROR, Rules, Scratch, Summary, Table, code_layout
 from app.forest.jit import inline, signed, unsigned
 from app.forest.lanes import N_LANES, add_pair
-from app.forest.nodes import LEVEL_LIST, LEVEL_MASK, MASK_LEVELS, Node
+from app.forest.nodes import BLOCK_LEVELS, LEVEL_LIST, LEVEL_MASK, MASK_LEVELS, Node
 from app.forest.random import draw_below
 from app.forest.ranking import MISSING
 
@@ -68,8 +68,7 @@ def write_level_set(
 ) -> None:
     """Record in the node the levels that go against its missing side. A list goes to the end of `scratch.extras`."""
     _read_levels(table, scratch, summary, signed(node["feature"]))
-    missing_right, levels = node["missing_right"] != 0, scratch.levels
-    mask, high_bits = 0, 0
+    missing_right, mask, high_bits = node["missing_right"] != 0, 0, 0
     for at in range(summary.n_rows):
         against = (scratch.positions[unsigned(first_position + at * N_LANES)] > last_left) != missing_right
         code = scratch.row_levels[at] = scratch.row_levels[at] * against
@@ -77,17 +76,29 @@ def write_level_set(
     if high_bits <= MASK_LEVELS:
         node["kind"], node["value"] = LEVEL_MASK, np.uint64(unsigned(mask) >> unsigned(1)).view(np.float64)
         return
-    seen, n_listed = scratch.level_sums, 0
-    seen[MISSING] = 1.0
-    for at in range(summary.n_rows):
-        code = levels[unsigned(n_listed)] = scratch.row_levels[at]
-        n_listed += seen[unsigned(code)] == 0
-        seen[unsigned(code)] = 1.0
-    seen[MISSING] = 0.0
-    node["kind"], node["value"], scratch.extras[n_extras] = LEVEL_LIST, n_extras, n_listed
-    for slot in range(n_listed):
-        scratch.extras[n_extras + 1 + slot], seen[levels[slot]] = levels[slot] - 1, 0.0
-    _heap_sort(scratch.extras, n_extras + 1, n_listed)
+    node["kind"], node["value"] = LEVEL_LIST, n_extras
+    _write_blocks(scratch, summary.n_rows, n_extras)
+
+
+@inline
+def _write_blocks(scratch: Scratch, n_rows: int, start: int) -> None:
+    """List the levels in `scratch.row_levels` as blocks. If few blocks are empty, those too, so none needs seeking."""
+    bits, used, extras = scratch.level_bits, scratch.levels, scratch.extras
+    n_used = highest = 0
+    bits[0] = 1  # block b is kept at b + 1, which leaves 0 for the rows that are not listed
+    for at in range(n_rows):
+        shifted = signed(scratch.row_levels[at]) + BLOCK_LEVELS - 1
+        place = used[unsigned(n_used)] = shifted >> 5
+        n_used += bits[unsigned(place)] == 0
+        bits[unsigned(place)] |= 1 << (shifted & 31)
+        highest = max(highest, place)
+    is_full = highest <= 2 * n_used + 2
+    n_blocks = extras[start] = highest if is_full else n_used
+    for slot in range(n_blocks):
+        place = slot + 1 if is_full else signed(used[slot])
+        extras[start + 1 + slot], bits[place] = (place - 1 << BLOCK_LEVELS) + bits[place], 0
+    if not is_full:
+        _heap_sort(extras, start + 1, n_blocks)
 
 
 @inline

@@ -9,7 +9,7 @@ from app.forest.arrays import Bools, Bytes, Floats, Floats2, Floats3, Indices, I
 from app.forest.growth.quads import QUAD_ROWS
 from app.forest.jit import inline
 from app.forest.lanes import N_LANES
-from app.forest.nodes import NODE, Nodes
+from app.forest.nodes import BLOCK_LEVELS, NODE, Nodes
 from app.forest.ranking import TOP_CODE
 
 SQUARED_ERROR, GINI, ENTROPY, GAIN_RATIO = range(4)
@@ -109,6 +109,7 @@ class Scratch(NamedTuple):
     level_sums: Out[Floats]  # (level code, 2) flattened: weight and weighted target; zero between uses
     level_values: Out[Floats]  # (level code,) what stands in for each level in an exact search
     level_codes: Out[Bytes]  # and in a histogram
+    level_bits: Out[Indices]  # a bit for each level; zero between uses
     levels: Out[Indices]  # the level codes present in the node
     ratios: Out[Floats2]  # (n_features, 2) each drawn feature's gain and gain ratio
     sorting: Out[Indices2]  # for exact search: per lane the rows in order, then their ranks, then a spare row
@@ -152,6 +153,7 @@ def new_scratch(n_rows: int, n_levels: Ints, n_classes: int, exact: bool, n_extr
         level_sums=np.zeros(2 * n_level_codes),
         level_values=np.empty(n_level_codes),
         level_codes=np.zeros(n_level_codes, np.uint8),
+        level_bits=np.zeros(n_level_codes // BLOCK_LEVELS + 2, np.uint32),
         levels=np.empty(n_level_codes + 1, np.uint32),
         ratios=np.empty((len(n_levels), 2)),
         sorting=np.empty((2 * N_LANES + 1, n_rows if exact else 0), np.uint32),
