@@ -43,13 +43,10 @@ def parsed(table: tables.Table) -> Table:
     return table_from_columns(dict(zip(columns.column_names, columns.columns, strict=True)), ReadOptions(), Limits())
 
 
-def column_options(table: tables.Table) -> dict[str, Any]:
-    features = [name for name in table.frame if name != table.target]
-    return {"target": table.target, "task": table.task, "features": features}
-
-
 def fit(table: tables.Table, workers: Workers, **options: Any) -> Model:
-    dataset, _ = build_dataset(parsed(table), ColumnOptions(**column_options(table)), Limits())
+    features = [name for name in table.frame if name != table.target]
+    columns = ColumnOptions(target=table.target, task=table.task, features=features)
+    dataset, _ = build_dataset(parsed(table), columns, Limits())
     forest_options = ForestOptions(**{"n_estimators": N_TREES, "random_state": 0} | options)
     return train(dataset, resolve(forest_options, dataset, Limits()), workers)
 
@@ -75,16 +72,18 @@ def compare(name: str, server: Server, quick: bool) -> tuple[dict[str, Any], dic
     workers, parquet = Workers(N_THREADS), training.frame.to_parquet(index=False)
     model = fit(training, workers)
     dal, learn = peer_like(model, sklearnex.ensemble), peer_like(model, sklearn.ensemble)
+    options = {"target": training.target, "task": training.task, "n_estimators": N_TREES, "wait": 300}
     fits = in_turns(
         {
-            "post": lambda: server.train(parquet, n_estimators=N_TREES, wait=300, **column_options(training)),
+            "post": lambda: server.client.post("/models", params=options, content=parquet).raise_for_status(),
             "engine": lambda: train(model.dataset, model.params, workers),
             "oneDAL": lambda: dal.fit(x, y),
         },
-        3 if x.size > 400_000 else 7,
+        3 if len(x) > 50_000 else 7,
     )
     fits |= {} if quick else in_turns({"scikit-learn": lambda: learn.fit(x, y)}, 1)
     for stored in server.client.get("/models").json()["items"]:
+        assert (stored["status"], len(stored["features"])) == ("ready", x.shape[1])
         server.client.delete(f"/models/{stored['id']}")
 
     encoder, test_table, narrow_x = Encoder(model.spec), parsed(test), test_x.astype(np.float32)
