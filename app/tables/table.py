@@ -94,10 +94,6 @@ class Table:
             return f"row {row} (counted from 0)"
         return f"row {row} ({'line' if self.delimiter else 'sheet row'} {self.lines[row]})"
 
-    def to_arrow(self) -> pa.Table:
-        """The cells as they came. A column of mixed types becomes text."""
-        return pa.table({name: as_arrow(values) for name, values in self.columns.items()})
-
 
 def as_arrow(values: Values) -> pa.ChunkedArray:
     if isinstance(values, list):

@@ -15,6 +15,7 @@ from app.tables.encoding import Encoder
 from app.tables.inference import build_dataset
 from app.tables.options import ColumnOptions, ReadOptions
 from app.tables.reading import read_table
+from app.tables.table import as_arrow
 
 LIMITS = Limits()
 
@@ -89,3 +90,8 @@ def workbook(edit=None, **sheets):
     sink = io.BytesIO()
     book.save(sink)
     return sink.getvalue()
+
+
+def cells_by_column(table):
+    """A column of mixed types becomes text."""
+    return {name: as_arrow(values).to_pylist() for name, values in table.columns.items()}

@@ -16,7 +16,18 @@ from app.tables.encoding import Encoder
 from app.tables.json_body import JsonBody
 from app.tables.options import ReadOptions
 from app.tables.writing import write_csv, write_parquet
-from tests.tables.support import LIMITS, build, encode, listed, one_column, parquet, read, refusal, to_bytes
+from tests.tables.support import (
+    LIMITS,
+    build,
+    cells_by_column,
+    encode,
+    listed,
+    one_column,
+    parquet,
+    read,
+    refusal,
+    to_bytes,
+)
 
 TRAINING = """key;size;word;grade;flag;day;y
 1;1,5;red;1;true;25/01/2024;a
@@ -193,7 +204,7 @@ def test_csv_replies_run_no_formulas_and_change_nothing_else():
     header, *rows = csv.reader(io.StringIO(write_csv(table).decode()))
     assert header == ["'=name", "a,b", "n"]
     assert rows == [["'" + formula, text, "-1.5"] for formula, text in zip(formulas, ordinary, strict=True)]
-    assert read(write_parquet(table)).to_arrow().to_pydict() == table.to_pydict()
+    assert cells_by_column(read(write_parquet(table))) == table.to_pydict()
 
 
 @pytest.mark.parametrize("n_copies", [1, 1000])

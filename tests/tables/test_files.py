@@ -11,11 +11,11 @@ from app.errors import WoodlotError
 from app.limits import MIB, Limits
 from app.tables.options import ReadOptions
 from tests.tables.forms import FORMS, zipped
-from tests.tables.support import arrow, build, listed, parquet, read, refusal, to_bytes, workbook
+from tests.tables.support import arrow, build, cells_by_column, listed, parquet, read, refusal, to_bytes, workbook
 
 
 def cells(source, **options):
-    return read(source, **options).to_arrow().to_pydict()
+    return cells_by_column(read(source, **options))
 
 
 @pytest.mark.parametrize(
