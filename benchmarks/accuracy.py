@@ -10,12 +10,12 @@ import sys
 from collections.abc import Iterator
 from statistics import fmean, geometric_mean
 
-from app.diagnostics.out_of_bag import oob_metrics
-from app.forest.workers import Workers
 from benchmarks import tables
 from benchmarks.engine import N_THREADS, fit
 from benchmarks.harness import print_table
 from benchmarks.r import r_session
+from woodlot.diagnostics.out_of_bag import oob_metrics
+from woodlot.forest.workers import Workers
 
 N_TREES = 300
 _MOST_ROWS = 6_000

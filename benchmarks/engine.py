@@ -17,18 +17,18 @@ import skl2onnx
 import sklearn.ensemble
 import sklearnex.ensemble
 
-from app.forest.workers import Workers
-from app.limits import Limits
-from app.model.model import Model
-from app.model.options import ForestOptions, resolve
-from app.model.training import train
-from app.tables.encoding import Encoder
-from app.tables.inference import build_dataset
-from app.tables.options import ColumnOptions, ReadOptions
-from app.tables.table import Table, table_from_columns
 from benchmarks import tables
 from benchmarks.harness import in_turns, print_table
 from benchmarks.server import Server, running_server
+from woodlot.forest.workers import Workers
+from woodlot.limits import Limits
+from woodlot.model.model import Model
+from woodlot.model.options import ForestOptions, resolve
+from woodlot.model.training import train
+from woodlot.tables.encode.encoding import Encoder
+from woodlot.tables.infer.inference import build_dataset
+from woodlot.tables.options import ColumnOptions, ReadOptions
+from woodlot.tables.table import Table, table_from_columns
 
 N_TREES = 100
 N_THREADS = len(os.sched_getaffinity(0))

@@ -14,14 +14,14 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from app.limits import MIB, Limits
-from app.tables.dataset import Dataset
-from app.tables.encoding import Encoder
-from app.tables.inference import build_dataset
-from app.tables.json_body import JsonBody
-from app.tables.options import ColumnOptions, ReadOptions
-from app.tables.reading import read_table
 from benchmarks.harness import in_turns, print_table
+from woodlot.limits import MIB, Limits
+from woodlot.tables.dataset import Dataset
+from woodlot.tables.encode.encoding import Encoder
+from woodlot.tables.formats.json_body import JsonBody
+from woodlot.tables.formats.reading import read_table
+from woodlot.tables.infer.inference import build_dataset
+from woodlot.tables.options import ColumnOptions, ReadOptions
 
 LIMITS, DEFAULTS = Limits(), ReadOptions()
 

@@ -15,12 +15,12 @@ from pathlib import Path
 
 import sklearn.ensemble
 
-from app.forest.archive import to_arrays
-from app.forest.workers import SERIAL, Workers
-from app.model.training import train
 from benchmarks import tables
 from benchmarks.engine import N_THREADS, N_TREES, fit, peer_like
 from benchmarks.harness import in_turns, print_table
+from woodlot.forest.archive import to_arrays
+from woodlot.forest.workers import SERIAL, Workers
+from woodlot.model.training import train
 
 _MB = 1e6
 

@@ -18,20 +18,20 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from app.api.formats import CSV, PARQUET
-from app.container import available_threads
-from app.forest.workers import Workers
-from app.limits import Limits
-from app.model.options import ForestOptions, resolve
-from app.model.training import train
-from app.storage.data_folder import FOREST_FILE
-from app.tables.encoding import Encoder
-from app.tables.inference import build_dataset
-from app.tables.options import ColumnOptions, ReadOptions
-from app.tables.reading import read_table
 from benchmarks.harness import in_turns, print_table
 from benchmarks.server import Server, running_server
 from benchmarks.tables import load
+from woodlot.container import available_threads
+from woodlot.forest.workers import Workers
+from woodlot.limits import Limits
+from woodlot.model.options import ForestOptions, resolve
+from woodlot.model.training import train
+from woodlot.server.api.formats import CSV, PARQUET
+from woodlot.server.store.data_folder import FOREST_FILE
+from woodlot.tables.encode.encoding import Encoder
+from woodlot.tables.formats.reading import read_table
+from woodlot.tables.infer.inference import build_dataset
+from woodlot.tables.options import ColumnOptions, ReadOptions
 
 N_ROWS = 100_000
 MOST_TRAINING_ROWS = 50_000

@@ -19,10 +19,10 @@ import httpx
 import numpy as np
 import psutil
 
-from app.limits import MIB
 from benchmarks.harness import print_table
 from benchmarks.server import Server, post_table, running_server
 from benchmarks.tables import classes
+from woodlot.limits import MIB
 
 CACHE_BYTES = 100 * MIB  # small enough for models to be evicted and loaded again all along
 N_MODELS_KEPT = 20

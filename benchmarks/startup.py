@@ -29,7 +29,7 @@ def time_start(kernel_cache: str) -> tuple[float, float, float]:
 
 def time_help() -> float:
     started = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "app.cli", "--help"], check=True, capture_output=True)
+    subprocess.run([sys.executable, "-m", "woodlot.cli", "--help"], check=True, capture_output=True)
     return time.perf_counter() - started
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 import typer
 
-from app.cli.main import cli
-from app.settings import Settings
 from tests.support.server import ROOT, running_server
+from woodlot.cli.main import cli
+from woodlot.server.settings import Settings
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
@@ -52,7 +52,7 @@ def server():
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/command-line.md"])
 def test_the_commands_work(page, server, tmp_path):
     script = "".join(block for block in blocks(page, "sh") if not SET_UP.search(block))
-    alias = 'woodlot() { python -m app.cli "$@"; }\n'
+    alias = 'woodlot() { python -m woodlot.cli "$@"; }\n'
     assert "prediction" in run(["bash", "-euxo", "pipefail", "-c"], alias + script, server, tmp_path)
 
 

@@ -14,7 +14,7 @@ import pytest
 
 from tests.support.server import PENGUINS, ROOT
 
-COMMAND = [sys.executable, "-m", "app.cli"]
+COMMAND = [sys.executable, "-m", "woodlot.cli"]
 AWKWARD = "[red]\x1b]0;x\x07:smile:\u202e"
 AWKWARD_SPELLED = r"[red]\x1b]0;x\x07:smile:\u202e"
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from app.forest.examples import Examples
 from tests.support.examples import make_examples, make_model
+from woodlot.forest.examples import Examples
 
 _WEIGHTS = np.random.default_rng(1).integers(4, size=160) * 0.7
 _KINDS = {

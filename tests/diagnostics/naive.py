@@ -5,8 +5,8 @@ import math
 
 import numpy as np
 
-from app.forest.level_sets import listed_levels
-from app.forest.nodes import CUT
+from woodlot.forest.level_sets import listed_levels
+from woodlot.forest.nodes import CUT
 
 
 def tree_outputs(forest, x):

@@ -5,14 +5,14 @@ import numba
 import numpy as np
 import pytest
 
-from app.diagnostics import importance
-from app.diagnostics.importance import impurity_report, permutation_report
-from app.diagnostics.permutation import permutation_importance, shuffling_streams
-from app.forest.nodes import CUT, EVERY_NUMBER
-from app.forest.random import draw_below
-from app.forest.workers import Workers
 from tests.diagnostics import naive
 from tests.support.examples import make_examples, make_model
+from woodlot.diagnostics import importance
+from woodlot.diagnostics.importance import impurity_report, permutation_report
+from woodlot.diagnostics.permutation import permutation_importance, shuffling_streams
+from woodlot.forest.nodes import CUT, EVERY_NUMBER
+from woodlot.forest.random import draw_below
+from woodlot.forest.workers import Workers
 
 draw = numba.njit(lambda stream, bound: draw_below(stream, bound))
 

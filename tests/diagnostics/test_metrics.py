@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from sklearn import metrics as reference
 
-from app.diagnostics import outcomes
-from app.diagnostics.metrics import measure
-from app.diagnostics.thresholds import threshold_curves
+from woodlot.diagnostics import outcomes
+from woodlot.diagnostics.metrics import measure
+from woodlot.diagnostics.thresholds import threshold_curves
 
 
 def votes(n_classes, n_rows=300):

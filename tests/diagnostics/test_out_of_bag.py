@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from app.diagnostics.evaluation import evaluate_outcomes, evaluate_table
-from app.diagnostics.growth import follow_growth
-from app.diagnostics.headline import headline
-from app.diagnostics.out_of_bag import oob_outcomes, oob_outputs
-from app.forest.workers import SERIAL, Workers
 from tests.diagnostics import naive
 from tests.support.examples import make_examples, make_model
+from woodlot.diagnostics.evaluation import evaluate_outcomes, evaluate_table
+from woodlot.diagnostics.growth import follow_growth
+from woodlot.diagnostics.headline import headline
+from woodlot.diagnostics.out_of_bag import oob_outcomes, oob_outputs
+from woodlot.forest.workers import SERIAL, Workers
 
 
 def account_of(model, workers=SERIAL):

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from app.diagnostics.partial_dependence import choose_grid, mean_over_grid, partial_dependence
-from app.forest.workers import Workers
 from tests.support.examples import make_examples, make_model
+from woodlot.diagnostics.partial_dependence import choose_grid, mean_over_grid, partial_dependence
+from woodlot.forest.workers import Workers
 
 
 @pytest.mark.parametrize("feature", range(4))

@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from app.diagnostics.shap import explain, prepare_explainer
-from app.forest.covers import covers
-from app.forest.examples import Examples
-from app.forest.workers import Workers
 from tests.diagnostics import naive
 from tests.support.examples import make_examples, make_model
+from woodlot.diagnostics.shap import explain, prepare_explainer
+from woodlot.forest.covers import covers
+from woodlot.forest.examples import Examples
+from woodlot.forest.workers import Workers
 
 
 def explainer_of(model):

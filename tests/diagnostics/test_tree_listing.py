@@ -3,10 +3,10 @@ import math
 import numpy as np
 import pytest
 
-from app.diagnostics.tree_listing import count_listed, list_tree
-from app.diagnostics.tree_text import condition, write_tree
-from app.forest.examples import Examples
 from tests.support.examples import make_model
+from woodlot.diagnostics.tree_listing import count_listed, list_tree
+from woodlot.diagnostics.tree_text import condition, write_tree
+from woodlot.forest.examples import Examples
 
 
 def path_of(nodes, row):

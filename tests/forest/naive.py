@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from app.forest.nodes import CUT, LEAF, LEVEL_MASK
+from woodlot.forest.nodes import CUT, LEAF, LEVEL_MASK
 
 
 def impurity(y, weights, criterion):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from app.forest.examples import Examples
 from tests.forest import naive
 from tests.support.examples import make_examples, make_model
+from woodlot.forest.examples import Examples
 
 ONE_TREE = {"n_estimators": 1, "bootstrap": False, "max_features": "all", "min_samples_split": 2, "level_penalty": 0}
 CRITERIA = [("squared_error", 0), ("gini", 2), ("gini", 5), ("entropy", 3), ("gain_ratio", 2), ("gain_ratio", 4)]

@@ -6,17 +6,17 @@ import pytest
 from sklearn.datasets import load_iris
 from sklearn.ensemble import RandomForestRegressor
 
-from app.forest.archive import from_arrays, to_arrays
-from app.forest.covers import covers
-from app.forest.examples import Examples
-from app.forest.joining import join
-from app.forest.level_sets import count_levels, listed_levels
-from app.forest.nodes import LEVEL_LIST, LEVEL_MASK
-from app.forest.ranking import rank
-from app.forest.training import estimate_bytes, grow_trees
-from app.forest.workers import Workers
 from tests.forest import naive
 from tests.support.examples import make_examples, make_model
+from woodlot.forest.archive import from_arrays, to_arrays
+from woodlot.forest.covers import covers
+from woodlot.forest.examples import Examples
+from woodlot.forest.joining import join
+from woodlot.forest.level_sets import count_levels, listed_levels
+from woodlot.forest.nodes import LEVEL_LIST, LEVEL_MASK
+from woodlot.forest.ranking import rank
+from woodlot.forest.training import estimate_bytes, grow_trees
+from woodlot.forest.workers import Workers
 
 
 def mixed_examples(n_classes, n_rows=400):
@@ -95,7 +95,7 @@ def test_leaves_and_covers_are_the_weighted_bag():
     "options", [{"level_penalty": 0}, {"aggregation": "mean", "max_depth": 3}, {"min_samples_split": 1000}]
 )
 def test_a_forest_survives_its_archive(options, monkeypatch):
-    monkeypatch.setattr("app.forest.archive._NODES_PER_BLOCK", 30)
+    monkeypatch.setattr("woodlot.forest.archive._NODES_PER_BLOCK", 30)
     forest = make_model(mixed_examples(3, 401), n_estimators=5, **options).forest
     assert contents(from_arrays(to_arrays(forest))) == contents(forest)
     forest.in_bag[0, 0] = 200

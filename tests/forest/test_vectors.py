@@ -3,11 +3,11 @@
 import numba
 import numpy as np
 
-from app.forest.growth.quads import full_quad, lane_maxima, load_quad, repeat_lanes, repeat_row, store_quad
-from app.forest.growth.scoring import times_log2
-from app.forest.lanes import add_pair, first_lane, largest, load, load_pairs, split_exponent, spread, store, where
-from app.forest.nodes import NODE
-from app.forest.words import fetch, has_bit, load_words, lowest_bit, mask_bits, store_words
+from woodlot.forest.growth.quads import full_quad, lane_maxima, load_quad, repeat_lanes, repeat_row, store_quad
+from woodlot.forest.growth.scoring import times_log2
+from woodlot.forest.lanes import add_pair, first_lane, largest, load, load_pairs, split_exponent, spread, store, where
+from woodlot.forest.nodes import NODE
+from woodlot.forest.words import fetch, has_bit, load_words, lowest_bit, mask_bits, store_words
 
 
 def use_everything(floats, codes, nodes, x, walkers):

@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from app.errors import InvalidInputError
-from app.forest.workers import Workers
-from app.model.leaf_index import build_index, invert, leaf_sizes, leaf_weights
 from tests.support.proximity import CASES, case, look_up, same_leaf
+from woodlot.errors import InvalidInputError
+from woodlot.forest.workers import Workers
+from woodlot.model.leaf_index import build_index, invert, leaf_sizes, leaf_weights
 
 
 @pytest.mark.parametrize("name", CASES)

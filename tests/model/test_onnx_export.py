@@ -5,17 +5,17 @@ import onnx
 import onnxruntime
 import pytest
 
-from app.errors import InvalidInputError
-from app.forest.nodes import LEVEL_LIST, LEVEL_MASK, MIXED_LEAF
-from app.limits import GIB
-from app.model.onnx_export import export_onnx
 from tests.support.examples import make_examples, make_model
+from woodlot.errors import InvalidInputError
+from woodlot.forest.nodes import LEVEL_LIST, LEVEL_MASK, MIXED_LEAF
+from woodlot.limits import GIB
+from woodlot.model.onnx_export import export_onnx
 
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     """Large trees get a batch each, and small ones share."""
-    monkeypatch.setattr("app.model.onnx_export._NODES_PER_BATCH", 20)
+    monkeypatch.setattr("woodlot.model.onnx_export._NODES_PER_BATCH", 20)
 
 
 def load(spec, forest, inputs):

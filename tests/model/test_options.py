@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from app.errors import InvalidInputError
-from app.limits import Limits
-from app.model.labels import class_number
-from app.model.options import ForestOptions, describe, resolve
-from app.model.prediction import decide, positive_class
 from tests.support.examples import make_dataset, make_examples, make_model
+from woodlot.errors import InvalidInputError
+from woodlot.limits import Limits
+from woodlot.model.labels import class_number
+from woodlot.model.options import ForestOptions, describe, resolve
+from woodlot.model.prediction import decide, positive_class
 
 CLASSES = make_dataset(replace(make_examples(40, 100), y=np.repeat([0.0, 1.0], [10, 30])))
 NUMBERS = make_dataset(make_examples(40, 100, n_classes=0))

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from app.errors import InvalidInputError
-from app.forest.workers import SERIAL, Workers
-from app.limits import Limits
-from app.model.quantiles import oob_quantiles, predict_quantiles
 from tests.support.examples import make_examples, make_model
 from tests.support.proximity import REGRESSIONS, Cache, case, leaf_shares, naive_proximities, new_rows
+from woodlot.errors import InvalidInputError
+from woodlot.forest.workers import SERIAL, Workers
+from woodlot.limits import Limits
+from woodlot.model.quantiles import oob_quantiles, predict_quantiles
 
 LEVELS = [0.95, 0.0, 0.05, 0.5, 1.0]
 

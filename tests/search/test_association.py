@@ -5,8 +5,8 @@ import pytest
 from scipy.stats import chi2_contingency
 from sklearn.feature_selection import f_classif, r_regression
 
-from app.search.association import association
 from tests.support.examples import make_examples
+from woodlot.search.association import association
 
 
 def scores(examples):

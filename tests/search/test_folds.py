@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from app.search.folds import make_folds
 from tests.support.examples import make_examples
+from woodlot.search.folds import make_folds
 
 
 def folds_of(examples, n_folds=5, seed=0):

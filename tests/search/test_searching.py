@@ -3,17 +3,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from app.diagnostics.out_of_bag import oob_metrics, oob_outputs
-from app.diagnostics.permutation import permutation_importance
-from app.forest.ranking import rank
-from app.forest.workers import SERIAL, Workers
-from app.limits import Limits
-from app.search.compute import LocalCompute
-from app.search.folds import make_folds
-from app.search.options import SelectionOptions, TuningOptions
-from app.search.plans import Planner
-from app.search.searching import run_search
 from tests.support.examples import make_examples, make_model
+from woodlot.diagnostics.out_of_bag import oob_metrics, oob_outputs
+from woodlot.diagnostics.permutation import permutation_importance
+from woodlot.forest.ranking import rank
+from woodlot.forest.workers import SERIAL, Workers
+from woodlot.limits import Limits
+from woodlot.search.compute import LocalCompute
+from woodlot.search.folds import make_folds
+from woodlot.search.options import SelectionOptions, TuningOptions
+from woodlot.search.plans import Planner
+from woodlot.search.searching import run_search
 
 
 def search(examples, request, workers=SERIAL, on_progress=lambda share: None, **given):

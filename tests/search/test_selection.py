@@ -2,8 +2,8 @@ import math
 
 import pytest
 
-from app.search.options import SelectionOptions
-from app.search.selection import choose_step, schedule
+from woodlot.search.options import SelectionOptions
+from woodlot.search.selection import choose_step, schedule
 
 
 @pytest.mark.parametrize(

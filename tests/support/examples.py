@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from app.forest.examples import Examples
-from app.forest.workers import SERIAL
-from app.limits import Limits
-from app.model.options import ForestOptions, resolve
-from app.model.training import train
-from app.tables.dataset import Dataset
-from app.tables.spec import FeatureSpec, TableSpec
+from woodlot.forest.examples import Examples
+from woodlot.forest.workers import SERIAL
+from woodlot.limits import Limits
+from woodlot.model.options import ForestOptions, resolve
+from woodlot.model.training import train
+from woodlot.tables.dataset import Dataset
+from woodlot.tables.spec import FeatureSpec, TableSpec
 
 
 def make_examples(n_rows=200, n_features=5, n_classes=2, *, n_levels=(), missing=0.0, noise=0.3, seed=0, **fields):

@@ -4,10 +4,10 @@ import functools
 
 import numpy as np
 
-from app.forest.workers import SERIAL
-from app.limits import Limits
-from app.model.leaf_lookup import LeafLookup
 from tests.support.examples import make_examples, make_model
+from woodlot.forest.workers import SERIAL
+from woodlot.limits import Limits
+from woodlot.model.leaf_lookup import LeafLookup
 
 
 class Cache:

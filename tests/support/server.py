@@ -65,7 +65,7 @@ class Server:
         # Workers need their own process group for kill(). A lone server stays in ours, and ends with us on Ctrl-C.
         self._has_workers = "--workers" in args
         self.process = subprocess.Popen(
-            [sys.executable, "-m", "app.cli", "serve", "--port", str(self.port), *args],
+            [sys.executable, "-m", "woodlot.cli", "serve", "--port", str(self.port), *args],
             cwd=ROOT,
             env=_environment({"data_dir": data_dir, **settings}),
             stdout=self._log,

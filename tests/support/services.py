@@ -6,12 +6,12 @@ from contextlib import contextmanager
 
 import pytest
 
-from app.errors import WoodlotError
-from app.model.options import ForestOptions
-from app.services.services import KINDS, Services
-from app.settings import Settings
 from tests.support.examples import make_dataset, make_examples
 from tests.support.postgres import postgres_database
+from woodlot.errors import WoodlotError
+from woodlot.model.options import ForestOptions
+from woodlot.server.jobs.services import KINDS, Services
+from woodlot.server.settings import Settings
 
 BACKENDS = ["sqlite", "postgres"]
 

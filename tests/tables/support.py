@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from app.errors import WoodlotError
-from app.limits import Limits
-from app.tables.encoding import Encoder
-from app.tables.inference import build_dataset
-from app.tables.options import ColumnOptions, ReadOptions
-from app.tables.reading import read_table
-from app.tables.table import as_arrow
+from woodlot.errors import WoodlotError
+from woodlot.limits import Limits
+from woodlot.tables.encode.encoding import Encoder
+from woodlot.tables.formats.reading import read_table
+from woodlot.tables.infer.inference import build_dataset
+from woodlot.tables.options import ColumnOptions, ReadOptions
+from woodlot.tables.table import as_arrow
 
 LIMITS = Limits()
 

@@ -10,12 +10,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.errors import WoodlotError
-from app.tables.decoding import decode_dataset, decode_target, decode_values, fill_gaps
-from app.tables.encoding import Encoder
-from app.tables.json_body import JsonBody
-from app.tables.options import ReadOptions
-from app.tables.writing import write_csv, write_parquet
 from tests.tables.support import (
     LIMITS,
     build,
@@ -28,6 +22,12 @@ from tests.tables.support import (
     refusal,
     to_bytes,
 )
+from woodlot.errors import WoodlotError
+from woodlot.tables.encode.decoding import decode_dataset, decode_target, decode_values, fill_gaps
+from woodlot.tables.encode.encoding import Encoder
+from woodlot.tables.formats.json_body import JsonBody
+from woodlot.tables.formats.writing import write_csv, write_parquet
+from woodlot.tables.options import ReadOptions
 
 TRAINING = """key;size;word;grade;flag;day;y
 1;1,5;red;1;true;25/01/2024;a

@@ -7,11 +7,11 @@ import pyarrow as pa
 import pytest
 from pydantic import ValidationError
 
-from app.errors import WoodlotError
-from app.limits import MIB, Limits
-from app.tables.options import ReadOptions
 from tests.tables.forms import FORMS, zipped
 from tests.tables.support import arrow, build, cells_by_column, listed, parquet, read, refusal, to_bytes, workbook
+from woodlot.errors import WoodlotError
+from woodlot.limits import MIB, Limits
+from woodlot.tables.options import ReadOptions
 
 
 def cells(source, **options):

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from app.tables.encoding import Encoder
-from app.tables.inference import build_dataset
-from app.tables.options import ColumnOptions, ReadOptions
-from app.tables.reading import read_table
-from app.tables.spec import TableSpec
 from tests.tables.forms import CLEAN, FORMS, FRAME, N_ROWS, RECORDS
 from tests.tables.support import LIMITS, build, encode, read, refusal, to_bytes
+from woodlot.tables.encode.encoding import Encoder
+from woodlot.tables.formats.reading import read_table
+from woodlot.tables.infer.inference import build_dataset
+from woodlot.tables.options import ColumnOptions, ReadOptions
+from woodlot.tables.spec import TableSpec
 
 CLEAN_SET, CLEAN_WARNINGS = build(CLEAN)
 # The clean file's model has learnt nothing that would settle these.

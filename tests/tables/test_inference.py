@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from app.limits import Limits
-from app.tables.inference import preview_columns
 from tests.tables.support import build, parquet, read, refusal
+from woodlot.limits import Limits
+from woodlot.tables.infer.inference import preview_columns
 
 N_ROWS = 150
 NOISE = np.random.default_rng(0).normal(size=N_ROWS).tolist()

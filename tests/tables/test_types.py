@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.tables.column import to_floats
-from app.tables.dates import parse_date
-from app.tables.numbers import parse_number
 from tests.tables.support import build, feature_of, listed, one_column, parquet, refusal, workbook
+from woodlot.tables.column import to_floats
+from woodlot.tables.infer.dates import parse_date
+from woodlot.tables.infer.numbers import parse_number
 
 SEEDED = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 

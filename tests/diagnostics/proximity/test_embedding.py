@@ -6,12 +6,12 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
-from app.diagnostics.proximity import embedding as embedding_module
-from app.diagnostics.proximity.clusters import clusters
-from app.diagnostics.proximity.embedding import embedding
-from app.errors import ConflictError
 from tests.support.examples import make_examples, make_model
 from tests.support.proximity import CASES, case, look_up, naive_proximities
+from woodlot.diagnostics.proximity import embedding as embedding_module
+from woodlot.diagnostics.proximity.clusters import clusters
+from woodlot.diagnostics.proximity.embedding import embedding
+from woodlot.errors import ConflictError
 
 
 def separation(coordinates, y):

@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from app.diagnostics.proximity import imputation
-from app.diagnostics.proximity.imputation import impute, imputed_training_rows
-from app.errors import InvalidInputError
 from tests.support.examples import make_examples, make_model
 from tests.support.proximity import CASES, case, look_up, new_rows, same_leaf
+from woodlot.diagnostics.proximity import imputation
+from woodlot.diagnostics.proximity.imputation import impute, imputed_training_rows
+from woodlot.errors import InvalidInputError
 
 
 def naive_impute(model, x):

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from app.diagnostics.out_of_bag import oob_outputs
-from app.diagnostics.proximity.matrix import proximities
-from app.errors import ConflictError
 from tests.support.examples import make_examples, make_model
 from tests.support.proximity import CASES, REGRESSIONS, case, look_up, naive_proximities
+from woodlot.diagnostics.out_of_bag import oob_outputs
+from woodlot.diagnostics.proximity.matrix import proximities
+from woodlot.errors import ConflictError
 
 
 def whole_matrix(model, kind):

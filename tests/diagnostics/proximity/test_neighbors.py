@@ -3,10 +3,10 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from app.diagnostics.proximity.neighbors import new_row_neighbors, quick_page_size, training_neighbors
-from app.errors import InvalidInputError
 from tests.support.examples import make_examples, make_model
 from tests.support.proximity import CASES, case, look_up, same_leaf
+from woodlot.diagnostics.proximity.neighbors import new_row_neighbors, quick_page_size, training_neighbors
+from woodlot.errors import InvalidInputError
 
 
 def assert_nearest(found, matrix, k):

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_iris
 
-from app.diagnostics.proximity import outliers
-from app.diagnostics.proximity.outliers import new_row_scores, training_scores, worst_first
 from tests.support.examples import make_examples, make_model
 from tests.support.proximity import CASES, case, look_up, same_leaf
+from woodlot.diagnostics.proximity import outliers
+from woodlot.diagnostics.proximity.outliers import new_row_scores, training_scores, worst_first
 
 
 def naive_scores(model, x=None):

@@ -1,16 +1,16 @@
 import numpy as np
 
-from app.diagnostics.proximity import overview
-from app.diagnostics.proximity.clusters import clusters
-from app.diagnostics.proximity.embedding import embedding
-from app.diagnostics.proximity.imputation import imputed_training_rows
-from app.diagnostics.proximity.matrix import proximities
-from app.diagnostics.proximity.neighbors import training_neighbors
-from app.diagnostics.proximity.outliers import training_scores, worst_first
-from app.diagnostics.proximity.overview import proximity_map, top_outliers
-from app.forest.workers import SERIAL, Workers
 from tests.support.examples import make_model
 from tests.support.proximity import Cache, case, look_up
+from woodlot.diagnostics.proximity import overview
+from woodlot.diagnostics.proximity.clusters import clusters
+from woodlot.diagnostics.proximity.embedding import embedding
+from woodlot.diagnostics.proximity.imputation import imputed_training_rows
+from woodlot.diagnostics.proximity.matrix import proximities
+from woodlot.diagnostics.proximity.neighbors import training_neighbors
+from woodlot.diagnostics.proximity.outliers import training_scores, worst_first
+from woodlot.diagnostics.proximity.overview import proximity_map, top_outliers
+from woodlot.forest.workers import SERIAL, Workers
 
 
 def test_a_small_models_overview_agrees_with_the_routes():

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from app.diagnostics.proximity import prototypes as prototypes_module
-from app.diagnostics.proximity.prototypes import prototypes
-from app.diagnostics.proximity.sampling import sample_rows
-from app.errors import ConflictError
 from tests.support.proximity import CLASSIFICATIONS, case, look_up, same_leaf
+from woodlot.diagnostics.proximity import prototypes as prototypes_module
+from woodlot.diagnostics.proximity.prototypes import prototypes
+from woodlot.diagnostics.proximity.sampling import sample_rows
+from woodlot.errors import ConflictError
 
 
 @pytest.mark.parametrize("name", CLASSIFICATIONS)

@@ -1,5 +1,0 @@
-"""The Open Inference Protocol's REST routes (KServe V2)."""
-
-from app.api.inference.routes import SHORTCUT, probes, router
-
-__all__ = ["SHORTCUT", "probes", "router"]

@@ -1,1 +1,0 @@
-"""The kernels that grow trees. Only `app.forest.training` calls them."""

@@ -1,5 +1,0 @@
-"""Pages for people: the home page, each model's report, and the API reference."""
-
-from app.web.routes import router
-
-__all__ = ["router"]

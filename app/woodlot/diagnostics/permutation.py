@@ -1,0 +1,209 @@
+"""Permutation importance: how much each tree's out-of-bag error grows when a feature is shuffled.
+
+Each tree shuffles its out-of-bag rows once, which gives every row a donor. Shuffling a feature then means taking that
+feature from the donor. The row's leaf can change only if the donor's value turns the other way at a node on the row's
+path, so one walk finds those forks, and only they are walked on.
+"""
+
+import functools
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from woodlot.diagnostics.chunks import fixed_chunks
+from woodlot.diagnostics.units import ratio, relative_weights, target_unit
+from woodlot.forest.arrays import Bytes2, Floats, Floats2, Ints2, Out, Words, read_only
+from woodlot.forest.examples import Examples
+from woodlot.forest.forest import Forest
+from woodlot.forest.jit import inline, kernel, subkernel, unsigned
+from woodlot.forest.nodes import Trees, child, leaf_prediction
+from woodlot.forest.random import draw_below, first_states
+from woodlot.forest.walking import prefetch_row, prefetch_tree
+from woodlot.forest.workers import SERIAL, Workers
+
+_MOST_CHUNKS = 32
+_WALKS_WORTH_A_CHUNK = 20_000
+_N_WALKERS = 128
+_STEPS_PER_ROW_AND_TREE = 200
+_SHUFFLING_KEY = (0x5348, 0x5546)  # sets these streams apart from those that grew the trees
+_ROW, _DONOR, _NODE, _ACTIVE = range(4)  # what is kept about each walker
+_WALKER, _FEATURE = range(2)  # and about each fork, which also has a _NODE and an _ACTIVE entry
+
+
+@dataclass(frozen=True)
+class Importance:
+    """Mean increases in error over the trees that left rows out. Multiply by `unit` squared for the target's units."""
+
+    mean: Floats  # (n_features,)
+    std_error: Floats  # (n_features,) NaN with fewer than two trees
+    by_class: Floats2 | None  # (n_features, n_classes) NaN for a class that was never out of bag
+    unit: float
+
+
+class _Table(NamedTuple):
+    x: Floats2
+    y: Floats  # divided by the unit
+    weights: Floats
+    unit: float
+    n_classes: int
+
+
+def permutation_importance(
+    examples: Examples, forest: Forest, seed: int, workers: Workers = SERIAL, by_class: bool = False
+) -> Importance:
+    unit = 1.0 if examples.n_classes else target_unit(examples.y)
+    weights = relative_weights(examples.weights, examples.n_rows)
+    table = _Table(read_only(examples.x), read_only(examples.y / unit), read_only(weights), unit, examples.n_classes)
+    streams = shuffling_streams(seed, forest.n_trees)
+    shape = (examples.n_features + 1, 2 + examples.n_classes * by_class)
+
+    def sum_over(trees: slice) -> Floats2:
+        sums = np.zeros(shape)
+        part = forest.part(trees.start, trees.stop)
+        _add_increases(part.trees, part.in_bag, table, streams[trees], sums)
+        return sums
+
+    n_chunks = min(_MOST_CHUNKS, forest.in_bag.size // _WALKS_WORTH_A_CHUNK)
+    sums = functools.reduce(np.add, workers.map(sum_over, fixed_chunks(forest.n_trees, n_chunks, shape[0] * shape[1])))
+    increases, n_trees = sums[:-1], sums[-1]
+    mean = increases[:, 0] / max(n_trees[0], 1)
+    squared_deviations = np.maximum(increases[:, 1] - n_trees[0] * mean**2, 0)
+    std_error = np.sqrt(ratio(squared_deviations, n_trees[0] * (n_trees[0] - 1)))
+    return Importance(mean, std_error, ratio(increases[:, 2:], n_trees[2:]) if shape[1] > 2 else None, unit)
+
+
+def estimate_steps(forest: Forest) -> int:
+    return forest.in_bag.size * _STEPS_PER_ROW_AND_TREE
+
+
+def shuffling_streams(seed: int, n_trees: int) -> Out[Words]:
+    """The state of one random stream per tree."""
+    return first_states(seed, n_trees, *_SHUFFLING_KEY)
+
+
+@inline
+def _loss(trees: Trees, leaf: int, table: _Table, row: int) -> float:
+    miss = leaf_prediction(trees, leaf) / table.unit - table.y[unsigned(row)]
+    return float(np.float64(miss != 0) if table.n_classes else miss * miss)
+
+
+@subkernel
+def _pair_rows(draws: Bytes2, table: _Table, stream: Out[Words], pairs: Out[Ints2], totals: Out[Floats]) -> int:
+    """List a tree's out-of-bag rows and their donors, and return their number.
+
+    `totals` gets their weight, and from position 2 on each class's, if it has room.
+    """
+    n_pairs = 0
+    for row in range(len(draws)):
+        pairs[_ROW, unsigned(n_pairs)] = row
+        n_pairs += (draws[row] == 0) & (table.weights[row] > 0)
+    for column in range(len(totals)):
+        totals[column] = 0
+    for pair in range(n_pairs):
+        row, other = unsigned(pairs[_ROW, pair]), unsigned(draw_below(stream, pair + 1))
+        pairs[_DONOR, pair] = pairs[_DONOR, other]
+        pairs[_DONOR, other] = row
+        totals[0] += table.weights[row]
+        if len(totals) > 2:
+            totals[2 + int(table.y[row])] += table.weights[row]
+    return n_pairs
+
+
+@subkernel
+def _find_forks(
+    trees: Trees, x: Floats2, walkers: Out[Ints2], n_active: int, forked: Out[Bytes2], forks: Out[Ints2]
+) -> int:
+    """Walk rows to their leaves. List each feature's first node where the donor turns away, and return their number.
+
+    `forked` (walker, feature) is set for every fork listed. Walkers step in turn, so their cache misses overlap.
+    """
+    n_forks = 0
+    while n_active:
+        n_kept = 0
+        for slot in range(n_active):
+            walker = unsigned(walkers[_ACTIVE, slot])
+            here = walkers[_NODE, walker]
+            feature = trees.nodes[unsigned(here)]["feature"]
+            own = child(trees, here, x[unsigned(walkers[_ROW, walker]), feature])
+            donated = child(trees, here, x[unsigned(walkers[_DONOR, walker]), feature])
+            fork = unsigned(n_forks)
+            forks[_WALKER, fork], forks[_FEATURE, fork], forks[_NODE, fork] = walker, feature, donated
+            n_forks += (own != donated) & (forked[walker, feature] == 0)
+            forked[walker, feature] |= own != donated
+            walkers[_NODE, walker] = own
+            walkers[_ACTIVE, unsigned(n_kept)] = walker
+            n_kept += own != here
+        n_active = n_kept
+    return n_forks
+
+
+@subkernel
+def _follow_forks(trees: Trees, x: Floats2, walkers: Ints2, forks: Out[Ints2], n_active: int) -> None:
+    """Move each fork to its leaf, with its feature from the donor and all others from the row."""
+    for fork in range(n_active):
+        forks[_ACTIVE, fork] = fork
+    while n_active:
+        n_kept = 0
+        for slot in range(n_active):
+            fork = unsigned(forks[_ACTIVE, slot])
+            here = forks[_NODE, fork]
+            feature = trees.nodes[unsigned(here)]["feature"]
+            source = walkers[unsigned(feature == forks[_FEATURE, fork]), unsigned(forks[_WALKER, fork])]
+            there = child(trees, here, x[unsigned(source), feature])
+            forks[_NODE, fork] = there
+            forks[_ACTIVE, unsigned(n_kept)] = fork
+            n_kept += there != here
+        n_active = n_kept
+
+
+@kernel
+def _add_increases(trees: Trees, in_bag: Bytes2, table: _Table, streams: Out[Words], sums: Out[Floats2]) -> None:
+    """Add to `sums` (feature, column) each tree's increase in error, its square, and each class's if there is room.
+
+    The last line of `sums` counts the trees that went into each column.
+    """
+    n_rows, n_features = table.x.shape
+    pairs = np.empty((2, n_rows), np.int64)
+    walkers = np.empty((4, _N_WALKERS), np.int64)
+    forks = np.empty((4, _N_WALKERS * n_features + 1), np.int64)
+    forked = np.zeros((_N_WALKERS, n_features), np.uint8)
+    increases = np.zeros(n_features)
+    totals = np.empty(sums.shape[1])
+    for tree in range(len(in_bag)):
+        n_pairs = _pair_rows(in_bag[tree], table, streams[tree:], pairs, totals)
+        prefetch_tree(trees, tree, n_pairs)
+        for first in range(0, n_pairs, _N_WALKERS):
+            n_walkers = min(_N_WALKERS, n_pairs - first)
+            for walker in range(n_walkers):
+                walkers[_ROW, walker] = pairs[_ROW, first + walker]
+                walkers[_DONOR, walker] = pairs[_DONOR, first + walker]
+                walkers[_NODE, walker], walkers[_ACTIVE, walker] = trees.roots[tree], walker
+                upcoming = min(first + walker + _N_WALKERS, n_pairs - 1)
+                prefetch_row(table.x, pairs[_ROW, upcoming])
+                prefetch_row(table.x, pairs[_DONOR, upcoming])
+            n_forks = _find_forks(trees, table.x, walkers, n_walkers, forked, forks)
+            _follow_forks(trees, table.x, walkers, forks, n_forks)
+            for fork in range(n_forks):
+                walker, feature = forks[_WALKER, fork], forks[_FEATURE, fork]
+                row, forked[walker, feature] = walkers[_ROW, walker], 0
+                before = _loss(trees, walkers[_NODE, walker], table, row)
+                increase = table.weights[row] * (_loss(trees, forks[_NODE, fork], table, row) - before)
+                increases[feature] += increase
+                if len(totals) > 2:
+                    column = 2 + int(table.y[row])
+                    sums[feature, column] += increase / totals[column]
+        _close_tree(trees, tree, totals, increases, sums)
+
+
+@subkernel
+def _close_tree(trees: Trees, tree: int, totals: Floats, increases: Out[Floats], sums: Out[Floats2]) -> None:
+    """Move one tree's increases into the sums. Going by its nodes skips the many features that it never uses."""
+    for column in range(len(totals)):
+        sums[-1, column] += totals[column] > 0
+    for at in range(trees.roots[tree], trees.roots[tree + 1]):
+        feature = trees.nodes[unsigned(at)]["feature"]
+        if increases[feature] != 0:
+            increase, increases[feature] = increases[feature] / totals[0], 0
+            sums[feature, 0] += increase
+            sums[feature, 1] += increase * increase

@@ -1,0 +1,89 @@
+"""Split each prediction among the features, by exact TreeSHAP."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from woodlot.diagnostics.chunks import fixed_chunks
+from woodlot.diagnostics.leaves import typical_value
+from woodlot.diagnostics.shap_kernel import (
+    DEPTH,
+    N_EDGE_VISITS,
+    N_PATH_FEATURES,
+    N_SHAPE_COLUMNS,
+    N_TERMS,
+    Chunk,
+    add_contributions,
+    measure_trees,
+)
+from woodlot.forest.arrays import Floats, Floats2, Floats3, Ints2, read_only
+from woodlot.forest.forest import Forest
+from woodlot.forest.workers import SERIAL, Workers
+
+_MOST_CHUNKS = 8
+_MOST_LANES = 128
+_CELLS_PER_BLOCK = 1 << 23
+
+
+@dataclass(frozen=True)
+class Explainer:
+    """What TreeSHAP needs beside the forest. Trees are in chunks of like shape, whose sums add up in a fixed order."""
+
+    covers: Floats  # in-bag weight per node
+    baseline: Floats  # (n_outputs,) the prediction when no feature is known
+    chunks: tuple[Chunk, ...]
+    steps_per_row: int  # quadrature points on all the edges walked
+
+
+def prepare_explainer(forest: Forest, covers: Floats, n_features: int) -> Explainer:
+    shapes: Ints2 = np.zeros((forest.n_trees, N_SHAPE_COLUMNS), np.int64)
+    means = np.zeros(forest.n_outputs)
+    measure_trees(forest.trees, covers, typical_value(forest), n_features, shapes, means)
+    n_nodes = np.diff(forest.trees.roots)
+    n_points = np.maximum((shapes[:, N_PATH_FEATURES] + 1) // 2, 1)
+    n_edges = np.minimum(shapes[:, N_EDGE_VISITS], n_nodes * (1 if forest.n_outputs == 2 else forest.n_outputs))
+    n_terms = np.maximum(n_nodes, shapes[:, N_TERMS])
+    # The costliest chunks go first, so that no thread is left with one at the end.
+    order = np.argsort(-n_points, kind="stable")
+    chunks = tuple(
+        Chunk(read_only(trees), int(shapes[trees, DEPTH].max()), int(n_terms[trees].max()), int(n_points[trees].max()))
+        for trees in (order[part] for part in fixed_chunks(forest.n_trees, _MOST_CHUNKS, forest.n_outputs * n_features))
+    )
+    steps = sum(int(n_edges[chunk.trees].sum()) * chunk.n_points for chunk in chunks)
+    return Explainer(covers, means + typical_value(forest), chunks, steps)
+
+
+def explain(forest: Forest, explainer: Explainer, x: Floats2, workers: Workers = SERIAL) -> Floats3:
+    """(n_rows, n_features, n_outputs). Over the features, they add up to the prediction less the baseline."""
+    n_rows, n_features = x.shape
+    typical = typical_value(forest)
+    contributions = np.empty((n_rows, n_features, forest.n_outputs))
+
+    def explain_chunk(columns: Floats2, chunk: Chunk) -> Floats3:
+        out = np.zeros((forest.n_outputs, *columns.shape))
+        points = _quadrature(chunk.n_points)
+        add_contributions(forest.trees, explainer.covers, typical, chunk, points, columns, out)
+        return out
+
+    def explain_block(start: int) -> None:
+        columns = np.ascontiguousarray(x[start : start + n_lanes].T)
+        parts = workers.map(functools.partial(explain_chunk, columns), explainer.chunks)
+        contributions[start : start + n_lanes] = functools.reduce(np.add, parts).T
+
+    cells_per_lane = max(
+        forest.n_outputs * n_features * len(explainer.chunks),
+        *((chunk.max_depth + 1) * chunk.n_points for chunk in explainer.chunks),
+    )
+    n_lanes = min(_MOST_LANES, max(1, _CELLS_PER_BLOCK // cells_per_lane))
+    workers.map(explain_block, range(0, n_rows, n_lanes))
+    if forest.n_outputs == 2:
+        contributions[:, :, 0] -= contributions[:, :, 1]
+    return contributions
+
+
+@functools.lru_cache(256)
+def _quadrature(n_points: int) -> Floats2:
+    """Gauss-Legendre points and weights on 0..1."""
+    points, weights = np.polynomial.legendre.leggauss(n_points)
+    return np.stack([(points + 1) / 2, weights / 2])

@@ -1,0 +1,42 @@
+"""Keep squared errors within float64's range, whatever the size of the target or the weights."""
+
+import math
+from typing import Annotated, TypeVar
+
+import numpy as np
+from pydantic import BeforeValidator, PlainSerializer
+
+from woodlot.forest.arrays import Floats
+
+_Squares = TypeVar("_Squares", float, Floats)
+
+# A float that is NaN in Python and null in JSON when it is undefined.
+Number = Annotated[
+    float,
+    BeforeValidator(lambda value: math.nan if value is None else value),
+    PlainSerializer(lambda value: value if math.isfinite(value) else None, return_type=float | None),
+]
+
+
+def target_unit(values: Floats) -> float:
+    """A power of two near the largest value. Dividing by it is exact, and leaves squares that can't overflow."""
+    return math.ldexp(0.5, math.frexp(np.abs(values).max(initial=0.0))[1])
+
+
+def unsquare(squares: _Squares, unit: float) -> _Squares:
+    """Squares of values that were divided by `unit`, in the target's own units. NaN where no float64 holds them."""
+    with np.errstate(over="ignore", under="ignore"):
+        restored = np.multiply(squares, unit) * unit
+    lost = np.isinf(restored) | ((restored == 0) & (squares != 0))
+    restored = np.where(lost, np.nan, restored)
+    return float(restored) if isinstance(squares, float) else restored
+
+
+def relative_weights(weights: Floats | None, n_rows: int) -> Floats:
+    """Row weights of about 1 at most, so that their sums and squares stay in range."""
+    return np.ones(n_rows) if weights is None else weights / target_unit(weights)
+
+
+def ratio(numerators: Floats, denominators: Floats | float) -> Floats:
+    """The quotients, NaN where the denominator is 0."""
+    return numerators / np.where(denominators == 0, np.nan, denominators)

@@ -1,0 +1,132 @@
+"""A forest as plain arrays, for storage. Children are not stored: breadth-first order implies them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from woodlot.forest.arrays import Bytes, Bytes2, Floats, Indices, Ints, Out, read_only
+from woodlot.forest.forest import Forest
+from woodlot.forest.jit import kernel, unsigned
+from woodlot.forest.nodes import LEAF, MIXED_LEAF, NODE, Nodes, Trees, is_leaf
+from woodlot.forest.workers import SERIAL, Workers
+
+ENGINE_VERSION = 1  # rises whenever the same examples, parameters and seed would grow other trees
+
+_MISSING_RIGHT = 8  # added to a node's kind
+_NODES_PER_BLOCK = 1 << 18  # so that widened copies are small, and their memory is used again
+
+
+def to_arrays(forest: Forest) -> dict[str, NDArray[Any]]:
+    nodes, roots, extras = forest.trees
+    n_splits = (len(nodes) - forest.n_trees) // 2
+    kinds = np.empty(len(nodes), np.uint8)
+    # Each has a spare entry, which the kernel's branch-free writes may touch.
+    features, split_values = np.empty(n_splits + 1, np.uint32), np.empty(n_splits + 1)
+    leaf_values = np.empty(len(nodes) - n_splits + 1)
+    _take_apart(nodes, kinds, features, split_values, leaf_values)
+    return {
+        "n_classes": np.array([forest.n_classes]),
+        "roots": roots,
+        "kinds": kinds,
+        "features": _narrowed(features[:-1]),
+        "split_values": split_values[:-1],
+        "leaf_values": _narrowed(leaf_values[:-1]) if forest.n_classes else leaf_values[:-1],
+        "extras": extras,
+        "gains": forest.gains,
+        **bags_to_arrays(forest.in_bag),
+    }
+
+
+def bags_to_arrays(in_bag: Bytes2) -> dict[str, NDArray[Any]]:
+    return {"in_bag_shape": np.array(in_bag.shape), "in_bag": _pack_counts(in_bag.ravel())}
+
+
+def bags_from_arrays(arrays: Mapping[str, NDArray[Any]]) -> Bytes2:
+    n_trees, n_rows = (int(size) for size in arrays["in_bag_shape"])
+    return _unpack_counts(arrays["in_bag"], n_trees * n_rows).reshape(n_trees, n_rows)
+
+
+def from_arrays(arrays: Mapping[str, NDArray[Any]], workers: Workers = SERIAL) -> Forest:
+    """The arrays must be exactly as `to_arrays` made them: kernels don't check bounds."""
+    roots, nodes = arrays["roots"], np.empty(len(arrays["kinds"]), NODE)
+    n_trees = len(roots) - 1
+
+    def put_together(trees: slice) -> None:
+        # A tree has one more leaf than splits, which tells where its share of each array starts.
+        first, last = roots[trees.start], roots[trees.stop]
+        splits = slice((first - trees.start) // 2, (last - trees.stop) // 2)
+        _put_together(
+            roots[trees.start : trees.stop + 1] - first,
+            arrays["kinds"][first:last],
+            arrays["features"][splits].astype(np.uint32),
+            arrays["split_values"][splits],
+            np.asarray(arrays["leaf_values"][first - splits.start : last - splits.stop], np.float64),
+            nodes[first:last],
+        )
+
+    trees_per_block = 1 + _NODES_PER_BLOCK * n_trees // len(nodes)
+    workers.map(put_together, workers.blocks(n_trees, trees_per_block, trees_per_block))
+    trees = Trees(read_only(nodes), read_only(roots), read_only(arrays["extras"]))
+    return Forest(trees, bags_from_arrays(arrays), arrays["gains"], int(arrays["n_classes"][0]))
+
+
+def _narrowed(whole_numbers: NDArray[Any]) -> NDArray[Any]:
+    return whole_numbers.astype(np.min_scalar_type(int(whole_numbers.max(initial=0))))
+
+
+def _pack_counts(counts: Bytes) -> Bytes:
+    """Two counts to a byte, the second half in the high bits, unless some count needs more than four."""
+    if counts.max(initial=0) > 15:
+        return counts
+    half = (len(counts) + 1) // 2
+    packed = np.zeros(half, np.uint8)
+    np.multiply(counts[half:], 16, out=packed[: len(counts) - half])
+    packed |= counts[:half]
+    return packed
+
+
+def _unpack_counts(packed: Bytes, n_counts: int) -> Bytes:
+    if len(packed) == n_counts:
+        return packed
+    counts = np.empty(2 * len(packed), np.uint8)
+    np.bitwise_and(packed, 15, out=counts[: len(packed)])
+    np.right_shift(packed, 4, out=counts[len(packed) :])
+    return counts[:n_counts]
+
+
+@kernel
+def _take_apart(
+    nodes: Nodes, kinds: Out[Bytes], features: Out[Indices], split_values: Out[Floats], leaf_values: Out[Floats]
+) -> None:
+    n_splits = 0
+    for at in range(len(nodes)):
+        node = nodes[at]
+        kinds[at] = node["kind"] + _MISSING_RIGHT * node["missing_right"]
+        features[unsigned(n_splits)] = node["feature"]
+        split_values[unsigned(n_splits)] = leaf_values[unsigned(at - n_splits)] = node["value"]
+        n_splits += not is_leaf(node)
+
+
+@kernel
+def _put_together(
+    roots: Ints, kinds: Bytes, features: Indices, split_values: Floats, leaf_values: Floats, nodes: Out[Nodes]
+) -> None:
+    n_splits = 0
+    for tree in range(len(roots) - 1):
+        next_child = roots[tree] + 1
+        for at in range(roots[tree], roots[tree + 1]):
+            node, kind = nodes[unsigned(at)], kinds[unsigned(at)] % _MISSING_RIGHT
+            node["kind"], node["missing_right"] = kind, kinds[unsigned(at)] // _MISSING_RIGHT
+            is_split = (kind != LEAF) & (kind != MIXED_LEAF)
+            if len(features):
+                split = unsigned(min(n_splits, len(features) - 1))
+                feature, split_value = features[split], split_values[split]
+            else:
+                feature, split_value = np.uint32(0), 0.0
+            leaf_value = leaf_values[unsigned(at - n_splits)]
+            node["value"] = split_value if is_split else leaf_value
+            node["step"], node["feature"] = (next_child - at) * is_split, feature * is_split
+            next_child += 2 * is_split
+            n_splits += is_split

@@ -1,0 +1,70 @@
+"""A grown forest."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from woodlot.forest.arrays import Bytes2, Floats2, Indices2, Ints, Out
+from woodlot.forest.nodes import Trees
+from woodlot.forest.walking import add_outputs, find_leaves
+from woodlot.forest.workers import SERIAL, Workers
+
+_NO_ROWS_SKIPPED = np.zeros((0, 0), np.uint8)
+_WALKS_WORTH_A_THREAD = 10_000
+_ROWS_PER_BLOCK = 1 << 19  # each block reads every tree again, so blocks are long
+
+
+@dataclass(frozen=True)
+class Forest:
+    trees: Trees
+    in_bag: Bytes2  # (n_trees, n_rows) how often each tree drew each training row; no columns when only serving
+    gains: Ints  # (n_features,) each tree's shares of impurity decrease, summed in fixed point so order can't matter
+    n_classes: int  # 0 for regression
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.in_bag)
+
+    @property
+    def n_outputs(self) -> int:
+        return self.n_classes or 1
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in (*self.trees, self.in_bag, self.gains))
+
+    def predict(self, x: Floats2, workers: Workers = SERIAL) -> Floats2:
+        """The mean over the trees, (n_rows, n_outputs): class shares, or the target."""
+        totals = np.zeros((len(x), self.n_outputs))
+        self._add_outputs(x, _NO_ROWS_SKIPPED, totals, workers)
+        totals /= self.n_trees
+        return totals
+
+    def add_out_of_bag(self, training_x: Floats2, totals: Out[Floats2], workers: Workers = SERIAL) -> None:
+        """Add to each training row's totals the outputs of the trees that did not draw it."""
+        self._add_outputs(training_x, self.in_bag, totals, workers)
+
+    def leaves(self, x: Floats2, workers: Workers = SERIAL) -> Indices2:
+        """(n_trees, n_rows): the leaf that each row reaches, counted from its tree's root."""
+        leaves = np.empty((self.n_trees, len(x)), np.uint32)
+        workers.map(lambda rows: find_leaves(self.trees, x, rows.start, rows.stop, leaves), self._blocks(x, workers))
+        return leaves
+
+    def part(self, start: int, stop: int) -> "Forest":
+        """A view of trees start to stop. Its `gains` are still the whole forest's."""
+        trees = self.trees._replace(roots=self.trees.roots[start : stop + 1])
+        return Forest(trees, self.in_bag[start:stop], self.gains, self.n_classes)
+
+    def without_bags(self) -> "Forest":
+        """All that prediction needs."""
+        return replace(self, in_bag=np.empty((self.n_trees, 0), np.uint8))
+
+    def _add_outputs(self, x: Floats2, skip: Bytes2, totals: Out[Floats2], workers: Workers) -> None:
+        workers.map(
+            lambda rows: add_outputs(self.trees, x, rows.start, rows.stop, skip, totals), self._blocks(x, workers)
+        )
+
+    def _blocks(self, x: Floats2, workers: Workers) -> list[slice]:
+        if x.shape[1] != len(self.gains):  # kernels don't check bounds
+            raise ValueError(f"The forest has {len(self.gains)} features, and the matrix {x.shape[1]} columns.")
+        return workers.blocks(len(x), 1 + _WALKS_WORTH_A_THREAD // self.n_trees, _ROWS_PER_BLOCK)

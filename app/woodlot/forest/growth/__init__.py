@@ -1,0 +1,1 @@
+"""The kernels that grow trees. Only `woodlot.forest.training` calls them."""

@@ -1,0 +1,130 @@
+"""Choose a node's cut among random features."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from woodlot.forest.growth.binning import search_histograms
+from woodlot.forest.growth.exact import search_exactly
+from woodlot.forest.growth.state import (
+    BEST_POSITION,
+    BEST_SCORE,
+    BY_VALUE,
+    GAIN_RATIO,
+    GINI,
+    LEFT_WEIGHT,
+    MISSING_WEIGHT,
+    N_PRESENT_LEVELS,
+    SPARE,
+    Batch,
+    Rules,
+    Scratch,
+    Summary,
+    Table,
+)
+from woodlot.forest.jit import inline, unsigned
+from woodlot.forest.lanes import N_LANES, Lanes, first_lane, largest, load, spread, store, where
+from woodlot.forest.random import draw_below
+
+
+class Cut(NamedTuple):
+    """A way to part a node's rows, in terms of their entries in `Scratch.positions`."""
+
+    gain: float
+    feature: int
+    block: int
+    lane: int
+    last_left: int  # the highest position that goes left
+    missing_right: bool
+    by_value: bool
+
+
+NO_CUT = Cut(-np.inf, 0, 0, 0, 0, False, False)
+
+_SHARE_OF_NOISE_FITTED = 2 / math.pi  # of a normal's variance, when its draws are parted into two sets
+
+
+@inline
+def find_cut(table: Table, rules: Rules, scratch: Scratch, summary: Summary) -> Cut:
+    """The best cut among `max_features` features. If none of them can split, the first further one that can."""
+    features, best, best_merit = scratch.features, NO_CUT, -np.inf
+    # Gain ratio needs every feature's gain before it can choose, so it searches its choice a second time.
+    surveying = rules.criterion == GAIN_RATIO and rules.max_features > 1
+    first, stop, n_drawn, block = 0, rules.max_features, 0, 0
+    while first < stop:
+        batch = Batch(first, min(N_LANES, stop - first), block)
+        while n_drawn < first + batch.n_lanes:
+            drawn = unsigned(n_drawn + draw_below(scratch.stream, len(features) - n_drawn))
+            features[unsigned(n_drawn)], features[drawn] = features[drawn], features[unsigned(n_drawn)]
+            n_drawn += 1
+        merits = _search(table, rules, scratch, summary, batch)
+        if first >= rules.max_features:
+            merits = where(merits > -np.inf, 0.0, merits)
+        top = largest(merits)
+        if surveying:
+            _note_ratios(scratch, summary, batch, merits)
+        elif top > best_merit:
+            best, best_merit = _lane_cut(scratch, summary, batch, first_lane(merits >= top)), top
+            block = len(scratch.codes) // (2 * N_LANES) - block
+
+        first += batch.n_lanes
+        if first == stop and surveying:
+            surveying, chosen = False, _best_ratio(scratch, stop)
+            if chosen >= 0:
+                first, stop = chosen, chosen + 1
+        if first == stop and best.gain < 0:
+            first, stop = n_drawn, min(n_drawn + N_LANES, len(features))
+    return best
+
+
+@inline
+def _search(table: Table, rules: Rules, scratch: Scratch, summary: Summary, batch: Batch) -> Lanes:
+    """Each feature's best gain, or -inf, less what a free choice among many levels would gain from noise alone."""
+    store(scratch.lanes, BEST_SCORE, spread(-np.inf))
+    store(scratch.lanes, N_PRESENT_LEVELS, spread(0.0))
+    store(scratch.lanes, BY_VALUE, spread(0.0))
+    if rules.exact:
+        search_exactly(table, rules, scratch, summary, batch)
+    else:
+        search_histograms(table, rules, scratch, summary, batch)
+    n_spare_levels = load(scratch.lanes, N_PRESENT_LEVELS) - 2.0
+    noise = summary.impurity if rules.criterion <= GINI else 1 / (2 * math.log(2))
+    per_level = rules.level_penalty * _SHARE_OF_NOISE_FITTED * noise * summary.weight / summary.n_rows
+    gains: Lanes = load(scratch.lanes, BEST_SCORE) - summary.score
+    return where(n_spare_levels > 0.0, gains - n_spare_levels * per_level, gains)
+
+
+@inline
+def _lane_cut(scratch: Scratch, summary: Summary, batch: Batch, lane: int) -> Cut:
+    lanes, column = scratch.lanes, unsigned(lane)
+    # Where the node has no missing values, later ones follow the heavier side.
+    saw_missing, position = lanes[MISSING_WEIGHT, column] > 0, lanes[BEST_POSITION, column]
+    missing_right = position > 0 if saw_missing else 2 * lanes[LEFT_WEIGHT, column] < summary.weight
+    gain, feature = max(lanes[BEST_SCORE, column] - summary.score, 0.0), scratch.features[unsigned(batch.first + lane)]
+    return Cut(gain, feature, batch.block, lane, int(abs(position)), missing_right, lanes[BY_VALUE, column] != 0)
+
+
+@inline
+def _note_ratios(scratch: Scratch, summary: Summary, batch: Batch, gains: Lanes) -> None:
+    store(scratch.lanes, SPARE, gains)
+    for lane in range(batch.n_lanes):
+        gain, left = scratch.lanes[SPARE, lane], scratch.lanes[LEFT_WEIGHT, lane] / summary.weight
+        scratch.ratios[batch.first + lane, 0] = gain
+        scratch.ratios[batch.first + lane, 1] = -gain / (left * math.log2(left) + (1 - left) * math.log2(1 - left))
+
+
+@inline
+def _best_ratio(scratch: Scratch, n_drawn: int) -> int:
+    """C4.5's choice: the best ratio among the features with at least average gain. -1 if none can split."""
+    ratios = scratch.ratios
+    total, n_able, chosen = 0.0, 0, -1
+    for slot in range(n_drawn):
+        if ratios[slot, 0] > -np.inf:
+            total, n_able = total + ratios[slot, 0], n_able + 1
+            if chosen < 0 or ratios[slot, 0] > ratios[chosen, 0]:
+                chosen = slot
+    for slot in range(n_drawn):
+        if n_able and ratios[slot, 0] >= total / n_able and ratios[slot, 1] > ratios[chosen, 1]:
+            chosen = slot
+    return chosen

@@ -1,0 +1,120 @@
+"""Categories. A node orders the levels by its own rows' targets, and then cuts that order as it would a number."""
+
+import numpy as np
+
+from woodlot.forest.arrays import Floats, Out
+from woodlot.forest.growth.state import N_PRESENT_LEVELS, SQUARED_ERROR, Rules, Scratch, Summary, Table, code_layout
+from woodlot.forest.jit import inline, signed, unsigned
+from woodlot.forest.lanes import N_LANES, add_pair
+from woodlot.forest.nodes import BLOCK_LEVELS, LEVEL_LIST, LEVEL_MASK, MASK_LEVELS, Node
+from woodlot.forest.random import draw_below
+from woodlot.forest.ranking import MISSING
+
+
+@inline
+def order_levels(table: Table, rules: Rules, scratch: Scratch, summary: Summary, feature: int, lane: int) -> int:
+    """List the node's levels in `scratch.levels`, and their mean targets in `scratch.values`. Returns how many.
+
+    For regression and for two classes, the best subset is a cut in that order. With more classes, the target is one
+    random row's class against the rest.
+    """
+    sums, levels, values = scratch.level_sums, scratch.levels, scratch.values
+    _read_levels(table, scratch, summary, feature)
+    chosen = summary.origin
+    if summary.n_channels > 2:
+        chosen = scratch.samples[summary.start + draw_below(scratch.stream, summary.n_rows)]["target"]
+    # Any two classes differ by at least 1, so capping the square gives 0 for the chosen one and 1 for the others.
+    is_regression, n_present = rules.criterion == SQUARED_ERROR, 0
+    sums[2 * MISSING] = 1.0
+    for at in range(summary.n_rows):
+        sample, code = scratch.samples[unsigned(summary.start + at)], scratch.row_levels[at]
+        offset = sample["target"] - chosen
+        target = offset if is_regression else min(offset * offset, 1.0)
+        levels[unsigned(n_present)] = code
+        n_present += sums[unsigned(2 * code)] == 0
+        add_pair(sums, 2 * code, sample["weight"], sample["weight"] * target)
+    sums[2 * MISSING] = sums[2 * MISSING + 1] = 0.0
+    all_alike = True
+    for slot in range(n_present):
+        weight_at, moment_at = unsigned(2 * levels[slot]), unsigned(2 * levels[slot] + 1)
+        values[slot] = sums[moment_at] / sums[weight_at]
+        sums[weight_at] = sums[moment_at] = 0.0
+        all_alike &= values[slot] == values[0]
+    if all_alike:
+        # No subset gains anything, so any order will do: a split may still open the way to one that gains.
+        for slot in range(n_present):
+            values[slot] = levels[slot]
+    scratch.lanes[N_PRESENT_LEVELS, lane] = n_present
+    return n_present
+
+
+@inline
+def _read_levels(table: Table, scratch: Scratch, summary: Summary, feature: int) -> None:
+    """Fill `scratch.row_levels`. Only a column with more levels than there are codes is read from `x`."""
+    codes, row_step, feature_step = code_layout(table, summary.n_rows)
+    if table.merged[unsigned(feature)]:
+        for at in range(summary.n_rows):
+            level = table.x[scratch.samples[unsigned(summary.start + at)]["row"], unsigned(feature)]
+            scratch.row_levels[at] = signed(level + 1 if level == level else MISSING)
+    else:
+        for at in range(summary.n_rows):
+            row = scratch.samples[unsigned(summary.start + at)]["row"]
+            scratch.row_levels[at] = codes[unsigned(row * row_step + feature * feature_step)]
+
+
+@inline
+def write_level_set(
+    table: Table, scratch: Scratch, summary: Summary, first_position: int, last_left: int, node: Node, n_extras: int
+) -> None:
+    """Record in the node the levels that go against its missing side. A list goes to the end of `scratch.extras`."""
+    _read_levels(table, scratch, summary, signed(node["feature"]))
+    missing_right, mask, high_bits = node["missing_right"] != 0, 0, 0
+    for at in range(summary.n_rows):
+        against = (scratch.positions[unsigned(first_position + at * N_LANES)] > last_left) != missing_right
+        code = scratch.row_levels[at] = scratch.row_levels[at] * against
+        mask, high_bits = mask | 1 << (code & 63), high_bits | code
+    if high_bits <= MASK_LEVELS:
+        node["kind"], node["value"] = LEVEL_MASK, np.uint64(unsigned(mask) >> unsigned(1)).view(np.float64)
+        return
+    node["kind"], node["value"] = LEVEL_LIST, n_extras
+    _write_blocks(scratch, summary.n_rows, n_extras)
+
+
+@inline
+def _write_blocks(scratch: Scratch, n_rows: int, start: int) -> None:
+    """List the levels in `scratch.row_levels` as blocks. If few blocks are empty, those too, so none needs seeking."""
+    bits, used, extras = scratch.level_bits, scratch.levels, scratch.extras
+    n_used = highest = 0
+    bits[0] = 1  # block b is kept at b + 1, which leaves 0 for the rows that are not listed
+    for at in range(n_rows):
+        shifted = signed(scratch.row_levels[at]) + BLOCK_LEVELS - 1
+        place = used[unsigned(n_used)] = shifted >> 5
+        n_used += bits[unsigned(place)] == 0
+        bits[unsigned(place)] |= 1 << (shifted & 31)
+        highest = max(highest, place)
+    is_full = highest <= 2 * n_used + 2
+    n_blocks = extras[start] = highest if is_full else n_used
+    for slot in range(n_blocks):
+        place = slot + 1 if is_full else signed(used[slot])
+        extras[start + 1 + slot], bits[place] = (place - 1 << BLOCK_LEVELS) + bits[place], 0
+    if not is_full:
+        _heap_sort(extras, start + 1, n_blocks)
+
+
+@inline
+def _heap_sort(values: Out[Floats], start: int, length: int) -> None:
+    unheaped, end = length // 2, length
+    while end > 1:
+        if unheaped:
+            unheaped -= 1
+        else:
+            end -= 1
+            values[start], values[start + end] = values[start + end], values[start]
+        parent = unheaped
+        while 2 * parent + 1 < end:
+            child = 2 * parent + 1
+            child += child + 1 < end and values[start + child + 1] > values[start + child]
+            if values[start + parent] >= values[start + child]:
+                break
+            values[start + parent], values[start + child] = values[start + child], values[start + parent]
+            parent = child

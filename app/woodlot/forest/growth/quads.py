@@ -1,0 +1,96 @@
+"""A quad is the codes of four rows in eight lanes, as one value of unsigned 16-bit integers that wrap around.
+
+As in `forest.lanes`, each function's Python body is its definition. `where` and the operators work on quads too.
+"""
+
+import operator
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numpy.typing import NDArray
+
+from woodlot.forest.arrays import Bytes
+from woodlot.forest.lanes import LANES, N_LANES, Lanes, row_start, where
+from woodlot.forest.vectors import Emitter, Memory, Spread, VectorType, define
+
+QUAD_ROWS = 4
+Quad = NDArray[np.uint16]
+
+_SIZE = QUAD_ROWS * N_LANES
+_QUAD, _MASK = VectorType(ir.IntType(16), _SIZE), VectorType(ir.IntType(1), _SIZE)
+_BYTES, _ROW_OF_INTS = ir.VectorType(ir.IntType(8), _SIZE), ir.VectorType(ir.IntType(32), N_LANES)
+
+
+def load_quad(array: Bytes, row: int) -> Quad:
+    """Four rows of the array, seen as (n, 8)."""
+    return array.reshape(-1, N_LANES)[row : row + QUAD_ROWS].astype(np.uint16)
+
+
+def store_quad(array: Bytes, row: int, quad: Quad) -> None:
+    array.reshape(-1, N_LANES)[row : row + QUAD_ROWS] = quad
+
+
+def repeat_row(array: Bytes, row: int) -> Quad:
+    return np.tile(array.reshape(-1, N_LANES)[row].astype(np.uint16), (QUAD_ROWS, 1))
+
+
+def full_quad(value: int) -> Quad:
+    return np.full((QUAD_ROWS, N_LANES), value, np.uint16)
+
+
+def lane_maxima(quad: Quad) -> Lanes:
+    return np.asarray(quad.max(axis=0), np.float64)
+
+
+def repeat_lanes(lanes: Lanes) -> Quad:
+    """Rounded down, in each of the rows."""
+    return np.tile(lanes.astype(np.uint16), (QUAD_ROWS, 1))
+
+
+def _repeat(builder: Any, row: Any) -> Any:
+    return _QUAD.shuffle(builder, row, row, lambda at: at % N_LANES)
+
+
+def _emit_load(builder: Any, array: Memory, row: Any) -> Any:
+    return builder.zext(array.load(builder, row_start(builder, row), _SIZE), _QUAD.layout)
+
+
+def _emit_store(builder: Any, array: Memory, row: Any, quad: Any) -> None:
+    array.store(builder, row_start(builder, row), builder.trunc(quad, _BYTES))
+
+
+def _emit_repeat_row(builder: Any, array: Memory, row: Any) -> Any:
+    return builder.zext(_repeat(builder, array.load(builder, row_start(builder, row), N_LANES)), _QUAD.layout)
+
+
+def _emit_lane_maxima(builder: Any, quad: Any) -> Any:
+    for distance in (2 * N_LANES, N_LANES):
+        other = _QUAD.shuffle(builder, quad, quad, distance.__xor__)
+        quad = builder.select(builder.icmp_unsigned(">", quad, other), quad, other)
+    return builder.sitofp(builder.zext(LANES.shuffle(builder, quad, quad, int), _ROW_OF_INTS), LANES.layout)
+
+
+def _emit_repeat_lanes(builder: Any, lanes: Any) -> Any:
+    return _repeat(builder, builder.trunc(builder.fptosi(lanes, _ROW_OF_INTS), ir.VectorType(ir.IntType(16), N_LANES)))
+
+
+def _comparison(symbol: str) -> Emitter:
+    return lambda builder, left, right: builder.icmp_unsigned(symbol, left, right)
+
+
+_NUMBER, _ROW = Spread(types.Integer, _QUAD), (types.Array, types.Integer)
+_PAIRS = [(_QUAD, _QUAD), (_QUAD, _NUMBER), (_NUMBER, _QUAD)]
+define(load_quad, _QUAD, [_ROW], _emit_load)
+define(store_quad, types.none, [(*_ROW, _QUAD)], _emit_store)
+define(repeat_row, _QUAD, [_ROW], _emit_repeat_row)
+define(full_quad, _QUAD, [(_NUMBER,)], lambda _, quad: quad)
+define(lane_maxima, LANES, [(_QUAD,)], _emit_lane_maxima)
+define(repeat_lanes, _QUAD, [(LANES,)], _emit_repeat_lanes)
+define(where, _QUAD, [(_MASK, *pair) for pair in _PAIRS], ir.IRBuilder.select)
+define(operator.add, _QUAD, _PAIRS, ir.IRBuilder.add)
+define(operator.sub, _QUAD, _PAIRS, ir.IRBuilder.sub)
+define(operator.mul, _QUAD, _PAIRS, ir.IRBuilder.mul)
+define(operator.rshift, _QUAD, _PAIRS, ir.IRBuilder.lshr)
+define(operator.gt, _MASK, _PAIRS, _comparison(">"))

@@ -1,0 +1,185 @@
+"""What the growing kernels read, and the scratch space that they write to."""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from woodlot.forest.arrays import (
+    Bools,
+    Bytes,
+    Floats,
+    Floats2,
+    Floats3,
+    Indices,
+    Indices2,
+    Ints,
+    Out,
+    Words,
+    array_type,
+)
+from woodlot.forest.growth.quads import QUAD_ROWS
+from woodlot.forest.jit import inline
+from woodlot.forest.lanes import N_LANES
+from woodlot.forest.nodes import BLOCK_LEVELS, NODE, Nodes
+from woodlot.forest.ranking import TOP_CODE
+
+SQUARED_ERROR, GINI, ENTROPY, GAIN_RATIO = range(4)
+
+# Rows of `Scratch.lanes`, which has a column for each feature that is being searched.
+LANE_NUMBER = 0
+LOW_CODE, HIGH_CODE = 1, 2  # the range of the node's codes
+LAST_POSITION = 3
+BEST_SCORE = 4
+BEST_POSITION = 5  # positions up to this one go left; negated when missing values go left too
+LEFT_WEIGHT = 6
+MISSING_WEIGHT = 7
+N_PRESENT_LEVELS = 8  # 0 for a number
+BY_VALUE = 9  # whether the node's own codes stand in for the table's
+SPARE = 10
+
+# A row in the bag. `channel` numbers the classes that are present in the row's current node.
+SAMPLE = np.dtype([("weight", "f8"), ("target", "f8"), ("row", "u4"), ("label", "u2"), ("channel", "u2")], align=True)
+Samples = Annotated[NDArray[np.void], array_type(SAMPLE)]
+
+# A node whose rows have been parted, but whose children don't exist yet.
+PENDING = np.dtype(
+    [("gain", "f8"), ("node", "i8"), ("start", "i8"), ("n_rows", "i8"), ("n_left", "i8"), ("depth", "i8")], align=True
+)
+Frontier = Annotated[NDArray[np.void], array_type(PENDING)]
+
+
+class Table(NamedTuple):
+    x: Floats2
+    by_feature: Bytes  # the ranked codes, flattened
+    by_row: Bytes
+    bounds: Floats3
+    merged: Bools
+    n_levels: Ints
+    rows: Ints  # all that have some weight, class by class
+    weights: Floats  # in the order of `rows`
+    targets: Floats  # in the order of `rows`: the class, or the target over `Rules.target_unit`
+
+
+class Rules(NamedTuple):
+    """`ForestParams` as plain numbers. Impurities are in the units of `Table.targets`."""
+
+    criterion: int
+    max_features: int
+    min_samples_split: int
+    min_samples_leaf: int
+    max_depth: int
+    max_leaf_nodes: int  # 0 for no limit
+    min_impurity_decrease: float
+    min_weight_fraction_leaf: float
+    min_impurity_split: float
+    level_penalty: float
+    exact: bool
+    keeps_shares: bool
+    target_unit: float  # a power of two that keeps squares from overflowing or vanishing
+
+
+class Summary(NamedTuple):
+    """A node's rows, `Scratch.samples[start : start + n_rows]`, summed up.
+
+    Sums are kept by channel. For classes, each that is present has one. For regression, channel 0 is the weight and
+    channel 1 the weighted target less `origin`.
+    """
+
+    start: int
+    n_rows: int
+    n_channels: int
+    weight: float
+    origin: float
+    impurity: float
+    score: float  # a split gains its own score less this one
+    min_side_weight: float
+
+
+class Batch(NamedTuple):
+    """Features that are searched together: `Scratch.features[first : first + n_lanes]`."""
+
+    first: int
+    n_lanes: int
+    block: int  # the first of their rows in `Scratch.codes` and `Scratch.positions`
+
+
+class Scratch(NamedTuple):
+    stream: Out[Words]
+    samples: Out[Samples]  # two halves: a split moves a node's rows to the same place in the other half
+    features: Out[Ints]  # a permutation that starts with the features drawn for the node
+    offsets: Out[Ints]  # (lane,) where each feature's codes start
+    codes: Out[Bytes]  # (2, row, lane) flattened: one block is filled while the other keeps the best feature so far
+    positions: Out[Bytes]  # like `codes`: places in the histogram; 0 for a missing value
+    histogram: Out[Floats]  # (pair of channels, position, lane, 2) flattened; a last pair may count rows
+    running: Out[Floats]  # (channel, lane) flattened: sums up to a position
+    lanes: Out[Floats2]
+    totals: Out[Floats]  # (channel,) the node's sums
+    labels: Out[Ints]  # (channel,) each channel's class
+    values: Out[Floats]  # one feature's values, for the node's rows or levels
+    row_levels: Out[Indices]  # one feature's level codes, for the node's rows
+    level_sums: Out[Floats]  # (level code, 2) flattened: weight and weighted target; zero between uses
+    level_values: Out[Floats]  # (level code,) what stands in for each level in an exact search
+    level_codes: Out[Bytes]  # and in a histogram
+    level_bits: Out[Indices]  # a bit for each level; zero between uses
+    levels: Out[Indices]  # the level codes present in the node
+    ratios: Out[Floats2]  # (n_features, 2) each drawn feature's gain and gain ratio
+    sorting: Out[Indices2]  # for exact search: per lane the rows in order, then their ranks, then a spare row
+    nodes: Out[Nodes]  # the tree, in order of creation
+    node_gains: Out[Floats]
+    queue: Out[Ints]  # node numbers in breadth-first order
+    frontier: Out[Frontier]
+    extras: Out[Floats]
+    group_counts: Out[Bytes]
+
+
+@inline
+def code_layout(table: Table, n_rows: int) -> tuple[Bytes, int, int]:
+    """The copy of the codes in which a node's rows lie closest, with its steps between rows and between features."""
+    if n_rows * 16 > table.x.shape[0]:
+        return table.by_feature, 1, table.x.shape[0]
+    return table.by_row, table.x.shape[1], 1
+
+
+def new_scratch(n_rows: int, n_levels: Ints, n_classes: int, exact: bool, n_extras: int) -> Scratch:
+    """Room for the worst case. The system only provides the pages that get used."""
+    n_channels = max(n_classes, 2) + 3
+    n_level_codes = int(n_levels.max()) + 1
+    lanes = _aligned_rows(SPARE + 1).reshape(-1, N_LANES)
+    lanes[:] = 0
+    lanes[LANE_NUMBER] = np.arange(N_LANES)
+    return Scratch(
+        stream=np.zeros(1, np.uint64),
+        samples=np.empty(2 * n_rows, SAMPLE),
+        features=np.arange(len(n_levels)),
+        offsets=np.zeros(N_LANES, np.int64),
+        codes=np.zeros(2 * (n_rows + QUAD_ROWS) * N_LANES, np.uint8),
+        positions=np.zeros(2 * (n_rows + QUAD_ROWS) * N_LANES, np.uint8),
+        histogram=_aligned_rows((TOP_CODE + 1) * n_channels),
+        running=_aligned_rows(n_channels),
+        lanes=lanes,
+        totals=np.empty(n_channels),
+        labels=np.empty(n_channels, np.int64),
+        values=np.empty(n_rows + 1),
+        row_levels=np.empty(n_rows, np.uint32),
+        level_sums=np.zeros(2 * n_level_codes),
+        level_values=np.empty(n_level_codes),
+        level_codes=np.zeros(n_level_codes, np.uint8),
+        level_bits=np.zeros(n_level_codes // BLOCK_LEVELS + 2, np.uint32),
+        levels=np.empty(n_level_codes + 1, np.uint32),
+        ratios=np.empty((len(n_levels), 2)),
+        sorting=np.empty((2 * N_LANES + 1, n_rows if exact else 0), np.uint32),
+        nodes=np.empty(2 * n_rows, NODE),
+        node_gains=np.empty(2 * n_rows),
+        queue=np.empty(2 * n_rows + 1, np.int64),
+        frontier=np.empty(n_rows + 1, PENDING),
+        extras=np.empty(n_extras),
+        group_counts=np.empty(n_rows, np.uint8),
+    )
+
+
+def _aligned_rows(n_rows: int) -> Floats:
+    """Room for rows of lanes, each on one cache line."""
+    room = np.empty((n_rows + 1) * N_LANES)
+    skip = -room.ctypes.data % 64 // room.itemsize
+    return room[skip : skip + n_rows * N_LANES]

@@ -1,0 +1,110 @@
+"""Trees in memory, and the one rule that routes a value through a node.
+
+A tree is a run of 16-byte nodes in breadth-first order, so a parent comes before its children. The left child is
+`step` nodes after its parent and the right child follows it. A leaf's `step` is 0. `kind` says what `value` holds.
+"""
+
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from woodlot.forest.arrays import Bools, Floats, Floats2, Ints, Out, array_type
+from woodlot.forest.jit import inline, unsigned
+from woodlot.forest.words import WordLanes, has_bit
+
+LEAF = 0  # the mean target, or the class voted for
+CUT = 1  # a number: `x <= value` goes left
+LEVEL_MASK = 2  # the levels that go against the missing side, as the bits of the value
+LEVEL_LIST = 3  # the same when a level is too high for a mask: where their list of blocks starts in `extras`
+MIXED_LEAF = 4  # class shares: where the list of (class, share) pairs starts in `extras`
+EVERY_NUMBER = float(np.finfo(np.float64).max)  # the cut that parts missing values from all others
+MASK_LEVELS = 63  # a mask holds the levels below this
+BLOCK_LEVELS = 32  # block b is a whole number: b << 32, plus bit i for level 32 b + i
+
+NODE = np.dtype(
+    [("value", "f8"), ("step", "u4"), ("feature", "u2"), ("kind", "u1"), ("missing_right", "u1")], align=True
+)
+Node = np.void
+Nodes = Annotated[NDArray[np.void], array_type(NODE)]
+
+
+class Trees(NamedTuple):
+    """A forest's trees, as kernels take them. Node numbers count from the start of the forest."""
+
+    nodes: Nodes
+    roots: Ints  # (n_trees + 1,) tree t is nodes[roots[t] : roots[t + 1]]
+    extras: Floats  # lists that don't fit in a node, each preceded by its length
+
+
+@inline
+def is_leaf(node: Node) -> bool:
+    return bool(node["step"] == 0)
+
+
+@inline
+def goes_right(node: Node, x: float, extras: Floats) -> bool:
+    """Where a split sends a value. A category's value is its level's number, and NaN is missing. False at a leaf."""
+    missing_right = node["missing_right"] != 0
+    if node["kind"] == LEVEL_LIST:
+        return bool(_is_listed(extras, int(node["value"]), x) != missing_right)
+    return bool(passes_right(node["kind"], node["value"], missing_right, x))
+
+
+@inline
+def passes_right(kind: Any, value: Any, missing_right: Any, x: Any) -> Any:
+    """`goes_right` from a node's fields, for every kind but LEVEL_LIST. It works on single values and on lanes."""
+    # Numbers and masks alternate unpredictably, so both answers are computed and one is kept.
+    above_cut = (x > value) | ((x != x) & missing_right)
+    return ((kind == CUT) & above_cut) | ((kind == LEVEL_MASK) & (has_bit(value, x) ^ missing_right))
+
+
+@inline
+def unpack(words: WordLanes) -> tuple[WordLanes, WordLanes, Bools]:
+    """The step, kind and missing side in the second halves of nodes."""
+    return words & 0xFFFFFFFF, words >> 48 & 0xFF, words >> 56 == 1
+
+
+@inline
+def child(trees: Trees, at: int, x: float) -> int:
+    """The node that follows node `at` when its feature has the value `x`. A leaf follows itself."""
+    node = trees.nodes[unsigned(at)]
+    return int(np.int64(at) + np.int64(node["step"]) + goes_right(node, x, trees.extras))
+
+
+@inline
+def add_leaf_output(trees: Trees, at: int, weight: float, out: Out[Floats2], row: int) -> None:
+    """Add `weight` times a leaf's output to `out[row]`, which has a column per class, or one for regression."""
+    node, row = trees.nodes[unsigned(at)], unsigned(row)
+    if out.shape[1] == 1:
+        out[row, 0] += weight * node["value"]
+    elif node["kind"] == LEAF:
+        out[row, unsigned(np.int64(node["value"]))] += weight
+    else:
+        start = int(node["value"])
+        for pair in range(start + 1, start + 1 + int(trees.extras[start]), 2):
+            out[row, int(trees.extras[pair])] += weight * trees.extras[pair + 1]
+
+
+@inline
+def leaf_prediction(trees: Trees, at: int) -> float:
+    """What one tree predicts at a leaf: the mean target, or the heaviest class."""
+    node = trees.nodes[unsigned(at)]
+    return float(node["value"] if node["kind"] == LEAF else trees.extras[int(node["value"]) + 1])
+
+
+@inline
+def _is_listed(extras: Floats, start: int, level: float) -> bool:
+    if not level >= 0:
+        return False
+    block, n_blocks = int(level) >> 5, int(extras[unsigned(start)])
+    # A list is ascending, so a block is never past the place that its number gives. In a full list it is there.
+    at = min(block, n_blocks - 1)
+    if int(extras[unsigned(start + 1 + at)]) >> BLOCK_LEVELS > block:
+        n_left, at = at, 0
+        while n_left > 1:
+            half = n_left >> 1
+            at += half * (int(extras[unsigned(start + 1 + at + half)]) >> BLOCK_LEVELS <= block)
+            n_left -= half
+    entry = int(extras[unsigned(start + 1 + at)])
+    return bool((entry >> BLOCK_LEVELS == block) & (entry >> (int(level) & 31) & 1 != 0))

@@ -1,0 +1,173 @@
+"""Which features matter, and what they do to the prediction."""
+
+import math
+from datetime import UTC, datetime
+
+import numpy as np
+from markupsafe import Markup
+
+from woodlot.diagnostics.importance import FeatureImportance
+from woodlot.diagnostics.partial_dependence import PartialDependence
+from woodlot.forest.arrays import Floats2
+from woodlot.model.prediction import positive_class
+from woodlot.report.charts.axes import Axis, linear_axis, time_axis
+from woodlot.report.charts.marks import PLAIN, Style
+from woodlot.report.charts.plot import PANEL_WIDTH, Plot
+from woodlot.report.charts.rows import Bar, Dots, bar_chart, dot_chart
+from woodlot.report.subject import Subject, brief
+from woodlot.report.topic import Chart, Topic
+from woodlot.report.wording import number, percent, series
+from woodlot.server.api.diagnose import cached
+from woodlot.tables.cells import count_of, label_text
+
+_MOST_BARS = 15
+_MOST_PANELS = 6
+_MOST_LINES = 5
+_N_LEVELS = 8
+_N_NUMBERS = 40
+_FEWEST_TO_TRIM = 4
+_ROWS_AVERAGED = 1_000
+
+
+def importance(subject: Subject) -> Topic:
+    report, title = subject.importance, "Which columns matter"
+    useful = _useful(subject)
+    if not useful:
+        return Topic(key="importance", title=title, finding="No feature helps the model to predict.")
+    if report.method == "impurity":
+        axis_title = "Share of the improvement made by all splits"
+        reading = (
+            "With no rows left to test on, a bar is the part that a feature played in sorting the training rows. "
+            "That favours columns with many distinct values, even useless ones."
+        )
+    else:
+        axis_title = "Rise in a tree's " + (
+            "error when shuffled" if subject.class_names else "squared error, over the variance"
+        )
+        reading = (
+            "A bar is how much worse the trees do when that column is scrambled. The whisker spans two standard errors "
+            "each way: where two overlap, the order is unsure. Columns that say the same thing share the credit."
+        )
+    bars = [_bar(feature) for feature in report.features[:_MOST_BARS] if not math.isnan(_weight(feature))]
+    ends = [end for bar in bars for end in (0, bar.value - bar.error, bar.value + bar.error)]
+    leaders = [brief(feature.name) for feature in useful[:3]]
+    scope = []
+    if len(bars) < len(report.features):
+        scope.append(f"The top {len(bars)} of {len(report.features):,} features.")
+    if report.method == "permutation":
+        scope.append(subject.tested_scope)
+    if report.n_trees < subject.loaded.forest.n_trees:
+        scope.append(f"To save time, it uses a sample of {report.n_trees:,} of the trees.")
+    return Topic(
+        key="importance",
+        title=title,
+        finding=f"The model relies most on {leaders[0]}"
+        + (f", then on {series(leaders[1:])}." if leaders[1:] else "."),
+        reading=reading,
+        scope=scope,
+        charts=[Chart(bar_chart(bars, linear_axis(axis_title, ends, percent=True), "Feature importance"))],
+    )
+
+
+def dependence(subject: Subject) -> Topic | None:
+    numbers = {feature.name: at for at, feature in enumerate(subject.loaded.spec.features)}
+    whole_curves = [_curve(subject, numbers[feature.name]) for feature in _useful(subject)[:_MOST_PANELS]]
+    if not whole_curves:
+        return None
+    curves = list(map(_without_far_ends, whole_curves))
+    outputs = [np.array(curve.predictions).reshape(len(curve.values), -1) for curve in curves]
+    styles = _outputs_to_draw(subject, outputs)
+    heights = np.concatenate([output[:, list(styles)].ravel() for output in outputs]).tolist()
+    if subject.class_names:
+        axis = linear_axis("Share of votes", heights, n_ticks=4, percent=True)
+        what = "the average share of votes for " + (
+            "each class" if len(styles) > 1 else brief(subject.class_names[min(styles)])
+        )
+    else:
+        axis, what = (
+            linear_axis(f"Predicted {subject.record.target}", heights, n_ticks=4),
+            f"the average predicted {subject.target}",
+        )
+    return Topic(
+        key="dependence",
+        title="What each column does to the prediction",
+        finding=f"How {what} moves as one column changes and the others stay as they are (partial dependence).",
+        reading=(
+            "A steep line or a wide spread of dots is a strong effect; a flat line is none. The panels share one "
+            "scale. They show what the model does, which need not be cause and effect."
+        ),
+        scope=_dependence_scope(subject, curves, trimmed=curves != whole_curves),
+        charts=[Chart(_panel(*pair, styles, axis), pair[0].feature) for pair in zip(curves, outputs, strict=True)],
+        legend=[(subject.class_names[at], style) for at, style in styles.items()] if len(styles) > 1 else [],
+        layout="panels",
+    )
+
+
+def _weight(feature: FeatureImportance) -> float:
+    """A share in every case: a rise in squared error means little to a reader until it is set against the variance."""
+    return feature.importance if math.isnan(feature.relative_importance) else feature.relative_importance
+
+
+def _useful(subject: Subject) -> list[FeatureImportance]:
+    return [feature for feature in subject.importance.features if _weight(feature) > 0]
+
+
+def _bar(feature: FeatureImportance) -> Bar:
+    weight = _weight(feature)
+    error = 2 * feature.std_error * (weight / feature.importance if feature.importance else 0)
+    return Bar(feature.name, weight, percent(weight), error if math.isfinite(error) else 0)
+
+
+def _curve(subject: Subject, feature: int) -> PartialDependence:
+    n_values = _N_LEVELS if subject.loaded.spec.features[feature].type == "category" else _N_NUMBERS
+    return cached.dependence(subject.loaded, feature, subject.workers, n_values, _ROWS_AVERAGED)
+
+
+def _without_far_ends(curve: PartialDependence) -> PartialDependence:
+    """One extreme value would squeeze all the rest of a line into a corner."""
+    if curve.type != "number" or len(curve.values) < _FEWEST_TO_TRIM:
+        return curve
+    first, second, *_, last_but_one, last = map(float, curve.values)
+    body = last_but_one - second
+    kept = slice(int(second - first > body), len(curve.values) - (last - last_but_one > body))
+    return curve.model_copy(update={"values": curve.values[kept], "predictions": curve.predictions[kept]})
+
+
+def _outputs_to_draw(subject: Subject, outputs: list[Floats2]) -> dict[int, Style]:
+    if len(subject.class_names) <= 2:  # of two classes, one's line mirrors the other's
+        return {positive_class(subject.loaded.model, None) if subject.class_names else 0: PLAIN}
+    movement = np.sum([np.ptp(output, axis=0) for output in outputs], axis=0)
+    return subject.styles_for(sorted(np.argsort(-movement, kind="stable")[:_MOST_LINES].tolist()))
+
+
+def _panel(curve: PartialDependence, output: Floats2, styles: dict[int, Style], axis: Axis) -> Markup:
+    description = f"Partial dependence on {curve.feature}"
+    if curve.type == "category":
+        lines = [
+            Dots(label_text(level), [(row[at], style) for at, style in styles.items()])
+            for level, row in zip(curve.values, output.tolist(), strict=True)
+        ]
+        return dot_chart(lines, axis, description, PANEL_WIDTH)
+    if curve.type == "datetime":
+        places = [datetime.fromisoformat(str(value)).replace(tzinfo=UTC).timestamp() for value in curve.values]
+    else:
+        places = [float(value) for value in curve.values]
+    plot = Plot((time_axis if curve.type == "datetime" else linear_axis)("", places), axis, PANEL_WIDTH, 190)
+    for at, style in styles.items():
+        plot.line(zip(places, output[:, at].tolist(), strict=True), style)
+    return plot.svg(description)
+
+
+def _dependence_scope(subject: Subject, curves: list[PartialDependence], trimmed: bool) -> list[str]:
+    scope, names = [], {curve.feature for curve in curves}
+    if len(curves) < len(subject.record.features):
+        scope.append(f"The top {count_of(len(curves), 'feature')}.")
+    if len(subject.class_names) > _MOST_LINES:
+        scope.append(f"The {_MOST_LINES} classes that move most, of {number(len(subject.class_names))}.")
+    if any(len(feature.levels) > _N_LEVELS for feature in subject.loaded.spec.features if feature.name in names):
+        scope.append(f"A category's {_N_LEVELS} commonest values.")
+    if trimmed:
+        scope.append("Thin tails of extreme values are left off.")
+    if curves[0].n_rows < subject.record.n_rows:
+        scope.append(f"Averaged over a sample of {curves[0].n_rows:,} rows.")
+    return scope

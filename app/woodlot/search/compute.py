@@ -1,0 +1,65 @@
+"""Where a job's forests are grown. Work is cut into tasks that give the same result wherever they run."""
+
+from collections.abc import Callable
+from typing import Protocol, TypeVar
+
+from woodlot.forest.arrays import Ints
+from woodlot.forest.forest import Forest
+from woodlot.forest.params import ForestParams
+from woodlot.forest.ranking import Ranked
+from woodlot.forest.training import grow_trees
+from woodlot.forest.workers import SERIAL, Workers
+
+Result = TypeVar("Result")
+# Told how many trees were just finished, which may be 0. It cancels the work by raising.
+OnProgress = Callable[[int], None]
+# It must be picklable, and small: the table is not part of it.
+Task = Callable[[Ranked, Workers, OnProgress], Result]
+
+
+class Compute(Protocol):
+    @property
+    def warnings(self) -> list[str]: ...
+
+    def lanes(self, task_bytes: int) -> Workers:
+        """Threads from which to `run` tasks side by side, if each task takes this much memory."""
+
+    def run(self, task: Task[Result], ranked: Ranked, on_progress: OnProgress) -> Result: ...
+
+    def grow_trees(
+        self, ranked: Ranked, params: ForestParams, trees: range, on_progress: OnProgress, features: Ints | None = None
+    ) -> Forest: ...
+
+
+# Small forests spend much of their time in Python, so only running several at once keeps the threads busy.
+# Past this much memory, one forest does that alone.
+SIDE_BY_SIDE_BYTES = 256 << 20
+
+
+def n_lanes(task_bytes: int, n_threads: int) -> int:
+    """How many tasks one machine runs at once."""
+    return n_threads if task_bytes * n_threads <= SIDE_BY_SIDE_BYTES else 1
+
+
+class LocalCompute:
+    def __init__(self, workers: Workers) -> None:
+        self.warnings: list[str] = []
+        self._workers = workers
+
+    def lanes(self, task_bytes: int) -> Workers:
+        return self._workers if n_lanes(task_bytes, self._workers.n_threads) > 1 else SERIAL
+
+    def run(self, task: Task[Result], ranked: Ranked, on_progress: OnProgress) -> Result:
+        return task(ranked, self._workers, on_progress)
+
+    def grow_trees(
+        self, ranked: Ranked, params: ForestParams, trees: range, on_progress: OnProgress, features: Ints | None = None
+    ) -> Forest:
+        return grow_trees(narrow(ranked, features), params, trees, self._workers, on_progress)
+
+
+def narrow(ranked: Ranked, features: Ints | None) -> Ranked:
+    """The table with only these features, given in ascending order. None is all of them."""
+    if features is None or len(features) == ranked.examples.n_features:
+        return ranked
+    return ranked.take_features(features)

@@ -1,0 +1,79 @@
+"""The units of work in a search. Each grows one forest and returns a few figures; the forest is thrown away."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from woodlot.diagnostics.out_of_bag import oob_outputs
+from woodlot.diagnostics.permutation import permutation_importance
+from woodlot.forest.arrays import Floats, Floats2, Ints
+from woodlot.forest.examples import Examples
+from woodlot.forest.forest import Forest
+from woodlot.forest.params import ForestParams
+from woodlot.forest.ranking import Ranked
+from woodlot.forest.training import grow_trees
+from woodlot.forest.workers import Workers
+from woodlot.search.compute import OnProgress, Result, narrow
+
+_Item = TypeVar("_Item")
+
+
+class _Interruptible(Workers):
+    """The same threads, with a chance to cancel before each item. On a large table, scoring a forest is slow too."""
+
+    def __init__(self, workers: Workers, on_progress: OnProgress) -> None:
+        self.n_threads = workers.n_threads
+        self._workers = workers
+        self._on_progress = on_progress
+
+    def map(self, function: Callable[[_Item], Result], items: Iterable[_Item]) -> list[Result]:
+        def unless_cancelled(item: _Item) -> Result:
+            self._on_progress(0)
+            return function(item)
+
+        return self._workers.map(unless_cancelled, items)
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    rows: Ints | None  # ascending; None is all of them
+    features: Ints  # ascending
+    params: ForestParams
+
+    def _grow(self, ranked: Ranked, workers: Workers, on_progress: OnProgress) -> tuple[Examples, Forest]:
+        on_progress(0)
+        part = narrow(ranked, self.features)
+        if self.rows is not None:
+            part = part.take_rows(self.rows)
+        return part.examples, grow_trees(part, self.params, range(self.params.n_estimators), workers, on_progress)
+
+
+class OutOfBag(NamedTuple):
+    outputs: Floats2  # (n_rows, n_outputs) NaN for a row that was never out of bag
+    importance: Floats | None  # (n_features,)
+
+
+@dataclass(frozen=True, eq=False)
+class OutOfBagTrial(_Trial):
+    with_importance: bool
+
+    def __call__(self, ranked: Ranked, workers: Workers, on_progress: OnProgress) -> OutOfBag:
+        examples, forest = self._grow(ranked, workers, on_progress)
+        workers = _Interruptible(workers, on_progress)
+        outputs = oob_outputs(examples, forest, workers)
+        if not self.with_importance:
+            return OutOfBag(outputs, None)
+        return OutOfBag(outputs, permutation_importance(examples, forest, self.params.random_state, workers).mean)
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOutTrial(_Trial):
+    held_out: Ints
+
+    def __call__(self, ranked: Ranked, workers: Workers, on_progress: OnProgress) -> Floats2:
+        _, forest = self._grow(ranked, workers, on_progress)
+        return forest.predict(
+            ranked.examples.x[np.ix_(self.held_out, self.features)], _Interruptible(workers, on_progress)
+        )

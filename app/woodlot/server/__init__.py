@@ -1,0 +1,1 @@
+"""The HTTP service: routes, pages, jobs and storage."""

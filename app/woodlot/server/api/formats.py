@@ -1,0 +1,79 @@
+"""Replies that can also be had as a CSV or Parquet file."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal
+
+import pyarrow as pa
+from fastapi import Depends, Request, Response
+
+from woodlot.tables.formats.writing import write_csv, write_parquet
+
+Format = Literal["json", "csv", "parquet"]
+
+CSV = "text/csv"
+PARQUET = "application/vnd.apache.parquet"
+TABLE_RESPONSES: dict[int | str, dict[str, Any]] = {
+    200: {
+        "description": "JSON, or the file that the Accept header asks for.",
+        "content": {CSV: {"schema": {"type": "string"}}, PARQUET: {"schema": {"type": "string", "format": "binary"}}},
+    }
+}
+
+_FORMATS: dict[str, Format] = {
+    "application/json": "json",
+    CSV: "csv",
+    PARQUET: "parquet",
+    "application/x-parquet": "parquet",
+    "*/*": "json",
+}
+_WARNINGS_HEADER_BYTES = 3000  # proxies refuse replies whose headers pass 4 KiB
+
+
+def negotiate(accept: str) -> Format:
+    """The format with the highest quality; among equals, the first that is named outright. JSON failing all."""
+    best: Format = "json"
+    best_rank = (0.0, True)
+    for offer in accept.lower().replace(" ", "").split(","):
+        media_type, *parameters = offer.split(";")
+        rank = (_quality(parameters), media_type != "*/*")
+        if media_type in _FORMATS and rank > best_rank:
+            best, best_rank = _FORMATS[media_type], rank
+    return best
+
+
+async def _reply_format(request: Request) -> Format:
+    return negotiate(request.headers.get("accept", ""))
+
+
+ReplyFormat = Annotated[Format, Depends(_reply_format)]
+
+
+def table_reply(
+    table: pa.Table, reply_format: Format, warnings: Sequence[str] = (), headers: Mapping[str, str] | None = None
+) -> Response:
+    """A file has no place for warnings, so they go in a header."""
+    headers = {**(headers or {}), "Vary": "Accept"}
+    if warnings:
+        headers["Woodlot-Warnings"] = _warnings_header(warnings)
+    if reply_format == "csv":
+        return Response(write_csv(table), headers=headers, media_type=CSV)
+    return Response(write_parquet(table), headers=headers, media_type=PARQUET)
+
+
+def _warnings_header(warnings: Sequence[str]) -> str:
+    """A JSON list in ASCII, of as many as fit."""
+    shown: list[str] = []
+    for warning in warnings:
+        if len(json.dumps([*shown, warning])) > _WARNINGS_HEADER_BYTES:
+            shown.append(f"{len(warnings) - len(shown)} more: ask for JSON to see them.")
+            break
+        shown.append(warning)
+    return json.dumps(shown)
+
+
+def _quality(parameters: list[str]) -> float:
+    try:
+        return next((float(parameter[2:]) for parameter in parameters if parameter.startswith("q=")), 1.0)
+    except ValueError:
+        return 0.0

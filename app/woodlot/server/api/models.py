@@ -1,0 +1,76 @@
+"""Train, list, show and delete models."""
+
+import time
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Request, Response
+from pydantic import Field
+from starlette.concurrency import run_in_threadpool
+
+from woodlot.model.options import ForestOptions
+from woodlot.server.api.body import declared_size
+from woodlot.server.api.dependencies import AppServices, ModelReference
+from woodlot.server.api.intake import Upload, from_query, with_table
+from woodlot.server.api.paging import Page, Paged, PageOptions
+from woodlot.server.api.replies import json_reply
+from woodlot.server.api.training import TRAINING_ROUTE, WaitOptions, training_reply
+from woodlot.server.store.records import ModelRecord
+from woodlot.tables.infer.inference import build_dataset
+from woodlot.tables.options import ColumnOptions, ReadOptions
+
+router = APIRouter(prefix="/models", tags=["Models"])
+
+_MODELS_PER_PAGE = 100
+_LONGEST_NAME = 500
+
+
+class TrainOptions(WaitOptions, ReadOptions, ForestOptions, ColumnOptions):
+    name: str | None = Field(None, max_length=_LONGEST_NAME, description="Free text. By default, the file's name.")
+
+
+class ModelPage(Paged):
+    items: list[ModelRecord]
+
+
+async def _check_capacity(request: Request, services: AppServices) -> None:
+    await services.check_capacity(min(declared_size(request), services.settings.max_upload_bytes))
+
+
+@router.post("", dependencies=[Depends(_check_capacity)], **TRAINING_ROUTE)
+async def train_model(
+    upload: Annotated[Upload[TrainOptions], with_table(TrainOptions)], services: AppServices
+) -> Response:
+    """Train a forest on a table. `target` is the one required option."""
+    options = upload.options
+    started = time.perf_counter()
+    dataset, warnings = await run_in_threadpool(lambda: build_dataset(upload.read(), options, services.settings))
+    record = await services.train(
+        dataset,
+        ForestOptions.model_validate(options.model_dump(include=set(ForestOptions.model_fields), exclude_unset=True)),
+        name=options.name or (upload.file_name or options.target)[:_LONGEST_NAME],
+        warnings=warnings,
+        timings={"read": time.perf_counter() - started},
+    )
+    del dataset  # the wait may be long, and a queued job's table belongs on disk
+    await upload.close()
+    return await training_reply(services, record, options.wait)
+
+
+@router.get("", response_model=ModelPage)
+async def list_models(options: Annotated[PageOptions, from_query(PageOptions)], services: AppServices) -> Response:
+    """The models, newest first. A search's `steps` are left out here."""
+    records, total = await services.page(options.offset, options.limit or _MODELS_PER_PAGE)
+    page = Page(options.offset, options.offset + len(records), total)
+    return await run_in_threadpool(json_reply, {"items": records, **page.fields()})
+
+
+@router.get("/{id}", response_model=ModelRecord)
+async def get_model(id: ModelReference, services: AppServices) -> Response:
+    """A model, or the progress of its training."""
+    return json_reply(await services.get(id))
+
+
+@router.delete("/{id}", status_code=204)
+async def delete_model(id: ModelReference, services: AppServices) -> None:
+    """Cancel a model's training, and remove its record and its files."""
+    await services.delete(id)

@@ -1,0 +1,125 @@
+"""The outermost layer of the server. Every one-row prediction passes through it, so it does the least it can at once.
+
+Counting and logging wait until a few milliseconds' worth of requests can be handled together.
+"""
+
+import asyncio
+import functools
+import itertools
+import re
+import secrets
+from collections.abc import Awaitable
+from datetime import UTC, datetime
+from time import perf_counter
+
+from fastapi import FastAPI
+from fastapi.routing import iter_route_contexts
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from woodlot.server.access import required_key
+from woodlot.server.api.operations.guard import PROBES, Guard
+from woodlot.server.api.operations.logs import configure_logging, current_request, timestamp, write_entries
+from woodlot.server.api.operations.metrics import Metrics
+from woodlot.server.jobs.services import Services
+
+SCOPE_KEY = "woodlot.operations"
+
+_is_usable_id = re.compile(rb"[\w.:=/+-]{1,128}").fullmatch
+_BATCH_SECONDS = 0.01
+_CLIENT_LEFT = 499  # the status recorded when no reply was sent, as in nginx
+_POLLED_ROUTES = {*PROBES, "/metrics"}
+_LOGGED_PATH_LENGTH = 160
+_NO_SNIFFING = (b"x-content-type-options", b"nosniff")
+
+
+class Operations:
+    def __init__(self, app: ASGIApp, services: Services) -> None:
+        settings = services.settings
+        self.guard = Guard(settings, required_key(settings, settings.data_dir))
+        self.metrics = Metrics(services.counters)
+        self._app = app
+        self._logs_requests = settings.access_log and settings.log_level in ("debug", "info")
+        self._logs_polling = settings.log_level == "debug"
+        self._new_ids = map((secrets.token_hex(6).encode() + b"-%x").__mod__, itertools.count(1))
+        self._finished: list[tuple[Scope, bytes, int, float]] = []  # request, its id, status, seconds
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._serve_other(scope, receive, send)
+        started = perf_counter()
+        scope[SCOPE_KEY] = self
+        headers = dict(scope["headers"])
+        request_id = headers.get(b"x-request-id")
+        if not request_id or not _is_usable_id(request_id):
+            request_id = next(self._new_ids)
+        current_request.set(request_id)
+        status = _CLIENT_LEFT
+
+        def send_with_id(message: Message) -> Awaitable[None]:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [*message.get("headers", ()), (b"x-request-id", request_id), _NO_SNIFFING]
+            return send(message)
+
+        try:
+            await (self.guard.refusal(scope, headers) or self._app)(scope, receive, send_with_id)
+        except Exception:
+            status = 500
+            raise
+        finally:
+            if not self._finished:
+                asyncio.get_running_loop().call_later(_BATCH_SECONDS, self.record_finished)
+            self._finished.append((scope, request_id, status, perf_counter() - started))
+
+    def record_finished(self) -> None:
+        """Count and log the requests that ended since the last call. Query strings hold users' values: never logged."""
+        finished, self._finished = self._finished, []
+        now, entries = timestamp(datetime.now(UTC)), []
+        for scope, request_id, status, seconds in finished:
+            route = _template(scope)
+            self.metrics.observe(scope["method"], route, status, seconds)
+            if self._logs_requests and (status >= 400 or route not in _POLLED_ROUTES or self._logs_polling):
+                entries.append(
+                    {
+                        "time": now,
+                        "level": "info",
+                        "logger": "access",
+                        "message": "request",
+                        "request_id": request_id.decode(),
+                        "client": scope["client"] and scope["client"][0],
+                        "method": scope["method"],
+                        "path": scope["path"][:_LOGGED_PATH_LENGTH],
+                        "status": status,
+                        "duration_ms": int(seconds * 1e6) / 1e3,
+                    }
+                )
+        write_entries(entries)
+
+    async def _serve_other(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "lifespan":
+            return await send({"type": "websocket.close"})
+        sharing = asyncio.create_task(self.metrics.keep_sharing())
+        try:
+            await self._app(scope, receive, send)
+        finally:
+            sharing.cancel()
+            self.record_finished()
+
+
+def _template(scope: Scope) -> str:
+    route = scope.get("route")
+    full_path = _full_paths(scope["app"]).get(id(route)) if "app" in scope else None
+    return full_path or str(getattr(route, "path", "unmatched"))
+
+
+@functools.cache
+def _full_paths(app: FastAPI) -> dict[int, str | None]:
+    """By the route's identity. A route's own path lacks the prefixes that it was included under."""
+    return {id(context.original_route): context.path for context in iter_route_contexts(app.routes)}
+
+
+def wrap(app: ASGIApp, services: Services) -> ASGIApp:
+    """Put access control, request ids, metrics and logging around an app. Called once in each server process."""
+    configure_logging(services.settings.log_level)
+    return Operations(app, services)

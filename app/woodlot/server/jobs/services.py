@@ -1,0 +1,272 @@
+"""The use cases, as routes call them. A `ref` is a model's id or an alias. No coroutine here blocks the event loop."""
+
+import asyncio
+import functools
+import time
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar, cast
+
+from woodlot.errors import NotFoundError, WoodlotError
+from woodlot.forest.params import ForestParams
+from woodlot.forest.workers import Workers
+from woodlot.model.options import ForestOptions
+from woodlot.server.jobs.attempt import Workshop
+from woodlot.server.jobs.job import JobKind
+from woodlot.server.jobs.library import Library
+from woodlot.server.jobs.loaded import LoadedModel
+from woodlot.server.jobs.memory import release_freed_memory
+from woodlot.server.jobs.runner import Runner
+from woodlot.server.jobs.search import JOB_KINDS
+from woodlot.server.jobs.submission import Submissions
+from woodlot.server.jobs.threads import BoundedPool, Periodic, lower_priority
+from woodlot.server.jobs.training import train
+from woodlot.server.settings import Settings
+from woodlot.server.store.catalog import Catalog, check_alias, check_ready
+from woodlot.server.store.data_folder import DataFolder
+from woodlot.server.store.database import Database, database_unavailable
+from woodlot.server.store.errors import DiskFullError, UnavailableError
+from woodlot.server.store.job_queue import JobQueue
+from woodlot.server.store.records import Alias, ModelRecord
+from woodlot.server.store.sweeping import sweep
+from woodlot.tables.dataset import Dataset
+
+_Result = TypeVar("_Result")
+
+KINDS: Mapping[str, JobKind] = {"train": train, **JOB_KINDS}
+
+_FOLLOW_SECONDS = 0.25
+_SWEEP_SECONDS = 60
+_RELEASE_SECONDS = 20
+_QUERY_SECONDS = 15
+_READINESS_SECONDS = 2
+_MAX_QUEUED_FOR_STORAGE = 2_000
+
+
+@dataclass(frozen=True)
+class Counters:
+    """Of this process, but for `jobs_queued` and `free_disk_bytes`."""
+
+    jobs_running: int
+    jobs_queued: int
+    jobs_finished: dict[str, int]  # by outcome: "ready", "failed" or "cancelled"
+    job_seconds: float
+    models_loaded: int
+    cache_bytes: int
+    cache_loads: int
+    cache_evictions: int
+    computations: int  # running or waiting
+    free_disk_bytes: int
+
+
+class Services:
+    def __init__(self, settings: Settings, kinds: Mapping[str, JobKind] = KINDS) -> None:
+        self.settings = settings
+        self.workers = Workers(settings.threads)
+
+        folder = self._folder = DataFolder(settings.data_dir, settings.min_free_disk_bytes)
+        self.scratch_dir = folder.scratch
+        url = settings.database_url
+        self._database = Database(url.get_secret_value() if url else None, folder.root)
+        catalog = self._catalog = Catalog(self._database)
+        self._queue = JobQueue(self._database, folder.replica, settings.lease_seconds, settings.max_queued_jobs)
+        self._library = Library(catalog, folder, settings.max_cache_bytes, self.workers)
+        job_workers = Workers(settings.threads, lower_priority)
+        self._runner = Runner(Workshop(settings, kinds, job_workers, folder, self._queue, self._library), catalog)
+        self._submissions = Submissions(settings, catalog, folder, self._runner)
+
+        # Apart, so that neither a silent database nor large files nor long diagnostics hold up the other two.
+        self._queries = BoundedPool("query", 8, _MAX_QUEUED_FOR_STORAGE, database_unavailable)
+        self._files = BoundedPool("file", 4, _MAX_QUEUED_FOR_STORAGE, lambda: _busy("requests to store or load models"))
+        self._computations = BoundedPool(
+            "computation",
+            settings.max_running_computations,
+            settings.max_queued_computations,
+            lambda: _busy("computations waiting (WOODLOT_MAX_QUEUED_COMPUTATIONS)"),
+        )
+        self._chores = (
+            Periodic("follow", _FOLLOW_SECONDS, self._library.follow),
+            Periodic("sweep", _SWEEP_SECONDS, lambda: sweep(catalog, folder)),
+            Periodic("memory", _RELEASE_SECONDS, release_freed_memory),
+        )
+
+    def start(self) -> None:
+        """Migrate the database, and take up any unfinished jobs."""
+        try:
+            self._folder.open()
+            with self._folder.exclusive():
+                self._database.migrate()
+        except BaseException:
+            self.stop()
+            raise
+        self._runner.start()
+        for chore in self._chores:
+            chore.start()
+
+    def stop_waiting(self) -> None:
+        """The first step of a shutdown: start no more jobs, and release the requests that wait for one."""
+        self._runner.draining = True
+        self._runner.waiters.wake()
+
+    def stop(self) -> None:
+        self.stop_waiting()
+        self._runner.stop()
+        for chore in self._chores:
+            chore.stop()
+        for pool in (self._queries, self._files, self._computations):
+            pool.close()
+        self._database.close()
+        self._folder.close()
+
+    async def readiness(self) -> dict[str, bool]:
+        checks = {"database": False, "disk": self._folder.is_usable()}
+        with suppress(WoodlotError):
+            await self._query(self._catalog.revision, _READINESS_SECONDS)
+            checks["database"] = True
+        return checks
+
+    def counters(self) -> Counters:
+        runner, cache, free_disk_bytes = self._runner, self._library.cache, 0
+        with suppress(WoodlotError):
+            free_disk_bytes = self._folder.free_bytes()
+        return Counters(
+            jobs_running=len(runner.running),
+            jobs_queued=runner.n_queued,
+            jobs_finished={outcome: runner.n_finished[outcome] for outcome in ("ready", "failed", "cancelled")},
+            job_seconds=runner.busy_seconds,
+            models_loaded=len(cache.ids()),
+            cache_bytes=cache.n_bytes,
+            cache_loads=self._library.n_loads,
+            cache_evictions=cache.n_evictions,
+            computations=len(self._computations),
+            free_disk_bytes=free_disk_bytes,
+        )
+
+    async def check_capacity(self, n_bytes: int = 0) -> None:
+        """Refuse a new job before its upload is read, if the disk or the queue has no room for it."""
+        self._folder.check_room(n_bytes)
+        if not self._runner.has_free_slot():
+            await self._query(self._queue.check_room)
+
+    async def train(
+        self,
+        dataset: Dataset,
+        options: ForestOptions,
+        *,
+        name: str,
+        warnings: Sequence[str] = (),
+        timings: Mapping[str, float] | None = None,
+    ) -> ModelRecord:
+        """Accept a training. Once this returns, the job survives a crash."""
+        return await self._files.run(lambda: self._submissions.train(dataset, options, name, warnings, timings or {}))
+
+    async def derive(
+        self,
+        parent: LoadedModel,
+        kind: str,
+        options: Mapping[str, Any],
+        *,
+        name: str | None = None,
+        params: ForestParams | None = None,
+        memory_bytes: int | None = None,
+    ) -> ModelRecord:
+        """Accept a job that makes a new model from `parent`'s table. By default it is sized as one training."""
+        submit = functools.partial(self._submissions.derive, parent, kind, options, name, params, memory_bytes)
+        return await self._files.run(submit)
+
+    async def wait(self, model_id: str, seconds: float) -> ModelRecord:
+        """The record as soon as the job ends, or as it stands when the time is up."""
+        deadline = time.monotonic() + seconds
+        with self._runner.waiters.watching(model_id) as woken:
+            record = self._runner.current(model_id) or await self.get(model_id)
+            while not (record.finished or self._runner.draining) and (left := deadline - time.monotonic()) > 0:
+                # Only jobs that end in this process wake us. Those of other replicas have to be polled.
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(min(left, _FOLLOW_SECONDS)):
+                        await woken.wait()
+                woken.clear()
+                with suppress(UnavailableError):  # the job is accepted, so an outage is no reason to refuse it
+                    record = self._runner.current(model_id) or await self.get(model_id)
+        return record
+
+    async def get(self, ref: str) -> ModelRecord:
+        if (loaded := self.peek(ref)) is not None:
+            return loaded.record
+        record = await self._query(lambda: self._catalog.get(ref))
+        return record if record.finished else self._runner.current(record.id) or record
+
+    async def page(self, offset: int, limit: int) -> tuple[list[ModelRecord], int]:
+        """Records, newest first and without their searches' steps, and how many there are in all."""
+        records, total = await self._query(lambda: self._catalog.page(offset, limit))
+        return [_without_steps(record) for record in records], total
+
+    async def delete(self, ref: str) -> None:
+        await self._files.run(lambda: self._delete(ref))
+
+    async def aliases(self) -> list[Alias]:
+        return await self._query(self._catalog.aliases)
+
+    async def set_alias(self, alias: str, ref: str) -> Alias:
+        check_alias(alias)
+        # Loading first keeps traffic from a damaged model, and spares it the wait for a sound one.
+        loaded = await self.load(ref)
+        changed = await self._query(lambda: self._catalog.set_alias(alias, loaded.id))
+        await self._query(self._library.follow)
+        return changed
+
+    async def delete_alias(self, alias: str) -> None:
+        await self._query(lambda: self._catalog.delete_alias(alias))
+        await self._query(self._library.follow)
+
+    def peek(self, ref: str) -> LoadedModel | None:
+        """The model if it is in memory. It takes no lock and asks no database."""
+        return self._library.peek(ref)
+
+    async def load(self, ref: str) -> LoadedModel:
+        while (loaded := self.peek(ref)) is None:
+            record = await self.get(ref)
+            check_ready(record)
+            # If the model is deleted meanwhile, an alias will have moved on to another.
+            with suppress(NotFoundError):
+                return await self._files.run_shared(record.id, functools.partial(self._library.load, record))
+        return loaded
+
+    async def compute(self, loaded: LoadedModel, key: Hashable, function: Callable[[], _Result]) -> _Result:
+        """A value that depends only on the model and the key: computed once, in a bounded pool, and cached."""
+        if (entry := loaded.peek(key)) is not None:
+            return cast(_Result, entry.value)
+        return await self._computations.run_shared((loaded.id, key), lambda: loaded.cached(key, function))
+
+    async def offload(self, function: Callable[[], _Result]) -> _Result:
+        """Run a function in the same pool as `compute`, without caching."""
+        return await self._computations.run(function)
+
+    async def _query(self, function: Callable[[], _Result], seconds: float = _QUERY_SECONDS) -> _Result:
+        try:
+            async with asyncio.timeout(seconds):
+                return await self._queries.run(function)
+        except TimeoutError:
+            raise database_unavailable() from None
+
+    def _delete(self, ref: str) -> None:
+        try:
+            model_id = self._catalog.mark_deleted(ref)
+        except DiskFullError:
+            self._folder.drop_ballast()
+            model_id = self._catalog.mark_deleted(ref)
+        self._library.cache.drop(model_id)
+        self._runner.cancel(model_id)
+        self._folder.remove(model_id)
+        with suppress(WoodlotError):  # the sweep will
+            self._catalog.forget(model_id)
+
+
+def _busy(what: str) -> UnavailableError:
+    return UnavailableError("server_busy", f"The server has too many {what}. Try again shortly.")
+
+
+def _without_steps(record: ModelRecord) -> ModelRecord:
+    if record.search is None:
+        return record
+    return record.model_copy(update={"search": record.search.model_copy(update={"steps": []})})

@@ -1,0 +1,124 @@
+"""Jobs in the database. A replica runs a job under a lease, which it must still hold to record the outcome."""
+
+import json
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple
+
+import sqlalchemy as sql
+
+from woodlot.server.store.catalog import record_text
+from woodlot.server.store.database import Database
+from woodlot.server.store.errors import BusyError
+from woodlot.server.store.records import ModelRecord
+from woodlot.server.store.schema import PENDING, jobs, models, revision
+
+_UNLEASED = {"owner": None, "lease_ends_at": None, "progress": 0.0}
+
+
+class JobRow(NamedTuple):
+    model_id: str
+    memory_bytes: int
+    attempts: int  # started so far, not counting those handed back
+    owner: str | None
+    expired: bool | None
+
+
+class JobQueue:
+    """The queue as one replica, `owner`, sees it."""
+
+    def __init__(self, database: Database, owner: str, lease_seconds: float, max_queued: int) -> None:
+        self._database = database
+        self._max_queued = max_queued
+        self._owned = jobs.c.owner == owner
+        self._leased = {"owner": owner, "lease_ends_at": database.now + lease_seconds}
+        # Built once, as every training waits for them.
+        self._insert_leased = jobs.insert().values(self._leased)
+        self._delete_owned = jobs.delete().where(jobs.c.model_id == sql.bindparam("model"), self._owned)
+        self._update_model = models.update().where(models.c.id == sql.bindparam("model"))
+
+    def check_room(self) -> None:
+        with self._database.reading() as connection:
+            self._check_room(connection)
+
+    def add(
+        self,
+        record: ModelRecord,
+        request: Mapping[str, Any],
+        memory_bytes: int,
+        *,
+        started: bool,
+        place_files: Callable[[], None],
+    ) -> None:
+        """Store a model and its job, leased to this replica if it has `started` it."""
+        created_at = record.created_at.timestamp()
+        model = {"id": record.id, "state": PENDING, "created_at": created_at, "record": record_text(record)}
+        job = {"model_id": record.id, "queued_at": created_at, "request": json.dumps(request), "progress": 0.0}
+        job |= {"memory_bytes": memory_bytes, "attempts": int(started)}
+        with self._database.writing() as connection:
+            if not started:
+                connection.execute(revision.select().with_for_update())  # so that two can't both take the last place
+                self._check_room(connection)
+            connection.execute(models.insert(), model)
+            connection.execute(self._insert_leased if started else jobs.insert(), job)
+            place_files()
+
+    def rows(self) -> list[JobRow]:
+        """Every unfinished job, oldest first."""
+        columns = jobs.c["model_id", "memory_bytes", "attempts", "owner"]
+        query = sql.select(*columns, jobs.c.lease_ends_at < self._database.now).order_by(jobs.c.queued_at)
+        with self._database.reading() as connection:
+            return [JobRow._make(row) for row in connection.execute(query)]
+
+    def claim(self, seen: JobRow) -> dict[str, Any] | None:
+        """Take the lease, as one more attempt, and return the request. None if another replica was quicker."""
+        unchanged = sql.and_(
+            jobs.c.model_id == seen.model_id, jobs.c.attempts == seen.attempts, jobs.c.owner == seen.owner
+        )
+        if seen.expired:
+            unchanged &= jobs.c.lease_ends_at < self._database.now
+        # A replica that hangs while it has the row locked must not make this one hang too.
+        free = sql.select(jobs.c.model_id).where(unchanged).with_for_update(skip_locked=True).correlate(None)
+        change = (
+            jobs.update()
+            .where(jobs.c.model_id.in_(free))
+            .values(attempts=seen.attempts + 1, progress=0.0, **self._leased)
+        )
+        with self._database.writing() as connection:
+            request = connection.execute(change.returning(jobs.c.request)).scalar()
+        return None if request is None else dict(json.loads(request))
+
+    def renew(self, progress: Mapping[str, float]) -> list[str]:
+        """Extend these jobs' leases and store their progress. Returns the ids whose lease is gone."""
+        lost = []
+        with self._database.writing() as connection:
+            for model_id, fraction in progress.items():
+                change = jobs.update().where(jobs.c.model_id == model_id, self._owned)
+                if not connection.execute(change.values(progress=fraction, **self._leased)).rowcount:
+                    lost.append(model_id)
+        return lost
+
+    def hand_back(self, model_ids: Collection[str]) -> None:
+        """Put jobs back in the queue, without counting the attempt."""
+        change = jobs.update().where(jobs.c.model_id.in_(model_ids), self._owned)
+        with self._database.writing() as connection:
+            connection.execute(change.values(attempts=jobs.c.attempts - 1, **_UNLEASED))
+
+    def finish(self, record: ModelRecord, place_files: Callable[[], None]) -> bool:
+        """Record a ready or failed model. False, with nothing done, if the lease is gone."""
+        text = record_text(record)
+        with self._database.writing() as connection:
+            if not connection.execute(self._delete_owned, {"model": record.id}).rowcount:
+                return False
+            # The job's row is locked until the commit, so neither a delete nor a takeover can come in between.
+            place_files()
+            connection.execute(self._update_model, {"model": record.id, "state": record.status, "record": text})
+        return True
+
+    def _check_room(self, connection: sql.Connection) -> None:
+        n_queued = connection.execute(sql.select(sql.func.count()).where(jobs.c.owner.is_(None))).scalar_one()
+        if n_queued >= self._max_queued:
+            raise BusyError(
+                "queue_full",
+                f"The queue is at its limit of {self._max_queued} waiting jobs (WOODLOT_MAX_QUEUED_JOBS). "
+                "Try again when some have finished.",
+            )

@@ -1,0 +1,1 @@
+"""Cells and a column spec to arrays, and back."""

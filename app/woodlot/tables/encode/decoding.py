@@ -1,0 +1,124 @@
+"""Encoded values back into the user's terms."""
+
+import contextlib
+
+import numpy as np
+import pyarrow as pa
+
+from woodlot.errors import InvalidInputError
+from woodlot.forest.arrays import Floats, Floats2
+from woodlot.tables.cells import Cell, date_text, label_text
+from woodlot.tables.column import Column, to_floats
+from woodlot.tables.dataset import Dataset
+from woodlot.tables.encode.encoding import Encoder
+from woodlot.tables.encode.levels import LevelIndex
+from woodlot.tables.infer.features import FeatureReader
+from woodlot.tables.spec import FeatureSpec, Label, TableSpec
+from woodlot.tables.table import Table, as_arrow
+
+_FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799  # of the years 1 and 9999
+
+
+def decode_feature(feature: FeatureSpec, values: Floats) -> pa.Array:
+    """Levels in their own type, dates as ISO text, and null for NaN."""
+    if feature.type == "category":
+        return _take_labels(feature.levels, values)
+    gaps = np.isnan(values)
+    if feature.type == "number":
+        return pa.array(values, mask=gaps)
+    instants, positions = np.unique(np.where(gaps, 0, values), return_inverse=True)
+    return pa.array(map(date_text, instants.tolist()), pa.string()).take(pa.array(positions, mask=gaps))
+
+
+def decode_values(feature: FeatureSpec, values: Floats) -> list[Cell]:
+    cells: list[Cell] = decode_feature(feature, np.asarray(values, np.float64)).to_pylist()
+    return cells
+
+
+def decode_target(spec: TableSpec, y: Floats) -> pa.Array:
+    """Class numbers as labels, or a regression target as it is. Null for NaN, and for a class below 0."""
+    return _take_labels(spec.classes, y) if spec.classes else pa.array(y, mask=np.isnan(y))
+
+
+def decode_dataset(dataset: Dataset, x: Floats2) -> pa.Table:
+    """What a model kept of its training table, in the upload's column order, with `x` for the features."""
+    spec, examples = dataset.spec, dataset.examples
+    columns = {spec.target: decode_target(spec, examples.y)}
+    columns |= {feature.name: decode_feature(feature, x[:, position]) for position, feature in enumerate(spec.features)}
+    if spec.weight_column and examples.weights is not None:
+        columns[spec.weight_column] = pa.array(examples.weights)
+    if spec.id_column and dataset.ids is not None:
+        columns[spec.id_column] = dataset.ids
+    return pa.table({name: _whole_as_integers(columns[name]) for name in spec.columns or columns if name in columns})
+
+
+def fill_gaps(table: Table, spec: TableSpec, x: Floats2, x_filled: Floats2) -> pa.Table:
+    """The table that `x` encodes, with the gaps in its features taken from `x_filled`."""
+    encoder = Encoder(spec)
+    table = encoder.with_model_names(table)
+    filled = {}
+    for position, feature in enumerate(spec.features):
+        column, gaps = encoder.column(table, feature.name), np.isnan(x[:, position])
+        values = np.where(gaps, x_filled[:, position], x[:, position])
+        is_intact = column.kind == "number" and not gaps.any()  # it keeps its type, which a double may not hold
+        filled[feature.name] = column.values if is_intact else _filled(column, feature, values)
+    reader = FeatureReader(table)
+    return pa.table({name: filled[name] if name in filled else _as_sent(reader, name) for name in table.columns})
+
+
+def _filled(column: Column, feature: FeatureSpec, values: Floats) -> pa.Array | pa.ChunkedArray:
+    if column.kind == "datetime" and feature.type == "datetime":
+        return _typed_dates(column, values)
+    decoded = decode_feature(feature, values)
+    if feature.type == "category":
+        return _keep_unseen(column, feature, decoded)
+    return decoded if pa.types.is_floating(as_arrow(column.values).type) else _whole_as_integers(decoded)
+
+
+def _whole_as_integers(values: pa.Array) -> pa.Array:
+    try:
+        return values.cast(pa.int64()) if pa.types.is_floating(values.type) else values
+    except pa.ArrowInvalid:
+        return values
+
+
+def _typed_dates(column: Column, seconds: Floats) -> pa.Array:
+    """Dates or timestamps as the column had, in the range and precision that Python's own have. Zones become UTC."""
+    gaps, sent = np.isnan(seconds), as_arrow(column.values).type
+    if ((seconds < _FIRST_SECOND) | (seconds > _LAST_SECOND)).any():
+        return decode_feature(FeatureSpec(name=column.name, type="datetime", n_missing=0), seconds)
+    microseconds = np.rint(np.where(gaps, 0, seconds) * 1e6).astype(np.int64)
+    if pa.types.is_date(sent):
+        return pa.array(microseconds, pa.timestamp("us"), mask=gaps).cast(pa.date32())
+    return pa.array(microseconds, pa.timestamp("us", sent.tz and "UTC"), mask=gaps)
+
+
+def _take_labels(labels: tuple[Label, ...], positions: Floats) -> pa.Array:
+    gaps = ~(positions >= 0)
+    return pa.array(labels).take(pa.array(np.where(gaps, 0, positions).astype(np.int64), mask=gaps))
+
+
+def _keep_unseen(column: Column, feature: FeatureSpec, decoded: pa.Array) -> pa.Array:
+    """An unseen level is encoded as missing, but it is no gap."""
+    _, unseen = LevelIndex(feature.levels).match(column)
+    if not unseen.any():
+        return decoded
+    distinct, cells = column.distinct(), decoded.to_pylist()
+    for row in np.flatnonzero(unseen).tolist():
+        cells[row] = distinct.cells[distinct.codes[row]]
+    if set(map(type, cells)) <= {int, float, type(None)} and all(abs(cell or 0) < 1 << 53 for cell in cells):
+        return pa.array(cells)
+    return pa.array([None if cell is None else label_text(cell) for cell in cells], pa.string())
+
+
+def _as_sent(reader: FeatureReader, name: str) -> pa.Array | pa.ChunkedArray:
+    """A column that the model does not read. Numbers in delimited text become numbers."""
+    column = reader.column(name)
+    if column.kind == "datetime":
+        return _typed_dates(column, to_floats(column.values))
+    if column.table.delimiter:
+        with contextlib.suppress(InvalidInputError):
+            feature = reader.read(column)
+            if feature.spec.type == "number" and not feature.spec.unit:
+                return _whole_as_integers(decode_feature(feature.spec, feature.values))
+    return as_arrow(column.values)

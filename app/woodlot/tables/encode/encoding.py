@@ -1,0 +1,175 @@
+"""New rows into the matrix that a model takes, by the spec that it stored at training."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from woodlot.errors import InvalidInputError
+from woodlot.forest.arrays import Floats, Floats2
+from woodlot.forest.examples import Examples
+from woodlot.limits import Limits
+from woodlot.tables.cells import count_of, quote, quote_some
+from woodlot.tables.column import Column, in_parallel
+from woodlot.tables.dataset import Dataset
+from woodlot.tables.encode.levels import LevelIndex
+from woodlot.tables.encode.matrix import stack_columns, stack_plain_numbers
+from woodlot.tables.encode.row_packer import NOT_PLAIN, RowPacker
+from woodlot.tables.formats.json_body import JsonBody
+from woodlot.tables.infer import roles
+from woodlot.tables.infer.dates import NO_ORDER
+from woodlot.tables.infer.inference import suggest_column
+from woodlot.tables.infer.numbers import EITHER_MARK
+from woodlot.tables.infer.quantities import KNOWN_DATES, NUMBERS
+from woodlot.tables.infer.units import without_unit
+from woodlot.tables.options import ReadOptions
+from woodlot.tables.spec import FeatureSpec, TableSpec
+from woodlot.tables.table import Table
+
+
+class Encoded(NamedTuple):
+    x: Floats2  # (n_rows, n_features)
+    ids: pa.Array | None
+    warnings: list[str]
+
+
+class Encoder:
+    def __init__(self, spec: TableSpec) -> None:
+        self.spec = spec
+        self._names = [feature.name for feature in spec.features]
+        self._indexes = {feature.name: LevelIndex(feature.levels) for feature in spec.features if feature.levels}
+        self._rows = RowPacker(spec)
+        self._takes_numbers_as_they_are = not spec.missing_values and all(f.type == "number" for f in spec.features)
+
+    def encode(self, table: Table) -> Encoded:
+        table = self.with_model_names(table)
+        self._require(table, self._names)
+        x, unseen = self._encode_features(table)
+        warnings = [*table.warnings, *unseen]
+        if table.blank_rows is not None:
+            warnings.append(
+                f"Every cell is empty in {count_of(len(table.blank_rows), 'row')}, from "
+                f"{table.place(int(table.blank_rows[0]))}. Such a row is taken as all missing values."
+            )
+        ids = None
+        if self.spec.id_column in table.columns:
+            ids = roles.read_ids(self.column(table, self.spec.id_column), numeric=self.spec.numeric_ids)
+        return Encoded(x, ids, warnings)
+
+    def encode_json(self, body: JsonBody, options: ReadOptions, limits: Limits) -> Encoded:
+        """Gives what `encode` gives for the body's table, without building one if every cell is plain."""
+        rows = body.rows
+        plain = rows and not options.missing_values and not options.date_format
+        if plain and len(rows) <= limits.max_rows and len(rows) * body.width() <= limits.max_cells:
+            try:
+                x = self._rows.pack(rows, body.header)
+                if body.is_strict or not np.isinf(x).any():
+                    return Encoded(x, self._rows.ids(rows, body.header), [])
+            except NOT_PLAIN:
+                pass  # the table path reads the odd cell, or says what is wrong with it
+        return self.encode(body.table(options, limits))
+
+    def encode_labelled(self, table: Table) -> tuple[Dataset, list[str]]:
+        """Rows with their true targets, to score the model on."""
+        spec = self.spec
+        table = self.with_model_names(table.without_blank_rows(), spec.target, spec.weight_column)
+        self._require(table, [*self._names, spec.target])
+        table, y, unlabelled = roles.labelled_rows(table, spec.target, self._encode_target(table))
+        x, ids, warnings = self.encode(table)
+        weights = None
+        if spec.weight_column in table.columns:
+            column = self.column(table, spec.weight_column)
+            weights = roles.check_weights(column, self._read_like_target(column))
+        examples = Examples(x, y, len(spec.classes), spec.n_levels(), weights)
+        return Dataset(spec, examples, table.numbers(), ids), warnings + unlabelled
+
+    def with_model_names(self, table: Table, *others: str | None) -> Table:
+        return table.matching([name for name in (*self._names, self.spec.id_column, *others) if name])
+
+    def column(self, table: Table, name: str) -> Column:
+        return Column(table, name, frozenset((*self.spec.missing_values, *(table.options.missing_values or ()))))
+
+    def _encode_features(self, table: Table) -> tuple[Floats2, list[str]]:
+        """The matrix, and warnings about unseen levels."""
+        if self._takes_numbers_as_they_are and not table.options.missing_values:
+            x = stack_plain_numbers([table.columns[name] for name in self._names], table.n_rows)
+            if x is not None:
+                return x, []
+        columns = in_parallel(lambda feature: self._encode_feature(table, feature), self.spec.features, table.n_rows)
+        return stack_columns([values for values, _ in columns], table.n_rows), [text for _, text in columns if text]
+
+    def _encode_feature(self, table: Table, feature: FeatureSpec) -> tuple[Floats, str | None]:
+        """The values, and a warning if some are unseen levels."""
+        column = self.column(table, feature.name)
+        if feature.type == "number":
+            return NUMBERS.read_as_trained(without_unit(column, feature.unit), _presumed_mark(table, feature)), None
+        if feature.type == "datetime":
+            date_format = table.options.date_format or feature.date_format or NO_ORDER
+            return KNOWN_DATES.read_as_trained(column, date_format), None
+        values, unseen = self._indexes[feature.name].match(column)
+        if not unseen.any():
+            return values, None
+        shown = quote_some(column.distinct().cells_of(unseen))
+        return values, (
+            f"Column {quote(feature.name)} has values that training never saw, in "
+            f"{count_of(int(unseen.sum()), 'row')}: {shown}. They are treated as missing."
+        )
+
+    def _encode_target(self, table: Table) -> Floats:
+        spec = self.spec
+        column = self.column(table, spec.target)
+        if spec.task == "regression":
+            return roles.check_regression_target(column, self._read_like_target(column))
+        y, unseen = LevelIndex(spec.classes).match(column)
+        if unseen.any():
+            raise column.refuse(
+                unseen,
+                "unknown_class",
+                f"which is not among the model's classes ({quote_some(spec.classes, 10)}). "
+                "Remove such rows, or list the value in missing_values to leave them out.",
+            )
+        return y
+
+    def _read_like_target(self, column: Column) -> Floats:
+        as_number = FeatureSpec(name=column.name, type="number", n_missing=0, decimal=self.spec.target_decimal)
+        return NUMBERS.read_as_trained(
+            without_unit(column, self.spec.target_unit), _presumed_mark(column.table, as_number)
+        )
+
+    def _require(self, table: Table, names: Sequence[str]) -> None:
+        if not table.n_rows:
+            raise InvalidInputError("empty_table", "The table has no rows. Send one or more.")
+        if absent := [name for name in names if name not in table.columns]:
+            needed = set(names)
+            advice = suggest_column(absent[0], (name for name in table.columns if name not in needed))
+            advice = advice or f"It has {quote_some(table.columns, 12)}."
+            raise InvalidInputError(
+                "missing_column",
+                f"The model needs {'column' if len(absent) == 1 else 'columns'} {quote_some(absent, 10)}, which the "
+                f"table lacks. {' '.join((advice, *table.warnings))} Send null or an empty cell for an unknown value.",
+            )
+        for name in names:
+            if name in table.absent_keys:
+                raise InvalidInputError(
+                    "missing_column",
+                    f"The model needs {quote(name)}, but row {table.absent_keys[name]} (counted from 0) lacks that "
+                    "key. Send null for an unknown value.",
+                )
+            if name in table.unusable:
+                raise InvalidInputError(
+                    "invalid_value", f"Column {quote(name)} holds {table.unusable[name]}. Send single values."
+                )
+
+
+def _presumed_mark(table: Table, feature: FeatureSpec) -> str | None:
+    """The decimal mark for a cell such as 1,200. None where training and the kind of file suggest different ones."""
+    if table.options.decimal:
+        return table.options.decimal
+    if feature.decimal is None:
+        return None if table.delimiter == ";" else "."
+    if feature.decimal == "." or table.delimiter not in (",", None):
+        return feature.decimal
+    if not feature.thousands_points:
+        return EITHER_MARK
+    return None if table.delimiter else ","

@@ -1,0 +1,114 @@
+"""Categories and class labels: finding a column's levels, and matching new cells to them."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from woodlot.forest.arrays import Bools, Floats
+from woodlot.tables.cells import (
+    MISSING_AMONG_WORDS,
+    Cell,
+    is_missing_number,
+    label_text,
+    parse_boolean,
+    plain_number,
+)
+from woodlot.tables.column import Column
+from woodlot.tables.infer.numbers import EITHER_MARK, is_code, parse_number
+from woodlot.tables.spec import Label
+
+# A comma before three digits could separate thousands, so such a label stays text.
+_BARE_NUMBER = re.compile(r"-?\d+(?:\.\d+|,(?!\d{3}$)\d+)?(?:[eE][-+]\d+)?", re.ASCII)
+_ABBREVIATION = re.compile(r"[A-Z]{2,3}|APAC|EMEA|LATAM")
+
+
+def find_levels(
+    column: Column, *, keep_text: bool = False, na_is_missing: bool = False
+) -> tuple[tuple[Label, ...], Floats]:
+    """The sorted levels, and each row's position among them (NaN for a gap).
+
+    Levels are all booleans, all numbers or all text. With `keep_text`, a column of strings stays one.
+    """
+    distinct = column.distinct()
+    present = [cell for cell in distinct.cells if cell is not None and not is_missing_number(cell)]
+    if present and _all_typed(present):
+        as_text = keep_text and all(isinstance(cell, str) for cell in present)
+        labels = [None if is_missing_number(cell) else cell if as_text else _typed(cell) for cell in distinct.cells]
+    else:
+        # A column with empty cells already has a way to say "missing", so its words mean something else.
+        has_own_gaps = None in distinct.cells or column.table.options.missing_values is not None
+        gaps = frozenset() if has_own_gaps else MISSING_AMONG_WORDS | ({"NA"} if na_is_missing else set())
+        labels = [None if cell is None or cell in gaps else label_text(cell) for cell in distinct.cells]
+    levels = tuple(sorted({label for label in labels if label is not None and label_text(label) not in column.missing}))
+    positions: dict[Cell, float] = {level: position for position, level in enumerate(levels)}
+    return levels, distinct.spread((positions.get(label, math.nan) for label in labels), np.float64)
+
+
+def are_abbreviations(levels: Sequence[Label]) -> bool:
+    """Whether NA would be at home among the levels, as it is beside EU and APAC."""
+    return any(isinstance(level, str) and level != "NA" and _ABBREVIATION.fullmatch(level) for level in levels)
+
+
+def _typed(cell: Cell) -> Cell:
+    """The boolean or number that a cell spells, if any."""
+    if (boolean := parse_boolean(cell)) is not None:
+        return boolean
+    if isinstance(cell, str) and not _BARE_NUMBER.fullmatch(cell):
+        return None
+    number = parse_number(cell, EITHER_MARK)
+    return plain_number(number) if number is not None and math.isfinite(number) else None
+
+
+def _all_typed(cells: Sequence[Label]) -> bool:
+    if all(parse_boolean(cell) is not None for cell in cells):
+        return True
+    if any(is_code(cell) or type(_typed(cell)) not in (int, float) for cell in cells):
+        return False
+    # 1 and 1.0 are one level, but 1.1 and 1.10 are two.
+    fractions = [_typed(cell) for cell in set(cells) if isinstance(cell, str) and isinstance(_typed(cell), float)]
+    return len(set(fractions)) == len(fractions)
+
+
+class LevelIndex:
+    """Finds a cell among a model's levels, whatever type the client's format gave it."""
+
+    def __init__(self, levels: Sequence[Label]) -> None:
+        self._levels = levels
+        self._is_text = any(isinstance(level, str) for level in levels)
+        self._by_text = {label_text(level): position for position, level in enumerate(levels)}
+        self._by_value: dict[Cell, int] | None = None
+
+    def match(self, column: Column) -> tuple[Floats, Bools]:
+        """Each row's level (NaN if it has none), and whether it is one that training never saw."""
+        distinct = column.distinct()
+        found = [self._find(cell) for cell in distinct.cells]
+        values = distinct.spread((math.nan if position is None else position for position in found), np.float64)
+        return values, distinct.spread((position is None for position in found), np.bool_)
+
+    def _find(self, cell: Cell) -> float | None:
+        """The level's position; NaN for a gap; None for a level that training never saw."""
+        if cell is None:
+            return math.nan
+        if (position := self._by_text.get(label_text(cell))) is not None:
+            return position
+        if cell in MISSING_AMONG_WORDS or (not self._is_text and is_missing_number(cell)):
+            return math.nan
+        if cell == "NA" and not are_abbreviations(self._levels):
+            return math.nan
+        if is_code(cell) and not isinstance(cell, str):
+            return None
+        if self._is_text and isinstance(cell, str):  # 07 is not the code 7, but pandas writes 7 as 7.0 beside a gap
+            return self._by_text.get(cell.removesuffix(".0")) if _BARE_NUMBER.fullmatch(cell) else None
+        return self._values().get(_typed(cell))
+
+    def _values(self) -> dict[Cell, int]:
+        if self._by_value is None:
+            values = [_typed(level) for level in self._levels]
+            counts = Counter(values)
+            self._by_value = {
+                value: position for position, value in enumerate(values) if value is not None and counts[value] == 1
+            }
+        return self._by_value

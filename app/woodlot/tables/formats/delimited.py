@@ -1,0 +1,155 @@
+"""CSV and its kin, into columns of text."""
+
+import io
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from woodlot.limits import Limits
+from woodlot.tables.formats.dialect import Dialect, check_quotes, sniff, split_records
+from woodlot.tables.formats.layout import is_blank, ragged_row, tidy
+from woodlot.tables.formats.text import Data
+from woodlot.tables.options import ReadOptions
+from woodlot.tables.table import UNNAMED, Table, check_line_count, check_size, column_names
+
+_SCAN_BYTES = 1 << 18
+_CHUNK_CELLS = 1 << 18
+_TRAILING = b"\r\n\x1a"  # DOS programs end a file with Ctrl-Z
+
+
+def read_delimited(data: Data, options: ReadOptions, limits: Limits, warnings: Sequence[str]) -> Table:
+    dialect = sniff(data, options, limits)
+    names = column_names(dialect.header)
+    tail = data[max(dialect.start, len(data) - _SCAN_BYTES) :]
+    body = pa.py_buffer(data)[dialect.start : len(data) - len(tail) + len(tail.rstrip(_TRAILING))]
+    found = None if dialect.is_irregular or not body.size else _read_quickly(data, body, dialect, limits)
+    columns, lines = found or _read_carefully(data, body, dialect, limits)
+    table = Table(
+        dict(zip(names, columns, strict=True)),
+        len(columns[0]),
+        options,
+        (*warnings, *dialect.warnings),
+        dialect.delimiter,
+        lines,
+    )
+    table = tidy(table)
+    _check_overflow(table, names)
+    return table
+
+
+def count_lines(data: Any) -> int:
+    """The number of line ends."""
+    array = np.frombuffer(data, np.uint8)
+    parts = [array[start : start + _SCAN_BYTES] for start in range(0, len(array), _SCAN_BYTES)]
+    return sum(int(np.count_nonzero(part == 10)) or int(np.count_nonzero(part == 13)) for part in parts)
+
+
+def _read_quickly(
+    data: Data, body: pa.Buffer, dialect: Dialect, limits: Limits
+) -> tuple[list[pa.ChunkedArray], Sequence[int] | None] | None:
+    """Arrow's reader. None if it fails, or if it may have joined rows: it does not check that quotes are closed."""
+    width = len(dialect.header)
+    names = [str(position) for position in range(width)]
+    has_quotes = data.find(b'"', dialect.start) >= 0
+    n_lines = count_lines(body) + 1
+    bare_na = dialect.bare_na_is_missing
+    arguments = (
+        # Every block makes a chunk of every column, so a wide table wants large blocks.
+        pyarrow.csv.ReadOptions(column_names=names, block_size=min(max(1 << 20, 1000 * dialect.longest_line), 1 << 28)),
+        pyarrow.csv.ParseOptions(
+            delimiter=dialect.delimiter, newlines_in_values=has_quotes, ignore_empty_lines=width > 1
+        ),
+        pyarrow.csv.ConvertOptions(
+            check_utf8=False,
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=["", "NA"] if bare_na else [""],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=not bare_na or data.find(b'"NA"', dialect.start) < 0,
+        ),
+    )
+    try:
+        if n_lines > limits.max_rows or n_lines * width > limits.max_cells:
+            _check_row_count(pyarrow.csv.open_csv(pa.BufferReader(body), *arguments), width, limits)
+        table = pyarrow.csv.read_csv(pa.BufferReader(body), *arguments)
+    except pa.ArrowInvalid:
+        return None
+    if table.num_rows == n_lines:
+        return table.columns, range(dialect.first_line, dialect.first_line + n_lines)
+    spans_lines = has_quotes and any(pc.any(pc.match_substring_regex(c, "[\r\n]")).as_py() for c in table.columns)
+    # The careful reader knows each row's line, which is worth its time on a small file.
+    return None if spans_lines or n_lines * width < _CHUNK_CELLS // 8 else (table.columns, None)
+
+
+def _check_row_count(batches: Iterator[pa.RecordBatch], width: int, limits: Limits) -> None:
+    """Count the rows without keeping them."""
+    n_rows = 0
+    for batch in batches:
+        n_rows += batch.num_rows
+        check_size(n_rows, width, limits)
+
+
+def _read_carefully(
+    data: Data, body: pa.Buffer, dialect: Dialect, limits: Limits
+) -> tuple[list[pa.ChunkedArray], Sequence[int]]:
+    """Python's reader, which takes padded quotes and knows which line is wrong."""
+    width = len(dialect.header)
+    if body.size > _SCAN_BYTES:
+        check_line_count(count_lines(body), limits)
+    gaps = pa.array(["", "NA"] if dialect.bare_na_is_missing and data.find(b'"NA"') < 0 else [""])
+    chunks: list[list[pa.Array]] = [[] for _ in range(width)]
+    cells: list[str] = []
+    lines: list[int] = []
+
+    def flush() -> None:
+        check_size(len(lines), width, limits)
+        for position, column in enumerate(chunks):
+            text = pa.array(cells[position::width], pa.string())
+            column.append(pc.if_else(pc.is_in(text, gaps), pa.scalar(None, pa.string()), text))
+        cells.clear()
+
+    for line, fields in _records(body, dialect):
+        if len(fields) != width:
+            if not all(map(is_blank, fields)):
+                raise ragged_row(line, len(fields), width)
+            if width > 1:
+                continue
+            fields = [""]
+        cells += fields
+        lines.append(line)
+        if len(cells) >= max(_CHUNK_CELLS, 100 * width):
+            flush()
+    flush()
+    return [pa.chunked_array(column) for column in chunks], lines
+
+
+def _records(body: pa.Buffer, dialect: Dialect) -> Iterator[tuple[int, list[str]]]:
+    """Each record, with the line on which it starts."""
+    consumed: list[str] = []
+
+    def remember() -> Iterator[str]:
+        with io.TextIOWrapper(pa.BufferReader(body), "utf-8", newline="") as stream:
+            for text in stream:
+                consumed.append(text)
+                yield text
+
+    line = dialect.first_line
+    for fields in split_records(remember(), dialect.delimiter, escapes=dialect.escapes_quotes):
+        if len(consumed) > 1:
+            check_quotes(consumed, dialect.delimiter, line)
+        yield line, fields
+        line += len(consumed)
+        consumed.clear()
+
+
+def _check_overflow(table: Table, names: list[str]) -> None:
+    """Where lines end in a delimiter, a row with a field too many spills into the unnamed column after the last."""
+    last = names[-1]
+    if len(names) < 2 or not last.startswith(UNNAMED) or last not in table.columns or table.lines is None:
+        return
+    filled = np.flatnonzero(pc.is_valid(table.columns[last]).to_numpy())
+    if len(filled) < table.n_rows / 2:
+        raise ragged_row(table.lines[filled[0]], len(names), len(names) - 1)

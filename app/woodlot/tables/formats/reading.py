@@ -1,0 +1,69 @@
+"""The one way in for an uploaded table. Its format is known from its bytes."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from woodlot.errors import InvalidInputError
+from woodlot.limits import Limits
+from woodlot.tables.cells import quote_some
+from woodlot.tables.formats.columnar import ARROW_FILE, read_arrow, read_parquet
+from woodlot.tables.formats.delimited import read_delimited
+from woodlot.tables.formats.json_body import JsonBody, looks_like_json
+from woodlot.tables.formats.text import Data, to_utf8
+from woodlot.tables.formats.unpacking import check_json_size, is_workbook, map_file, unpack
+from woodlot.tables.formats.workbook import read_workbook
+from woodlot.tables.options import ReadOptions
+from woodlot.tables.table import Table
+
+_HEAD_BYTES = 4096
+_PARQUET = re.compile(rb"PAR1[\x00-\x08\x10-\x1f]")  # PAR1 could also begin a column's name
+_OTHER_FORMATS = {
+    rb"%PDF-": "a PDF document",
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "an image",
+    rb"SQLite format 3": "an SQLite database",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|\?xml|table[ >])": "HTML or XML",
+    rb"```": "Markdown, with its table inside a code fence",
+    rb"(//.*\s+)+[\[{]": "JSON under a comment, which JSON does not allow",
+    rb"\x80[\x02-\x05]": "a Python pickle",
+    rb"\x93NUMPY": "a NumPy array",
+    rb"RD[AX][23]\n|X\n\0\0\0": "R data",
+    rb"(?s).{257}ustar[\0 ]": "a tar archive",
+}
+
+
+def read_table(source: bytes | Path, options: ReadOptions, limits: Limits) -> Table:
+    if isinstance(source, Path):
+        with source.open("rb") as file:
+            data = unpack(map_file(file), limits, source.parent)
+    else:
+        data = unpack(source, limits, None)
+    head = data[:_HEAD_BYTES]
+    if _PARQUET.match(head):
+        return read_parquet(data, options, limits)
+    if head.startswith((ARROW_FILE, b"\xff\xff\xff\xff")):
+        return read_arrow(data, options, limits)
+    if is_workbook(data):
+        return read_workbook(data, options, limits)
+    for signature, description in _OTHER_FORMATS.items():
+        if re.match(signature, head):
+            raise InvalidInputError(
+                "unsupported_format",
+                f"The file is {description}. Send CSV, TSV, Parquet, Arrow, xlsx, JSON or JSON Lines.",
+            )
+    return _read_text(data, options, limits)
+
+
+def _read_text(data: Data, options: ReadOptions, limits: Limits) -> Table:
+    text, warnings = to_utf8(data, options.encoding)
+    if not looks_like_json(text[:_HEAD_BYTES]):
+        return read_delimited(text, options, limits, warnings)
+    check_json_size(len(text), limits, "The JSON")
+    # The line end makes a lone object a line of JSON Lines.
+    body = JsonBody(text[:].strip() + b"\n")
+    if body.options:
+        warnings.append(
+            f"The file has keys beside its table, which were not used: {quote_some(body.options)}. "
+            "Give options in the query string or as form fields."
+        )
+    return replace(body.table(options, limits), warnings=tuple(warnings))

@@ -1,0 +1,120 @@
+"""Compressed files, unpacked to disk under the limits."""
+
+import bz2
+import gzip
+import io
+import lzma
+import mmap
+import re
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+
+from woodlot.errors import InvalidInputError, TooLargeError
+from woodlot.limits import Limits, setting_name
+from woodlot.tables.formats.text import Data
+from woodlot.tables.table import check_line_count
+
+ZIP = b"PK\x03\x04"
+
+_CHUNK_BYTES = 4 << 20
+_OPENERS: dict[bytes, Any] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9]1AY&SY": bz2.open,
+    rb"\xfd7zXZ\x00": lzma.open,
+    rb"\x28\xb5\x2f\xfd": lambda stream: pa.CompressedInputStream(stream, "zstd"),
+}
+_BINARY_TABLE = re.compile(rb"PAR1|ARROW1|\xff\xff\xff\xff|PK\x03\x04")
+
+
+def map_file(file: IO[bytes]) -> Data:
+    """The file's bytes without reading them into the heap. They outlive the file."""
+    return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if file.seek(0, io.SEEK_END) else b""
+
+
+def check_unpacked_size(n_bytes: int, limits: Limits) -> None:
+    if n_bytes > limits.max_unpacked_bytes:
+        raise TooLargeError(
+            "unpacked_too_large",
+            f"The file unpacks to more than {limits.max_unpacked_bytes:,} bytes. "
+            f"Send a smaller table, or raise {setting_name('max_unpacked_bytes')}.",
+        )
+
+
+@contextmanager
+def _intact() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        if isinstance(error, OSError) and error.errno not in (None, 22):  # the disk failed, not the file
+            raise
+        raise InvalidInputError(
+            "damaged_file", f"The compressed file is damaged, encrypted or cut short ({error}). Save it again."
+        ) from None
+
+
+def zip_members(data: Data) -> list[zipfile.ZipInfo]:
+    with _intact(), zipfile.ZipFile(pa.BufferReader(pa.py_buffer(data))) as archive:
+        return [each for each in archive.infolist() if not each.is_dir() and not each.filename.startswith("__MACOSX")]
+
+
+def is_workbook(data: Data) -> bool:
+    if data[:4] != ZIP:
+        return data[:8] == b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"  # xls
+    return any(member.filename in ("[Content_Types].xml", "content.xml") for member in zip_members(data))
+
+
+def unpack(data: Data, limits: Limits, folder: Path | None) -> Data:
+    """The content of a gzip, bzip2, xz, Zstandard or one-file zip archive. Other bytes are returned as they are."""
+    head = data[:16]
+    if head.startswith(ZIP) and not is_workbook(data):
+        members = zip_members(data)
+        if len(members) != 1:
+            raise InvalidInputError(
+                "unsupported_format", f"The zip archive holds {len(members):,} files. Send the table by itself."
+            )
+        check_unpacked_size(members[0].file_size, limits)
+        with _intact(), zipfile.ZipFile(pa.BufferReader(pa.py_buffer(data))) as archive:
+            return _spill(archive.open(members[0]), limits, folder)
+    for signature, opener in _OPENERS.items():
+        if re.match(signature, head):
+            with _intact():
+                return _spill(opener(pa.BufferReader(pa.py_buffer(data))), limits, folder)
+    return data
+
+
+def _spill(stream: IO[bytes], limits: Limits, folder: Path | None) -> Data:
+    with stream:
+        chunk = stream.read(_CHUNK_BYTES)
+        check_unpacked_size(len(chunk), limits)
+        if len(chunk) < _CHUNK_BYTES:
+            return chunk
+        is_text = not _BINARY_TABLE.match(chunk)
+        n_bytes = n_lines = line_bytes = 0
+        with tempfile.TemporaryFile(dir=folder) as file:
+            while chunk:
+                n_bytes += len(chunk)
+                check_unpacked_size(n_bytes, limits)
+                if is_text:  # text that is bound to break a limit need not be unpacked to its end
+                    n_ends = chunk.count(b"\n") or chunk.count(b"\r")
+                    n_lines, line_bytes = n_lines + n_ends, 0 if n_ends else line_bytes + len(chunk)
+                    check_line_count(n_lines, limits)
+                    check_json_size(line_bytes, limits, "A line of the file")
+                file.write(chunk)
+                chunk = stream.read(_CHUNK_BYTES)
+            return map_file(file)
+
+
+def check_json_size(n_bytes: int, limits: Limits, what: str) -> None:
+    if n_bytes > limits.max_json_bytes:
+        raise TooLargeError(
+            "unpacked_too_large",
+            f"{what} has more than {limits.max_json_bytes:,} bytes. "
+            f"Send a large table as CSV or Parquet, or raise {setting_name('max_json_bytes')}.",
+        )

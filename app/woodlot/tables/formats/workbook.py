@@ -1,0 +1,83 @@
+"""Excel and OpenDocument workbooks."""
+
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from woodlot.errors import InvalidInputError
+from woodlot.limits import MIB, Limits, setting_name
+from woodlot.tables.cells import quote, quote_some
+from woodlot.tables.formats.layout import HEADER_SEARCH_ROWS, find_header, is_blank, tidy, title_warnings
+from woodlot.tables.formats.text import Data
+from woodlot.tables.formats.unpacking import ZIP, check_unpacked_size, zip_members
+from woodlot.tables.options import ReadOptions
+from woodlot.tables.table import UNNAMED, Table, check_size, column_names, table_from_columns
+
+_READER = Path(__file__).with_name("workbook_process.py")
+# A sheet with no far-off cells needs a few times the size of its XML.
+_BASE_MEMORY = 256 * MIB
+_MEMORY_PER_BYTE = 12
+
+
+def read_workbook(data: Data, options: ReadOptions, limits: Limits) -> Table:
+    reply = _run_reader(data, options.sheet, limits)
+    sheet, sheets = reply["sheet"], reply["sheets"]
+    if sheet is None:
+        problem = "no visible sheet" if options.sheet is None else f"no sheet {quote(options.sheet)}"
+        raise InvalidInputError("unknown_sheet", f"The workbook has {problem}. Set sheet to {quote_some(sheets, 20)}.")
+    warnings = []
+    if options.sheet is None and len(sheets) > 1:
+        others = quote_some((name for name in sheets if name != sheet), 20)
+        warnings.append(f"Only the sheet {quote(sheet)} was read. Set sheet to read another: {others}.")
+
+    skipped = max((options.header_row or 0) - reply["first_row"], 0)
+    rows, first_row = reply["rows"][skipped:], reply["first_row"] + skipped
+    position = find_header(rows[:HEADER_SEARCH_ROWS], given=options.header_row is not None)
+    warnings += title_warnings(rows[:position], first_row + position, "sheet row")
+    header, body = rows[position], rows[position + 1 :]
+    check_size(len(body), len(header), limits)
+    cells = list(zip(*body, strict=True)) or [()] * len(header)
+    columns = dict(zip(column_names(header), cells, strict=True))
+
+    # Notes beside the table would otherwise become features, and stretch it with empty rows.
+    notes = {name: cells for name, cells in columns.items() if name.startswith(UNNAMED) and _is_sparse(cells)}
+    if noted := [cell for cells in notes.values() for cell in cells if not is_blank(cell)]:
+        warnings.append(f"Cells that have no column name above them were left out: {quote_some(noted)}.")
+    table = table_from_columns({name: columns[name] for name in columns if name not in notes}, options, limits)
+    lines = range(first_row + position + 1, first_row + len(rows))
+    return tidy(replace(table, warnings=tuple(warnings), lines=lines))
+
+
+def _is_sparse(cells: tuple[Any, ...]) -> bool:
+    return cells.count(None) > len(cells) / 2
+
+
+def _run_reader(data: Data, sheet: str | None, limits: Limits) -> dict[str, Any]:
+    n_bytes = sum(member.file_size for member in zip_members(data)) if data[:4] == ZIP else 4 * len(data)
+    check_unpacked_size(n_bytes, limits)
+    memory = _BASE_MEMORY + min(_MEMORY_PER_BYTE * n_bytes, limits.max_unpacked_bytes)
+    command = [sys.executable, "-P", str(_READER), str(memory)]
+    try:
+        done = subprocess.run(
+            command, input=orjson.dumps(sheet) + b"\n" + data[:], capture_output=True, timeout=30 + n_bytes / MIB
+        )
+    except subprocess.TimeoutExpired:
+        done = None
+    reply: dict[str, Any] = orjson.loads(done.stdout) if done and not done.returncode else {}
+    if not reply or "limit exceeded" in reply.get("error", ""):
+        raise InvalidInputError(
+            "sheet_too_large",
+            "The sheet spans too many rows and columns to be read. Look for a stray cell far from the table "
+            f"(Ctrl+End goes to the last one), or save the sheet as CSV. "
+            f"The limit is {setting_name('max_unpacked_bytes')}.",
+        )
+    if "error" in reply:
+        raise InvalidInputError(
+            "damaged_file",
+            f"The workbook can't be read ({reply['error'][:200]}). Save it again as xlsx or CSV, with no password.",
+        )
+    return reply

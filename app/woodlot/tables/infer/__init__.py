@@ -1,0 +1,1 @@
+"""Cells to a column spec."""

@@ -1,0 +1,206 @@
+"""From an uploaded table to a training set, and the spec that says how it was read."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from woodlot.errors import InvalidInputError
+from woodlot.forest.examples import Examples
+from woodlot.limits import Limits
+from woodlot.tables.cells import quote, quote_some
+from woodlot.tables.column import in_parallel
+from woodlot.tables.dataset import Dataset
+from woodlot.tables.encode.matrix import stack_columns
+from woodlot.tables.infer import roles, screening
+from woodlot.tables.infer.features import Feature, FeatureReader
+from woodlot.tables.infer.numbers import parse_number
+from woodlot.tables.options import ColumnOptions
+from woodlot.tables.spec import ColumnType, IgnoredColumn, TableSpec
+from woodlot.tables.table import Table
+
+_PREVIEW_ROWS = 1000
+_MOST_NAMES_COMPARED = 10_000
+_ROLES = ("target", "id_column", "weight_column", "group_column")
+
+
+@dataclass(frozen=True)
+class ColumnPreview:
+    name: str
+    type: ColumnType | None
+    note: str | None  # why the column would be left out or refused
+
+
+def build_dataset(table: Table, options: ColumnOptions, limits: Limits) -> tuple[Dataset, list[str]]:
+    """The training set, and warnings about the table."""
+    table = table.without_blank_rows().matching([name for _, name in _named_columns(options)])
+    if table.columns:
+        _check_options(table, options)
+    if table.n_rows < 2:
+        raise InvalidInputError(
+            "empty_table", f"The table has {'one row' if table.n_rows else 'no rows'}. Training needs two or more."
+        )
+    reader = FeatureReader(table)
+    target = roles.read_target(reader, options, limits)
+    labelled, y, unlabelled = roles.labelled_rows(table, options.target, target.feature.values)
+    if labelled is not table:
+        reader = FeatureReader(labelled)
+    features, ignored = _choose_features(labelled, reader, options)
+
+    weights = groups = ids = None
+    if options.weight_column:
+        column = reader.column(options.weight_column)
+        weights = roles.check_weights(column, reader.read(column, "number").values)
+    if options.group_column:
+        groups = roles.read_groups(reader, options.group_column)
+    if options.id_column:
+        ids = roles.read_ids(reader.column(options.id_column))
+
+    columns = [feature.values for feature in features]
+    warnings = [*table.warnings, *unlabelled, *screening.feature_warnings(target.feature, is_alone=True)]
+    warnings += _first_few(
+        w for each in features for w in screening.feature_warnings(each, is_alone=len(features) == 1)
+    )
+    if groups is None:
+        warnings += screening.duplicate_warnings([*columns, y])
+    spec = TableSpec(
+        target=options.target,
+        task=target.task,
+        classes=target.feature.spec.levels,
+        features=tuple(feature.spec for feature in features),
+        ignored=tuple(ignored),
+        id_column=options.id_column or None,
+        weight_column=options.weight_column or None,
+        group_column=options.group_column or None,
+        columns=tuple(table.columns),
+        missing_values=tuple(table.options.missing_values or ()),
+        target_decimal=target.feature.spec.decimal,
+        target_unit=target.feature.spec.unit,
+        numeric_ids=ids is not None and not pa.types.is_string(ids.type),
+    )
+    examples = Examples(stack_columns(columns, len(y)), y, len(spec.classes), spec.n_levels(), weights, groups)
+    return Dataset(spec, examples, labelled.numbers(), ids), warnings
+
+
+def preview_columns(table: Table) -> list[ColumnPreview]:
+    """What training would probably make of each column, from the first rows."""
+    table = table.take(np.arange(min(table.n_rows, _PREVIEW_ROWS)))
+    reader = FeatureReader(table)
+
+    def preview(name: str) -> ColumnPreview:
+        try:
+            found = _screen(table, reader, name, None, is_wanted=False, is_alone=len(table.columns) <= 2)
+        except InvalidInputError as error:
+            return ColumnPreview(name, None, error.detail)
+        return (
+            ColumnPreview(name, None, found) if isinstance(found, str) else ColumnPreview(name, found.spec.type, None)
+        )
+
+    return [preview(name) if table.n_rows else ColumnPreview(name, None, screening.EMPTY) for name in table.columns]
+
+
+def suggest_column(name: str, names: Iterable[str]) -> str | None:
+    """A question that points to the nearest of the names, if one is near."""
+    by_folded = {each.casefold()[:80]: each for each in names}
+    if nearest := difflib.get_close_matches(
+        name.casefold()[:80], list(by_folded)[:_MOST_NAMES_COMPARED], n=1, cutoff=0.7
+    ):
+        return f"Did you mean {quote(by_folded[nearest[0]])}?"
+    return None
+
+
+def _named_columns(options: ColumnOptions) -> list[tuple[str, str]]:
+    """Each option with a column that it names."""
+    single = [(role, name) for role in _ROLES if (name := getattr(options, role)) or role == "target"]
+    listed = {"features": options.features, "ignore": options.ignore, "column_types": options.column_types}
+    return single + [(option, name) for option, names in listed.items() for name in names or ()]
+
+
+def _check_options(table: Table, options: ColumnOptions) -> None:
+    named = _named_columns(options)
+    for option, name in named:
+        if name not in table.columns:
+            raise _unknown_column(table, option, name)
+        if name in table.unusable and option != "ignore":
+            raise InvalidInputError(
+                "invalid_value", f"{option} names column {quote(name)}, which holds {table.unusable[name]}."
+            )
+    clashes = [
+        ("target", option, name) for option, name in named[1:] if name == options.target and option != "column_types"
+    ]
+    clashes += [
+        ("features", "ignore", name) for name in sorted(set(options.features or ()) & set(options.ignore or ()))
+    ]
+    if clashes:
+        first, second, name = clashes[0]
+        raise InvalidInputError("conflicting_columns", f"Both {first} and {second} name {quote(name)}. Choose one.")
+
+
+def _unknown_column(table: Table, option: str, name: str) -> InvalidInputError:
+    suggestion = suggest_column(name, table.columns)
+    advice = suggestion or f"The table has {quote_some(table.columns, 12)}."
+    if not suggestion and (table.delimiter or table.lines is not None):
+        if len(table.columns) == 1:
+            advice += " If that is several columns, set delimiter."
+        elif any(parse_number(each, ".") is not None for each in table.names[:12]):
+            advice += " If those are values, add a first line that names the columns."
+        advice += " If the names are on another line, set header_row."
+    detail = " ".join((f"{option} names {quote(name)}, but there is no such column.", advice, *table.warnings))
+    return InvalidInputError("unknown_column", detail)
+
+
+def _choose_features(
+    table: Table, reader: FeatureReader, options: ColumnOptions
+) -> tuple[list[Feature], list[IgnoredColumn]]:
+    wanted, forced = set(options.features or ()), options.column_types or {}
+    reasons = dict.fromkeys(options.ignore or (), "listed in ignore")
+    reasons |= {name: f"used as {role}" for role in _ROLES if (name := getattr(options, role)) and name not in wanted}
+    if wanted:
+        reasons = {name: reasons.get(name, "not listed in features") for name in table.columns if name not in wanted}
+    names = [name for name in table.columns if name not in reasons]
+
+    def screen(name: str) -> Feature | str:
+        is_wanted = name in wanted or name in forced
+        return _screen(table, reader, name, forced.get(name), is_wanted=is_wanted, is_alone=len(names) == 1)
+
+    found = dict(zip(names, in_parallel(screen, names, table.n_rows), strict=True))
+    reasons |= {name: reason for name, reason in found.items() if isinstance(reason, str)}
+    ignored = [
+        IgnoredColumn(name=name, reason=reasons[name])
+        for name in table.columns
+        if name in reasons and name != options.target
+    ]
+    features = [feature for feature in found.values() if isinstance(feature, Feature)]
+    if not features:
+        left_out = "; ".join(f"{quote(column.name)} ({column.reason})" for column in ignored[:5])
+        advice = f"Left out: {left_out}. Name a column in features to keep it." if ignored else "Add some."
+        raise InvalidInputError("no_features", f"The table has no column to learn from besides the target. {advice}")
+    return features, ignored
+
+
+def _screen(
+    table: Table, reader: FeatureReader, name: str, forced: ColumnType | None, *, is_wanted: bool, is_alone: bool
+) -> Feature | str:
+    """The column as a feature, or the reason to leave it out."""
+    if name in table.partly_unusable:
+        raise InvalidInputError(
+            "invalid_value", f"Column {quote(name)} holds {table.unusable[name]}. Correct it, or list it in ignore."
+        )
+    if name in table.unusable:
+        return f"unsupported: it holds {table.unusable[name]}"
+    column = reader.column(name)
+    if not is_wanted and screening.is_free_text(column):
+        return screening.IDENTIFIER
+    feature = reader.read(column, forced)
+    if screening.is_empty(column, feature):
+        return screening.EMPTY
+    is_first = name == next(iter(table.columns))
+    return (not is_wanted and screening.reason_to_ignore(feature, is_first=is_first, is_alone=is_alone)) or feature
+
+
+def _first_few(warnings: Iterable[str], at_most: int = 20) -> list[str]:
+    listed = list(warnings)
+    rest = [f"{len(listed) - at_most:,} more warnings about columns are not shown."] if len(listed) > at_most else []
+    return listed[:at_most] + rest

@@ -1,0 +1,143 @@
+"""The columns that are not features: the target, the weights, the groups and the ids."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from woodlot.errors import InvalidInputError
+from woodlot.forest.arrays import Floats, Ints
+from woodlot.limits import Limits, setting_name
+from woodlot.tables.cells import Cell, count_of, label_text, plain_number, quote
+from woodlot.tables.column import Column
+from woodlot.tables.infer.features import Feature, FeatureReader, count_distinct, is_whole
+from woodlot.tables.options import ColumnOptions
+from woodlot.tables.spec import ColumnType, Task
+from woodlot.tables.table import Table, as_arrow
+
+_MOST_NUMBERED_CLASSES = 20
+_FEWEST_ROWS_PER_CLASS = 3
+_LARGEST_TARGET = 1e300  # so that its sum over all trees is finite
+_PLAIN_INTEGER = r"^(0|-?[1-9]\d{0,14})$"
+
+
+@dataclass(frozen=True)
+class Target:
+    task: Task
+    feature: Feature  # its levels are the classes
+
+
+def read_target(reader: FeatureReader, options: ColumnOptions, limits: Limits) -> Target:
+    column = reader.column(options.target)
+    types: dict[str, ColumnType] = {"classification": "category", "regression": "number"}
+    forced = types.get(options.task) or (options.column_types or {}).get(column.name)
+    feature = None if forced == "category" else reader.read(column, forced)
+    if feature and feature.spec.type == "datetime":
+        raise InvalidInputError(
+            "invalid_target",
+            f"The target {quote(column.name)} holds dates. Predict a number, such as the days from another date, "
+            "or set task to classification.",
+        )
+    if feature and feature.spec.type == "number" and (forced or not _are_classes(column, feature)):
+        check_regression_target(column, feature.values)
+        return Target("regression", feature)
+    classes = reader.category(column, *(feature.warnings if feature else ()), keep_text=column.table.delimiter is None)
+    _check_classes(classes, limits, chosen=forced is not None)
+    return Target("classification", classes)
+
+
+def check_regression_target(column: Column, y: Floats) -> Floats:
+    if (huge := np.abs(y) > _LARGEST_TARGET).any():
+        raise column.refuse(huge, "invalid_target", f"but a target must be within ±{_LARGEST_TARGET}. Scale it down.")
+    return y
+
+
+def _are_classes(column: Column, numbers: Feature) -> bool:
+    if not is_whole(numbers.values):
+        return False
+    n_distinct = count_distinct(numbers.values)
+    # A client that has numbers and sends "1" and "2" as strings means labels.
+    rows_per_class = 2 if column.kind != "number" and column.table.delimiter is None else _FEWEST_ROWS_PER_CLASS
+    return n_distinct <= _MOST_NUMBERED_CLASSES and len(column) - numbers.spec.n_missing >= rows_per_class * n_distinct
+
+
+def _check_classes(target: Feature, limits: Limits, *, chosen: bool) -> None:
+    name, classes = quote(target.spec.name), target.spec.levels
+    n_labelled = len(target.values) - target.spec.n_missing
+    if len(classes) == 1:
+        advice = "" if isinstance(classes[0], str | bool) else " If it is a quantity, set task to regression."
+        raise InvalidInputError(
+            "one_class", f"The target {name} has only one class, {quote(classes[0])}. It needs two or more.{advice}"
+        )
+    if not chosen and n_labelled >= 10 and len(classes) > 0.8 * n_labelled:
+        raise InvalidInputError(
+            "invalid_target",
+            f"The target {name} is text that is nearly all distinct ({len(classes):,} values in {n_labelled:,} rows), "
+            "so there are no classes to learn. Choose another target, or set task to classification or regression.",
+        )
+    if len(classes) > limits.max_classes:
+        raise InvalidInputError(
+            "too_many_classes",
+            f"The target {name} has {len(classes):,} classes, more than {limits.max_classes:,}. "
+            f"Merge some, set task to regression, or raise {setting_name('max_classes')}.",
+        )
+
+
+def labelled_rows(table: Table, target: str, y: Floats) -> tuple[Table, Floats, list[str]]:
+    """The rows that have a target, with a warning about the rest."""
+    kept = np.flatnonzero(~np.isnan(y))
+    if not len(kept):
+        raise InvalidInputError("invalid_target", f"The target {quote(target)} is empty in every row.")
+    if len(kept) == len(y):
+        return table, y, []
+    first = table.place(int(np.isnan(y).argmax()))
+    warning = (
+        f"Left out {count_of(len(y) - len(kept), 'row')} with no value in the target {quote(target)}, from {first}."
+    )
+    return table.take(kept), y[kept], [warning]
+
+
+def check_weights(column: Column, weights: Floats) -> Floats:
+    if (wrong := ~(weights >= 0)).any():
+        raise column.refuse(wrong, "invalid_weight", "but weight_column needs a number of 0 or more in every row.")
+    if not weights.any():
+        raise InvalidInputError("invalid_weight", f"Every weight in weight_column {quote(column.name)} is 0.")
+    return weights
+
+
+def read_groups(reader: FeatureReader, name: str) -> Ints:
+    column = reader.column(name)
+    groups = reader.category(column)
+    if groups.spec.n_missing:
+        raise column.refuse(np.isnan(groups.values), "invalid_group", "but group_column needs a value in every row.")
+    if len(groups.spec.levels) < 2:
+        raise InvalidInputError(
+            "invalid_group", f"group_column {quote(column.name)} has one value in all rows. It needs two or more."
+        )
+    return groups.values.astype(np.int64)
+
+
+def read_ids(column: Column, *, numeric: bool = True) -> pa.Array:
+    """Ids in the type they came in. Delimited text has none: there they are integers if `numeric` and all look it."""
+    column = column.spelled_out()
+    if column.kind == "text":
+        text = pc.utf8_trim_whitespace(column.values).cast(pa.string()).combine_chunks()
+        if numeric and column.table.delimiter and pc.all(pc.match_substring_regex(text, _PLAIN_INTEGER)).as_py():
+            return text.cast(pa.int64())
+        return text
+    if column.kind == "number" and (numbers := as_arrow(column.values)).type == pa.int64():
+        return numbers.combine_chunks()
+    distinct = column.distinct()
+    return _ids_from_cells(distinct.cells).take(distinct.codes)
+
+
+def _ids_from_cells(cells: list[Cell]) -> pa.Array:
+    numbers = [plain_number(cell) if type(cell) is float else cell for cell in cells]
+    types = set(map(type, numbers)) - {type(None)}
+    if types and types <= {int, float}:
+        try:
+            return pa.array(numbers, pa.int64() if types == {int} else pa.float64())
+        except (OverflowError, pa.ArrowInvalid):
+            pass
+    return pa.array([None if cell is None else label_text(cell) for cell in cells], pa.string())

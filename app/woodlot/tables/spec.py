@@ -1,0 +1,55 @@
+"""What a model knows of its table's columns. It is inferred once, at training, and stored with the model."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from woodlot.forest.arrays import Ints
+
+Label = bool | int | float | str
+ColumnType = Literal["number", "category", "datetime"]
+Task = Literal["classification", "regression"]
+DecimalMark = Literal[".", ","]
+
+
+class _Spec(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class FeatureSpec(_Spec):
+    """A number is encoded as itself, a datetime as seconds since 1970 UTC, a category as its level's position."""
+
+    name: str
+    type: ColumnType
+    n_missing: int
+    levels: tuple[Label, ...] = ()  # sorted
+    decimal: DecimalMark | None = None  # None where training gave no reason to expect one mark
+    thousands_points: bool = False  # training saw numbers such as 1.200,5
+    unit: str | None = None  # written after the numbers, as in 12 kg
+    date_format: str | None = None  # None where training needed none, as with ISO dates
+
+
+class IgnoredColumn(_Spec):
+    name: str
+    reason: str
+
+
+class TableSpec(_Spec):
+    target: str
+    task: Task
+    classes: tuple[Label, ...]  # sorted; empty for regression
+    features: tuple[FeatureSpec, ...]  # in the order of the encoded matrix
+    ignored: tuple[IgnoredColumn, ...]
+    id_column: str | None = None
+    weight_column: str | None = None
+    group_column: str | None = None
+    columns: tuple[str, ...] = ()  # every column of the upload, in its order
+    missing_values: tuple[str, ...] = ()  # the option of that name
+    target_decimal: DecimalMark | None = None
+    target_unit: str | None = None
+    numeric_ids: bool = False
+
+    def n_levels(self) -> Ints:
+        """(n_features,) 0 for a number or a datetime."""
+        return np.array([len(feature.levels) for feature in self.features], np.int64)

@@ -1,0 +1,181 @@
+"""A table as it was uploaded: named columns whose cells have not been interpreted yet."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from woodlot.errors import InvalidInputError
+from woodlot.forest.arrays import Ints
+from woodlot.limits import Limits, setting_name
+from woodlot.tables.cells import Cell, clean_text, label_text, quote, quote_some
+from woodlot.tables.options import ReadOptions
+
+# JSON and workbooks can mix types in one column. Those columns stay Python lists.
+Values: TypeAlias = pa.ChunkedArray | list[Cell]
+
+UNNAMED = "Unnamed: "  # pandas' name for a column with none, so that both find it under one name
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: dict[str, Values]
+    n_rows: int
+    options: ReadOptions
+    warnings: tuple[str, ...] = ()
+    delimiter: str | None = None  # set for delimited text, where every cell is text whatever it stands for
+    lines: Sequence[int] | None = None  # by row number: its line or sheet row, where that is known
+    row_numbers: Ints | None = None  # set once rows have been left out
+    blank_rows: Ints | None = None  # the rows of a file or sheet with nothing in any cell
+    unusable: Mapping[str, str] = field(default_factory=dict)  # columns of lists and the like, with what they hold
+    partly_unusable: Collection[str] = ()  # those of them that have ordinary cells too
+    absent_keys: Mapping[str, int] = field(default_factory=dict)  # the first JSON row that lacks each key
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.columns)
+
+    def numbers(self) -> Ints:
+        """(n_rows,) each row's position among the upload's data rows."""
+        return np.arange(self.n_rows) if self.row_numbers is None else self.row_numbers
+
+    def take(self, rows: Ints) -> Self:
+        """The rows at those positions. They keep their row numbers."""
+        indices = pa.array(rows)
+        columns = {
+            name: [values[row] for row in rows.tolist()] if isinstance(values, list) else values.take(indices)
+            for name, values in self.columns.items()
+        }
+        numbers = rows if self.row_numbers is None else self.row_numbers[rows]
+        return replace(self, columns=columns, n_rows=len(rows), row_numbers=numbers, blank_rows=None)
+
+    def without_blank_rows(self) -> Self:
+        """Blank rows are not data rows, so the rest are numbered afresh."""
+        if self.blank_rows is None:
+            return self
+        kept = np.delete(np.arange(self.n_rows), self.blank_rows)
+        lines = None if self.lines is None else np.asarray(self.lines)[kept].tolist()
+        return replace(self.take(kept), lines=lines, row_numbers=None)
+
+    def matching(self, wanted: Collection[str]) -> Self:
+        """A wanted column that is absent takes over the one column whose name differs from it only in case."""
+        absent = {name.casefold(): name for name in wanted if name not in self.columns}
+        if not absent:
+            return self
+        spare = set(self.columns).difference(wanted)
+        counts = Counter(name.casefold() for name in spare)
+        renamed = {
+            name: absent[key]
+            for name in self.columns
+            if name in spare and counts[key := name.casefold()] == 1 and key in absent
+        }
+        if not renamed:
+            return self
+
+        def rename(by_name: Mapping[str, Any]) -> dict[str, Any]:
+            return {renamed.get(name, name): value for name, value in by_name.items()}
+
+        warning = f"Matched {quote_some(renamed)} to {quote_some(renamed.values())}: the names differ only in case."
+        return replace(
+            self,
+            columns=rename(self.columns),
+            unusable=rename(self.unusable),
+            absent_keys=rename(self.absent_keys),
+            warnings=(*self.warnings, warning),
+        )
+
+    def place(self, position: int) -> str:
+        """Where a row is, for a message."""
+        row = position if self.row_numbers is None else int(self.row_numbers[position])
+        if self.lines is None:
+            return f"row {row} (counted from 0)"
+        return f"row {row} ({'line' if self.delimiter else 'sheet row'} {self.lines[row]})"
+
+
+def as_arrow(values: Values) -> pa.ChunkedArray:
+    if isinstance(values, list):
+        return pa.chunked_array([[None if cell is None else label_text(cell) for cell in values]], pa.string())
+    return values
+
+
+def check_size(n_rows: int, n_columns: int, limits: Limits) -> None:
+    for count, noun in ((n_columns, "columns"), (n_rows, "rows"), (n_rows * n_columns, "cells")):
+        limit = getattr(limits, f"max_{noun}")
+        if count > limit:
+            raise InvalidInputError(
+                f"too_many_{noun}",
+                f"The table has more than {limit:,} {noun}. Send fewer, or raise {setting_name(f'max_{noun}')}.",
+            )
+
+
+def check_line_count(n_lines: int, limits: Limits) -> None:
+    """Refuse a long text before its rows are known. Every other line may be blank."""
+    check_size(n_lines // 2, 0, limits)
+
+
+def column_names(header: Sequence[Cell]) -> list[str]:
+    names = ["" if cell is None else clean_text(label_text(cell)) for cell in header]
+    taken = set(names)
+    for position in (position for position, name in enumerate(names) if not name):
+        names[position] = f"{UNNAMED}{position}"
+        while names[position] in taken:  # pandas saved an index beside one that it had read
+            names[position] += ".1"
+    if len(set(names)) < len(names):
+        name, count = Counter(names).most_common(1)[0]
+        raise InvalidInputError(
+            "duplicate_column",
+            f"{count} columns are named {quote(name)}. Give each its own name, "
+            "or set header_row if the names are on another line.",
+        )
+    return names
+
+
+def table_from_columns(columns: Mapping[str, Any], options: ReadOptions, limits: Limits) -> Table:
+    """A table from lists of Python values, or from NumPy or Arrow arrays."""
+    names = column_names(list(columns))
+    lengths = [len(cells) for cells in columns.values()]
+    n_rows = lengths[0] if lengths else 0
+    check_size(n_rows, len(names), limits)
+    for name, length in zip(names, lengths, strict=True):
+        if length != n_rows:
+            raise InvalidInputError(
+                "ragged_row", f"Column {quote(name)} has {length:,} values, but {quote(names[0])} has {n_rows:,}."
+            )
+    values, unusable, partly = {}, {}, set()
+    for name, cells in zip(names, columns.values(), strict=True):
+        if (converted := _to_values(cells)) is None:
+            converted, unusable[name] = pa.chunked_array([pa.nulls(n_rows)]), "lists or objects"
+            if not all(cell is None or isinstance(cell, list | dict) for cell in cells):
+                row = next(row for row, cell in enumerate(cells) if isinstance(cell, list | dict))
+                unusable[name] = f"a list or an object in row {row} (counted from 0)"
+                partly.add(name)
+        values[name] = converted
+    return Table(values, n_rows, options, unusable=unusable, partly_unusable=partly)
+
+
+_ARROW_TYPES = {
+    frozenset[type](): pa.null(),
+    frozenset({bool}): pa.bool_(),
+    frozenset({int}): pa.int64(),
+    frozenset({float}): pa.float64(),
+    frozenset({int, float}): pa.float64(),
+    frozenset({str}): pa.string(),
+}
+
+
+def _to_values(cells: Any) -> Values | None:
+    """None for a column with lists or objects."""
+    if isinstance(cells, np.ndarray):
+        cells = pa.array(cells) if cells.dtype.kind in "biuf" else cells.tolist()
+    if isinstance(cells, pa.Array | pa.ChunkedArray):
+        return pa.chunked_array([cells]) if isinstance(cells, pa.Array) else cells
+    types = frozenset(map(type, cells)) - {type(None)}
+    if types & {list, dict}:
+        return None
+    try:
+        return pa.chunked_array([pa.array(cells, _ARROW_TYPES[types])])
+    except (KeyError, OverflowError, pa.ArrowInvalid):  # mixed types, or integers that Arrow would round
+        return list(cells)

@@ -1,0 +1,48 @@
+"""What release 0.1.0 stored must open in every later release. Never regenerate format_1/: add a folder beside it.
+
+It holds four small models of a generated table, with every kind of node and column, and two jobs still queued.
+"""
+
+import json
+import shutil
+import sqlite3
+from asyncio import run
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support.services import running_services
+from woodlot.diagnostics.out_of_bag import oob_metrics
+from woodlot.server.store.database import SQLITE_FILE
+from woodlot.tables.options import ReadOptions
+from woodlot.tables.table import table_from_columns
+
+FROZEN = Path(__file__).with_name("format_1")
+EXPECTED = json.loads((FROZEN / "expected.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def services(tmp_path_factory):
+    data_dir = tmp_path_factory.mktemp("format_1")
+    shutil.copytree(FROZEN / "models", data_dir / "models")
+    with closing(sqlite3.connect(data_dir / SQLITE_FILE)) as database:
+        database.executescript((FROZEN / "database.sql").read_text())
+    with running_services(data_dir) as services:
+        yield services
+
+
+@pytest.mark.parametrize("alias", EXPECTED["outputs"])
+def test_a_model_predicts_and_scores_as_it_did(services, alias):
+    loaded = run(services.load(alias))
+    columns = {name: [row[name] for row in EXPECTED["rows"]] for name in EXPECTED["rows"][0]}
+    x = loaded.encoder.encode(table_from_columns(columns, ReadOptions(), services.settings)).x
+    np.testing.assert_allclose(loaded.forest.predict(x), EXPECTED["outputs"][alias], rtol=1e-12)
+    metrics = oob_metrics(loaded.model.dataset.examples, loaded.forest)
+    assert metrics.error == pytest.approx(loaded.record.oob["error"])
+
+
+def test_queued_jobs_finish(services):
+    assert [run(services.wait(model_id, 60)).status for model_id in EXPECTED["queued"]] == ["ready", "ready"]
+    assert run(services.page(0, 10))[1] == 6
