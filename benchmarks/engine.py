@@ -21,9 +21,9 @@ from benchmarks import tables
 from benchmarks.harness import in_turns, print_table
 from benchmarks.server import Server, running_server
 from woodlot.forest.workers import Workers
+from woodlot.hyperparameters import ForestOptions, resolve
 from woodlot.limits import Limits
 from woodlot.model.model import Model
-from woodlot.model.options import ForestOptions, resolve
 from woodlot.model.training import train
 from woodlot.tables.encode.encoding import Encoder
 from woodlot.tables.infer.inference import build_dataset

@@ -23,8 +23,8 @@ from benchmarks.server import Server, running_server
 from benchmarks.tables import load
 from woodlot.container import available_threads
 from woodlot.forest.workers import Workers
+from woodlot.hyperparameters import ForestOptions, resolve
 from woodlot.limits import Limits
-from woodlot.model.options import ForestOptions, resolve
 from woodlot.model.training import train
 from woodlot.server.api.formats import CSV, PARQUET
 from woodlot.server.store.data_folder import FOREST_FILE

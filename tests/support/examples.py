@@ -6,8 +6,8 @@ import numpy as np
 
 from woodlot.forest.examples import Examples
 from woodlot.forest.workers import SERIAL
+from woodlot.hyperparameters import ForestOptions, resolve
 from woodlot.limits import Limits
-from woodlot.model.options import ForestOptions, resolve
 from woodlot.model.training import train
 from woodlot.tables.dataset import Dataset
 from woodlot.tables.spec import FeatureSpec, TableSpec

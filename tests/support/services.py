@@ -9,7 +9,7 @@ import pytest
 from tests.support.examples import make_dataset, make_examples
 from tests.support.postgres import postgres_database
 from woodlot.errors import WoodlotError
-from woodlot.model.options import ForestOptions
+from woodlot.hyperparameters import ForestOptions
 from woodlot.server.jobs.services import KINDS, Services
 from woodlot.server.settings import Settings
 

@@ -1,5 +1,6 @@
 """Threads for kernels."""
 
+import copy
 import itertools
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -15,9 +16,18 @@ class Workers:
     def __init__(self, n_threads: int, on_thread_start: Callable[[], None] | None = None) -> None:
         self.n_threads = n_threads
         self._pool = ThreadPoolExecutor(max(n_threads - 1, 1), "kernel", on_thread_start)
+        self._check: Callable[[], None] | None = None
+
+    def checking(self, check: Callable[[], None]) -> "Workers":
+        """The same threads, calling `check` before each item. It cancels the work by raising."""
+        checked = copy.copy(self)
+        checked._check = check
+        return checked
 
     def map(self, function: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
         """The results, in the items' order. The first exception stops the rest and is raised."""
+        if self._check is not None:
+            function = _after(self._check, function)
         pending = [(position, function, item) for position, item in enumerate(items)][::-1]
         if len(pending) < 2 or self.n_threads == 1:
             return [function(item) for _, _, item in reversed(pending)]
@@ -37,6 +47,14 @@ class Workers:
         n_blocks = max(1, min(rounds * self.n_threads, n_items // smallest), -(-n_items // largest))
         edges = [n_items * block // n_blocks for block in range(n_blocks + 1)]
         return list(itertools.starmap(slice, itertools.pairwise(edges)))
+
+
+def _after(check: Callable[[], None], function: Callable[[_Item], _Result]) -> Callable[[_Item], _Result]:
+    def checked(item: _Item) -> _Result:
+        check()
+        return function(item)
+
+    return checked
 
 
 def _drain(pending: list[tuple[int, Callable[[_Item], _Result], _Item]]) -> dict[int, _Result]:

@@ -4,8 +4,8 @@ import numpy as np
 
 from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Floats2, Ints
-from woodlot.model.labels import class_number
 from woodlot.model.model import Model
+from woodlot.tables.labels import class_number
 from woodlot.tables.spec import Label
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from woodlot.forest.arrays import Ints
 from woodlot.forest.params import ForestParams
 from woodlot.forest.sampling import count_units, fitting_weights
+from woodlot.hyperparameters import ForestOptions, resolve
 from woodlot.limits import Limits
-from woodlot.model.options import ForestOptions, resolve
 from woodlot.tables.dataset import Dataset
 
 

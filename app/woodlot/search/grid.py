@@ -1,15 +1,14 @@
 """The cells of a grid."""
 
-import difflib
 import itertools
 import math
 
 from woodlot.errors import InvalidInputError
 from woodlot.forest.params import ForestParams
+from woodlot.hyperparameters import ForestOptions
 from woodlot.limits import Limits, setting_name
-from woodlot.model.options import ForestOptions
+from woodlot.options import check_names
 from woodlot.search.options import Cell, Grid
-from woodlot.tables.cells import quote
 
 _LEAF_SIZES = (1, 3, 10)
 
@@ -25,9 +24,8 @@ def count_cells(grid: Grid) -> int:
     """Refuses a grid that isn't one. A value that is wrong only fails its own cells."""
     if not grid:
         raise InvalidInputError("invalid_option", "`grid` is empty. Name an option, or leave `grid` out.")
+    check_names(grid, ForestOptions.model_fields)
     for name, values in grid.items():
-        if name not in ForestOptions.model_fields:
-            raise _unknown_option(name)
         if not values:
             raise InvalidInputError("invalid_option", f"`grid` has no values for `{name}`.")
     return math.prod(len(values) for values in grid.values())
@@ -42,10 +40,3 @@ def list_cells(grid: Grid, limits: Limits) -> list[Cell]:
             f"The steps of this `grid` would not fit in a reply ({setting_name('max_reply_cells')}). Try fewer values.",
         )
     return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
-
-
-def _unknown_option(name: str) -> InvalidInputError:
-    known = sorted(ForestOptions.model_fields)
-    nearest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.7)
-    advice = f"Did you mean `{nearest[0]}`?" if nearest else f"A grid can vary: {', '.join(known)}."
-    return InvalidInputError("unknown_option", f"`grid` names {quote(name)}, which is no option of a forest. {advice}")

@@ -13,9 +13,9 @@ from woodlot.errors import ConflictError, InvalidInputError, WoodlotError
 from woodlot.forest.params import ForestParams
 from woodlot.forest.sampling import count_units
 from woodlot.forest.training import estimate_bytes
+from woodlot.hyperparameters import ForestOptions, resolve
 from woodlot.limits import Limits, setting_name
 from woodlot.model.model import Model
-from woodlot.model.options import ForestOptions, resolve
 from woodlot.search.compute import n_lanes
 from woodlot.search.grid import count_cells, default_grid, list_cells
 from woodlot.search.options import Cell, GrowthOptions, Scoring, SelectionOptions, TuningOptions, ValidatedOptions

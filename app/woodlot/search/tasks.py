@@ -1,8 +1,7 @@
 """The units of work in a search. Each grows one forest and returns a few figures; the forest is thrown away."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,25 +14,7 @@ from woodlot.forest.params import ForestParams
 from woodlot.forest.ranking import Ranked
 from woodlot.forest.training import grow_trees
 from woodlot.forest.workers import Workers
-from woodlot.search.compute import OnProgress, Result, narrow
-
-_Item = TypeVar("_Item")
-
-
-class _Interruptible(Workers):
-    """The same threads, with a chance to cancel before each item. On a large table, scoring a forest is slow too."""
-
-    def __init__(self, workers: Workers, on_progress: OnProgress) -> None:
-        self.n_threads = workers.n_threads
-        self._workers = workers
-        self._on_progress = on_progress
-
-    def map(self, function: Callable[[_Item], Result], items: Iterable[_Item]) -> list[Result]:
-        def unless_cancelled(item: _Item) -> Result:
-            self._on_progress(0)
-            return function(item)
-
-        return self._workers.map(unless_cancelled, items)
+from woodlot.search.compute import OnProgress, narrow
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +42,7 @@ class OutOfBagTrial(_Trial):
 
     def __call__(self, ranked: Ranked, workers: Workers, on_progress: OnProgress) -> OutOfBag:
         examples, forest = self._grow(ranked, workers, on_progress)
-        workers = _Interruptible(workers, on_progress)
+        workers = workers.checking(lambda: on_progress(0))
         outputs = oob_outputs(examples, forest, workers)
         if not self.with_importance:
             return OutOfBag(outputs, None)
@@ -75,5 +56,5 @@ class HeldOutTrial(_Trial):
     def __call__(self, ranked: Ranked, workers: Workers, on_progress: OnProgress) -> Floats2:
         _, forest = self._grow(ranked, workers, on_progress)
         return forest.predict(
-            ranked.examples.x[np.ix_(self.held_out, self.features)], _Interruptible(workers, on_progress)
+            ranked.examples.x[np.ix_(self.held_out, self.features)], workers.checking(lambda: on_progress(0))
         )

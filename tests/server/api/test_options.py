@@ -3,8 +3,9 @@ from typing import Literal
 import pytest
 
 from woodlot.errors import InvalidInputError
+from woodlot.options import Options
 from woodlot.server.api.formats import negotiate
-from woodlot.server.api.options import Options, parse_options
+from woodlot.server.api.options import parse_options
 
 
 class Example(Options):

@@ -14,10 +14,11 @@ from starlette.concurrency import run_in_threadpool
 
 from woodlot.errors import InvalidInputError
 from woodlot.limits import Limits
+from woodlot.options import OptionsT, check_names
 from woodlot.server.api.body import FILE_FIELD, Body, receive_body
 from woodlot.server.api.dependencies import AppServices
 from woodlot.server.api.json_pieces import JsonPieces
-from woodlot.server.api.options import Given, OptionsT, check_names, conflicting_option, parse_json, parse_options
+from woodlot.server.api.options import Given, conflicting_option, parse_json, parse_options
 from woodlot.tables.encode.encoding import Encoded, Encoder
 from woodlot.tables.formats.json_body import JsonBody, looks_like_json
 from woodlot.tables.formats.reading import read_table

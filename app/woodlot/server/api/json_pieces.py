@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from woodlot.errors import InvalidInputError, WoodlotError
 from woodlot.limits import MIB, Limits
-from woodlot.server.api.options import quote
+from woodlot.options import quote
 from woodlot.tables.encode.encoding import Encoded, Encoder
 from woodlot.tables.formats.json_body import JsonBody
 from woodlot.tables.options import ReadOptions

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
-from woodlot.model.options import ForestOptions
+from woodlot.hyperparameters import ForestOptions
 from woodlot.server.api.body import declared_size
 from woodlot.server.api.dependencies import AppServices, ModelReference
 from woodlot.server.api.intake import Upload, from_query, with_table

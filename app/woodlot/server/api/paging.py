@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from woodlot.server.api.options import Options
+from woodlot.options import Options
 from woodlot.server.api.replies import Reply
 
 _LARGEST = (1 << 31) - 1  # fits every database's integers

@@ -11,14 +11,14 @@ from starlette.concurrency import run_in_threadpool
 
 from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Floats2
-from woodlot.model.labels import class_number
 from woodlot.model.prediction import decide, positive_class
 from woodlot.model.quantiles import predict_quantiles
-from woodlot.server.api.options import Options
+from woodlot.options import Options
 from woodlot.server.api.replies import check_reply_cells
 from woodlot.server.jobs.loaded import LoadedModel
 from woodlot.server.jobs.services import Services
 from woodlot.tables.encode.encoding import Encoded
+from woodlot.tables.labels import class_number
 from woodlot.tables.spec import Label, TableSpec
 
 Share = Annotated[float, Field(ge=0, le=1)]

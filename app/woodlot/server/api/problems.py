@@ -15,7 +15,7 @@ from starlette.routing import compile_path
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from woodlot.errors import ConflictError, InvalidInputError, NotFoundError, TooLargeError, WoodlotError
-from woodlot.server.api.options import invalid_options
+from woodlot.options import invalid_options
 from woodlot.server.api.replies import Reply, json_reply, to_json
 from woodlot.server.store.errors import BusyError, DiskFullError, UnavailableError
 

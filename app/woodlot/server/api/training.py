@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import Response
 from pydantic import Field
 
-from woodlot.server.api.options import Options
+from woodlot.options import Options
 from woodlot.server.api.problems import problem
 from woodlot.server.api.replies import json_reply
 from woodlot.server.jobs.services import Services

@@ -13,8 +13,8 @@ from woodlot.errors import WoodlotError
 from woodlot.forest.archive import ENGINE_VERSION
 from woodlot.forest.params import ForestParams
 from woodlot.forest.workers import Workers
+from woodlot.hyperparameters import describe
 from woodlot.model.model import Model
-from woodlot.model.options import describe
 from woodlot.server.jobs.job import Job, JobCancelled, JobKind, Outcome
 from woodlot.server.jobs.library import Library
 from woodlot.server.settings import Settings

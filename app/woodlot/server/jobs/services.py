@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 from woodlot.errors import NotFoundError, WoodlotError
 from woodlot.forest.params import ForestParams
 from woodlot.forest.workers import Workers
-from woodlot.model.options import ForestOptions
+from woodlot.hyperparameters import ForestOptions
 from woodlot.server.jobs.attempt import Workshop
 from woodlot.server.jobs.job import JobKind
 from woodlot.server.jobs.library import Library

@@ -7,7 +7,7 @@ from typing import Any
 
 from woodlot.forest.params import ForestParams
 from woodlot.forest.training import estimate_bytes
-from woodlot.model.options import ForestOptions, resolve
+from woodlot.hyperparameters import ForestOptions, resolve
 from woodlot.server.jobs.attempt import job_request, table_fields
 from woodlot.server.jobs.job import check_training_bytes
 from woodlot.server.jobs.loaded import LoadedModel

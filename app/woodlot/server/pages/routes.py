@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import FileResponse, HTMLResponse
 
 from woodlot.errors import NotFoundError
-from woodlot.model.options import ForestOptions
+from woodlot.hyperparameters import ForestOptions
 from woodlot.report.page import REPORT, write_report
 from woodlot.report.rendering import Page
 from woodlot.report.verdict import judge, short_error
@@ -64,9 +64,8 @@ async def list_columns(
 @router.get("/models/{id}/report", response_class=HTMLResponse)
 async def get_report(loaded: ReadyModel, services: AppServices) -> HTMLResponse:
     """One self-contained page on how good the model is and what it has learned."""
-    return HTMLResponse(
-        await services.compute(loaded, "report", lambda: write_report(loaded, services.workers)), headers=REPORT.headers
-    )
+    html = await services.compute(loaded, "report", lambda: write_report(loaded, services.workers))
+    return HTMLResponse(html, headers=REPORT.headers)
 
 
 @router.get("/docs", include_in_schema=False)

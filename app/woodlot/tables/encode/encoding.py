@@ -17,6 +17,7 @@ from woodlot.tables.encode.levels import LevelIndex
 from woodlot.tables.encode.matrix import stack_columns, stack_plain_numbers
 from woodlot.tables.encode.row_packer import NOT_PLAIN, RowPacker
 from woodlot.tables.formats.json_body import JsonBody
+from woodlot.tables.formats.reading import Source, read_table
 from woodlot.tables.infer import roles
 from woodlot.tables.infer.dates import NO_ORDER
 from woodlot.tables.infer.inference import suggest_column
@@ -41,6 +42,11 @@ class Encoder:
         self._indexes = {feature.name: LevelIndex(feature.levels) for feature in spec.features if feature.levels}
         self._rows = RowPacker(spec)
         self._takes_numbers_as_they_are = not spec.missing_values and all(f.type == "number" for f in spec.features)
+
+    def read(self, source: Source, options: ReadOptions, limits: Limits) -> Encoded:
+        if isinstance(source, JsonBody):
+            return self.encode_json(source, options, limits)
+        return self.encode(read_table(source, options, limits))
 
     def encode(self, table: Table) -> Encoded:
         table = self.with_model_names(table)

@@ -32,7 +32,15 @@ _OTHER_FORMATS = {
 }
 
 
-def read_table(source: bytes | Path, options: ReadOptions, limits: Limits) -> Table:
+# A file's bytes or path, parsed JSON, or a table that has been read already.
+Source = bytes | Path | JsonBody | Table
+
+
+def read_table(source: Source, options: ReadOptions, limits: Limits) -> Table:
+    if isinstance(source, Table):
+        return source
+    if isinstance(source, JsonBody):
+        return source.table(options, limits)
     if isinstance(source, Path):
         with source.open("rb") as file:
             data = unpack(map_file(file), limits, source.parent)

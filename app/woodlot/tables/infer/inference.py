@@ -1,6 +1,5 @@
 """From an uploaded table to a training set, and the spec that says how it was read."""
 
-import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -10,6 +9,7 @@ import pyarrow as pa
 from woodlot.errors import InvalidInputError
 from woodlot.forest.examples import Examples
 from woodlot.limits import Limits
+from woodlot.options import nearest_name
 from woodlot.tables.cells import quote, quote_some
 from woodlot.tables.column import in_parallel
 from woodlot.tables.dataset import Dataset
@@ -22,7 +22,6 @@ from woodlot.tables.spec import ColumnType, IgnoredColumn, TableSpec
 from woodlot.tables.table import Table
 
 _PREVIEW_ROWS = 1000
-_MOST_NAMES_COMPARED = 10_000
 _ROLES = ("target", "id_column", "weight_column", "group_column")
 
 
@@ -103,12 +102,7 @@ def preview_columns(table: Table) -> list[ColumnPreview]:
 
 def suggest_column(name: str, names: Iterable[str]) -> str | None:
     """A question that points to the nearest of the names, if one is near."""
-    by_folded = {each.casefold()[:80]: each for each in names}
-    if nearest := difflib.get_close_matches(
-        name.casefold()[:80], list(by_folded)[:_MOST_NAMES_COMPARED], n=1, cutoff=0.7
-    ):
-        return f"Did you mean {quote(by_folded[nearest[0]])}?"
-    return None
+    return f"Did you mean {quote(nearest)}?" if (nearest := nearest_name(name, names)) else None
 
 
 def _named_columns(options: ColumnOptions) -> list[tuple[str, str]]:

@@ -15,10 +15,10 @@ from woodlot.forest.arrays import Bools, Floats2, Ints
 from woodlot.limits import check_steps
 from woodlot.model.prediction import decide, positive_class
 from woodlot.model.quantiles import oob_quantiles
+from woodlot.options import Options
 from woodlot.server.api.dependencies import AppServices, ReadyModel
 from woodlot.server.api.diagnose import cached
 from woodlot.server.api.intake import Upload, from_query, with_table
-from woodlot.server.api.options import Options
 from woodlot.server.api.paging import Paged, PageOptions
 from woodlot.server.api.predicting import PredictionOptions, Share, check_options
 from woodlot.server.api.replies import RowLabels, check_reply_cells, json_reply, labels, row_labels

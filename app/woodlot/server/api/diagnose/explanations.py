@@ -10,10 +10,10 @@ from woodlot.diagnostics import partial_dependence, permutation, shap
 from woodlot.diagnostics.importance import ImportanceReport, Method
 from woodlot.errors import InvalidInputError
 from woodlot.limits import check_steps
+from woodlot.options import Options, quote
 from woodlot.server.api.dependencies import AppServices, ReadyModel
 from woodlot.server.api.diagnose import cached
 from woodlot.server.api.intake import Upload, from_query, with_table
-from woodlot.server.api.options import Options, quote
 from woodlot.server.api.replies import Reply, check_reply_cells, json_reply
 from woodlot.server.jobs.loaded import LoadedModel
 from woodlot.server.jobs.services import Services

@@ -8,10 +8,10 @@ from pydantic import Field
 from woodlot.diagnostics.tree_listing import TreeListing, TreeNode, count_listed, list_tree
 from woodlot.diagnostics.tree_text import write_tree
 from woodlot.errors import InvalidInputError
+from woodlot.options import Options
 from woodlot.report.tree_svg import draw_tree
 from woodlot.server.api.dependencies import AppServices, ReadyModel
 from woodlot.server.api.intake import from_query
-from woodlot.server.api.options import Options
 from woodlot.server.api.replies import check_reply_cells, json_reply
 
 router = APIRouter()

@@ -1,6 +1,5 @@
 """From an inference request to encoded rows."""
 
-import difflib
 import itertools
 import math
 from typing import Any
@@ -10,8 +9,9 @@ from pydantic import ValidationError
 
 from woodlot.errors import InvalidInputError
 from woodlot.limits import Limits
+from woodlot.options import nearest_name, quote
 from woodlot.server.api.inference.messages import InferenceRequest, InputTensor
-from woodlot.server.api.options import parse_options, quote
+from woodlot.server.api.options import parse_options
 from woodlot.server.api.predicting import PredictionOptions
 from woodlot.server.jobs.loaded import LoadedModel
 from woodlot.tables.encode.encoding import Encoded
@@ -45,7 +45,7 @@ def _options(request: InferenceRequest) -> PredictionOptions:
     if not request.parameters:
         return _NO_OPTIONS
     known = PredictionOptions.model_fields
-    given = [item for item in request.parameters.items() if difflib.get_close_matches(item[0], known, cutoff=0.8)]
+    given = [item for item in request.parameters.items() if nearest_name(item[0], known, cutoff=0.8)]
     return parse_options(PredictionOptions, given)
 
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from woodlot.errors import InvalidInputError
+from woodlot.options import quote
 from woodlot.server.api.inference.messages import Datatype, InferenceRequest
-from woodlot.server.api.options import quote
 from woodlot.server.api.predicting import Predictions
 from woodlot.server.api.replies import labels, to_json
 from woodlot.tables.spec import FeatureSpec, Label, TableSpec

@@ -8,13 +8,14 @@ from starlette.concurrency import run_in_threadpool
 
 from woodlot import __version__
 from woodlot.errors import ConflictError, NotFoundError
+from woodlot.options import quote
 from woodlot.server.api.dependencies import AppServices, ModelReference, ReadyModel
 from woodlot.server.api.health import readiness_checks
 from woodlot.server.api.inference import messages
 from woodlot.server.api.inference.inputs import encode_inputs, parse_request
 from woodlot.server.api.inference.outputs import input_metadata, output_metadata, output_tensors
 from woodlot.server.api.intake import as_document
-from woodlot.server.api.options import Given, quote
+from woodlot.server.api.options import Given
 from woodlot.server.api.predicting import Predictions, is_quick, predict, run_prediction
 from woodlot.server.api.replies import json_reply, to_json
 from woodlot.server.api.shortcut import Shortcut

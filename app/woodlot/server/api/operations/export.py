@@ -9,9 +9,9 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from woodlot.errors import ConflictError
+from woodlot.options import Options
 from woodlot.server.api.dependencies import AppServices, ReadyModel
 from woodlot.server.api.intake import from_query
-from woodlot.server.api.options import Options
 
 router = APIRouter()
 

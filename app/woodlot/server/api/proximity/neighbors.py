@@ -8,9 +8,9 @@ from pydantic import Field
 
 from woodlot.diagnostics.proximity.neighbors import Neighbors, new_row_neighbors, quick_page_size, training_neighbors
 from woodlot.model.leaf_lookup import LeafLookup
+from woodlot.options import Options
 from woodlot.server.api.dependencies import AppServices, ReadyModel
 from woodlot.server.api.intake import Upload, from_query, with_table
-from woodlot.server.api.options import Options
 from woodlot.server.api.paging import Paged, PageOptions
 from woodlot.server.api.proximity.shared import Lookup, NewRowsReply, new_row_fields
 from woodlot.server.api.replies import Reply, RowLabels, check_reply_cells, json_reply, row_labels, row_positions

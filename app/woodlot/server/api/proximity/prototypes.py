@@ -7,9 +7,9 @@ from pydantic import Field
 
 from woodlot.diagnostics.proximity.prototypes import Prototype, prototypes
 from woodlot.forest.arrays import Floats
+from woodlot.options import Options
 from woodlot.server.api.dependencies import AppServices
 from woodlot.server.api.intake import from_query
-from woodlot.server.api.options import Options
 from woodlot.server.api.proximity.shared import Lookup
 from woodlot.server.api.replies import Reply, RowLabels, check_reply_cells, json_reply, row_labels
 from woodlot.tables.dataset import Dataset

@@ -6,10 +6,10 @@ from pydantic import ValidationError
 
 from tests.support.examples import make_dataset, make_examples, make_model
 from woodlot.errors import InvalidInputError
+from woodlot.hyperparameters import ForestOptions, describe, resolve
 from woodlot.limits import Limits
-from woodlot.model.labels import class_number
-from woodlot.model.options import ForestOptions, describe, resolve
 from woodlot.model.prediction import decide, positive_class
+from woodlot.tables.labels import class_number
 
 CLASSES = make_dataset(replace(make_examples(40, 100), y=np.repeat([0.0, 1.0], [10, 30])))
 NUMBERS = make_dataset(make_examples(40, 100, n_classes=0))

@@ -12,9 +12,9 @@ from woodlot.errors import InvalidInputError
 from woodlot.forest.params import Aggregation, Criterion, ForestParams, Sampling, SplitSearch
 from woodlot.forest.sampling import count_units, fitting_weights
 from woodlot.limits import Limits, setting_name
-from woodlot.model.labels import class_number
 from woodlot.tables.cells import label_text
 from woodlot.tables.dataset import Dataset
+from woodlot.tables.labels import class_number
 
 _FEATURE_RULES = {"sqrt": math.sqrt, "log2": math.log2, "third": lambda n: n / 3, "all": float}
 _LARGEST_COUNT = 1 << 31
