@@ -5,23 +5,23 @@ import numpy as np
 
 from woodlot.forest.growth.quads import full_quad, lane_maxima, load_quad, repeat_lanes, repeat_row, store_quad
 from woodlot.forest.growth.scoring import times_log2
-from woodlot.forest.lanes import add_pair, first_lane, largest, load, load_pairs, split_exponent, spread, store, where
+from woodlot.forest.lanes import add_pair, largest, load, load_pairs, split_exponent, spread, store, where
 from woodlot.forest.nodes import NODE
-from woodlot.forest.words import fetch, has_bit, load_words, lowest_bit, mask_bits, store_words
+from woodlot.forest.words import fetch, has_bit, load_words, lowest_bit, mask_bits
 
 
 def use_everything(floats, codes, nodes, x, walkers):
     add_pair(floats, 3, 0.5, 0.25)
     first, second = load_pairs(floats, 0)
     power, exponent = split_exponent(first * second / (1.0 + first) + spread(3.0))
-    store(floats, 2, where((first > second) & (first <= 200.0) | (second < 30.0), power, exponent - 1.0))
-    store(floats, 3, spread(largest(second) + first_lane(first >= 150.0) + lowest_bit(mask_bits(first != 0.0) * 4)))
+    store(floats, where((first > second) & (first <= 200.0) | (second < 30.0), power, exponent - 1.0), 2)
+    store(floats, spread(largest(second) + mask_bits(first >= 150.0) + lowest_bit(mask_bits(first != 0.0) * 4)), 3)
     quad = load_quad(codes, 1) * repeat_lanes(first) - repeat_row(codes, 5)
     store_quad(codes, 0, where(quad > 30000, quad >> 9, full_quad(3) + 1))
-    store(floats, 4, lane_maxima(quad))
+    store(floats, lane_maxima(quad), 4)
     values, words, cells = fetch(nodes, x, walkers, 0)
-    store(floats, 5, where(has_bit(values, cells), cells, load(floats, 0)))
-    store_words(walkers, 0, where(words >> 48 == 0, load_words(walkers, 1) + 1, words & 0xFFFFFFFFFFFF))
+    store(floats, where(has_bit(values, cells), cells, load(floats, 0)), 5)
+    store(walkers, where(words >> 48 == 0, load_words(walkers, 1) + 1, words & 0xFFFFFFFFFFFF), 0)
 
 
 def test_compiled_vector_functions_equal_their_definitions():
@@ -45,7 +45,7 @@ def test_the_logarithm_is_as_precise_as_the_librarys():
     @numba.njit
     def apply(values):
         for row in range(len(values) // 8):
-            store(values, row, times_log2(load(values, row)))
+            store(values, times_log2(load(values, row)), row)
 
     x = np.concatenate([10 ** np.random.default_rng(0).uniform(-200, 200, 400), np.linspace(0.5, 2, 398)])
     found = np.append(x, [0, -1e-17])

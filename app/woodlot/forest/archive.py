@@ -60,8 +60,8 @@ def from_arrays(arrays: Mapping[str, NDArray[Any]], workers: Workers = SERIAL) -
         _put_together(
             roots[trees.start : trees.stop + 1] - first,
             arrays["kinds"][first:last],
-            arrays["features"][splits].astype(np.uint32),
-            arrays["split_values"][splits],
+            np.append(arrays["features"][splits], np.uint32(0)),  # a spare entry, for reads that don't branch
+            np.append(arrays["split_values"][splits], 0.0),
             np.asarray(arrays["leaf_values"][first - splits.start : last - splits.stop], np.float64),
             nodes[first:last],
         )
@@ -120,13 +120,8 @@ def _put_together(
             node, kind = nodes[unsigned(at)], kinds[unsigned(at)] % _MISSING_RIGHT
             node["kind"], node["missing_right"] = kind, kinds[unsigned(at)] // _MISSING_RIGHT
             is_split = (kind != LEAF) & (kind != MIXED_LEAF)
-            if len(features):
-                split = unsigned(min(n_splits, len(features) - 1))
-                feature, split_value = features[split], split_values[split]
-            else:
-                feature, split_value = np.uint32(0), 0.0
             leaf_value = leaf_values[unsigned(at - n_splits)]
-            node["value"] = split_value if is_split else leaf_value
-            node["step"], node["feature"] = (next_child - at) * is_split, feature * is_split
+            node["value"] = split_values[unsigned(n_splits)] if is_split else leaf_value
+            node["step"], node["feature"] = (next_child - at) * is_split, features[unsigned(n_splits)] * is_split
             next_child += 2 * is_split
             n_splits += is_split

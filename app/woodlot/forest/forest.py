@@ -60,9 +60,8 @@ class Forest:
         return replace(self, in_bag=np.empty((self.n_trees, 0), np.uint8))
 
     def _add_outputs(self, x: Floats2, skip: Bytes2, totals: Out[Floats2], workers: Workers) -> None:
-        workers.map(
-            lambda rows: add_outputs(self.trees, x, rows.start, rows.stop, skip, totals), self._blocks(x, workers)
-        )
+        blocks = self._blocks(x, workers)
+        workers.map(lambda rows: add_outputs(self.trees, x, rows.start, rows.stop, skip, totals), blocks)
 
     def _blocks(self, x: Floats2, workers: Workers) -> list[slice]:
         if x.shape[1] != len(self.gains):  # kernels don't check bounds

@@ -81,8 +81,8 @@ def _numba_type(hint: Any) -> Any:
     if hint in _SCALARS:
         return _SCALARS[hint]
     if typing.get_origin(hint) is typing.Annotated:
-        array, *flags = hint.__metadata__
-        return array.copy(readonly=WRITABLE not in flags)
+        kind, *flags = hint.__metadata__
+        return kind.copy(readonly=False) if WRITABLE in flags else kind
     fields = typing.get_type_hints(hint, include_extras=True)
     return numba.types.BaseTuple.from_types([_numba_type(field) for field in fields.values()], hint)
 

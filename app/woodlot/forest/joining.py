@@ -9,7 +9,7 @@ from woodlot.forest.arrays import read_only
 from woodlot.forest.forest import Forest
 from woodlot.forest.nodes import LEVEL_LIST, NODE, Trees
 
-_SPARE_ROOM = 1.25  # pages that stay untouched cost nothing
+_SPARE_ROOM = 1.25  # over the expected size; the system provides only the pages that get used
 
 
 class Joiner:

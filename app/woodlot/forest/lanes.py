@@ -13,21 +13,21 @@ from numba import types
 from numpy.typing import NDArray
 
 from woodlot.forest.arrays import Floats
-from woodlot.forest.vectors import Emitter, Memory, Spread, VectorType, define
+from woodlot.forest.vectors import Memory, Spread, VectorType, define, define_arithmetic, define_comparison
 
 N_LANES = 8
 Lanes = NDArray[np.float64]
 
-LANES, MASK = VectorType(ir.DoubleType(), N_LANES), VectorType(ir.IntType(1), N_LANES)
-_WORDS, _INTS = ir.VectorType(ir.IntType(64), N_LANES), ir.VectorType(ir.IntType(32), N_LANES)
+LANES, MASK, WORDS = (VectorType(element, N_LANES) for element in (ir.DoubleType(), ir.IntType(1), ir.IntType(64)))
+_INTS = ir.VectorType(ir.IntType(32), N_LANES)
 
 
-def load(array: NDArray[np.float64], row: int) -> Lanes:
+def load(array: NDArray[np.float64], row: int = 0) -> Lanes:
     """A row of the array, seen as (n, 8)."""
     return np.array(array.reshape(-1, N_LANES)[row])
 
 
-def store(array: NDArray[np.float64], row: int, lanes: Lanes) -> None:
+def store(array: NDArray[Any], lanes: NDArray[Any], row: int = 0) -> None:
     array.reshape(-1, N_LANES)[row] = lanes
 
 
@@ -52,11 +52,6 @@ def where(mask: NDArray[np.bool_], chosen: NDArray[Any] | float, otherwise: NDAr
 
 def largest(lanes: Lanes) -> float:
     return float(lanes.max())
-
-
-def first_lane(mask: NDArray[np.bool_]) -> int:
-    """The first lane that is set, or 8."""
-    return int(np.append(mask, True).argmax())
 
 
 def split_exponent(lanes: Lanes) -> tuple[Lanes, Lanes]:
@@ -89,42 +84,28 @@ def _emit_largest(builder: Any, lanes: Any) -> Any:
     return builder.extract_element(lanes, ir.IntType(32)(0))
 
 
-def _emit_first_lane(builder: Any, mask: Any) -> Any:
-    bits = builder.zext(builder.bitcast(mask, ir.IntType(N_LANES)), ir.IntType(64))
-    return builder.cttz(builder.or_(bits, bits.type(1 << N_LANES)), ir.IntType(1)(True))
-
-
 def _emit_split_exponent(builder: Any, lanes: Any) -> tuple[Any, Any]:
-    bits = builder.and_(builder.bitcast(lanes, _WORDS), _WORDS([0x7FF << 52] * N_LANES))
-    biased = builder.trunc(builder.lshr(bits, _WORDS([52] * N_LANES)), _INTS)
+    bits = builder.and_(builder.bitcast(lanes, WORDS.layout), WORDS.layout([0x7FF << 52] * N_LANES))
+    biased = builder.trunc(builder.lshr(bits, WORDS.layout([52] * N_LANES)), _INTS)
     exponent = builder.sitofp(builder.sub(biased, _INTS([1023] * N_LANES)), LANES.layout)
     return builder.bitcast(bits, LANES.layout), exponent
-
-
-def _comparison(symbol: str) -> Emitter:
-    return lambda builder, left, right: builder.fcmp_ordered(symbol, left, right)
 
 
 _NUMBER, _ROW, _TWO_LANES = Spread(types.Float, LANES), (types.Array, types.Integer), types.UniTuple(LANES, 2)
 _PAIRS = [(LANES, LANES), (LANES, _NUMBER), (_NUMBER, LANES)]
 define(load, LANES, [_ROW], lambda b, array, row: array.load(b, row_start(b, row), N_LANES))
-define(store, types.none, [(*_ROW, LANES)], lambda b, array, row, lanes: array.store(b, row_start(b, row), lanes))
+define(load, LANES, [(types.Array,)], lambda b, array: array.load(b, ir.IntType(64)(0), N_LANES))
+define(store, types.none, [(types.Array, LANES)], lambda b, array, lanes: array.store(b, ir.IntType(64)(0), lanes))
+_STORES = [(types.Array, vector, types.Integer) for vector in (LANES, WORDS)]
+define(store, types.none, _STORES, lambda b, array, lanes, row: array.store(b, row_start(b, row), lanes))
 define(load_pairs, _TWO_LANES, [_ROW], _emit_load_pairs)
 define(add_pair, types.none, [(*_ROW, types.Float, types.Float)], _emit_add_pair)
 define(spread, LANES, [(_NUMBER,)], lambda _, lanes: lanes)
 define(where, LANES, [(MASK, *pair) for pair in (*_PAIRS, (_NUMBER, _NUMBER))], ir.IRBuilder.select)
 define(largest, types.float64, [(LANES,)], _emit_largest)
-define(first_lane, types.int64, [(MASK,)], _emit_first_lane)
 define(split_exponent, _TWO_LANES, [(LANES,)], _emit_split_exponent)
-define(operator.add, LANES, _PAIRS, ir.IRBuilder.fadd)
-define(operator.sub, LANES, _PAIRS, ir.IRBuilder.fsub)
-define(operator.mul, LANES, _PAIRS, ir.IRBuilder.fmul)
-define(operator.truediv, LANES, _PAIRS, ir.IRBuilder.fdiv)
-define(operator.lt, MASK, _PAIRS, _comparison("<"))
-define(operator.le, MASK, _PAIRS, _comparison("<="))
-define(operator.gt, MASK, _PAIRS, _comparison(">"))
-define(operator.ge, MASK, _PAIRS, _comparison(">="))
-define(operator.and_, MASK, [(MASK, MASK)], ir.IRBuilder.and_)
-define(operator.ne, MASK, _PAIRS, lambda b, left, right: b.fcmp_unordered("!=", left, right))
-define(operator.or_, MASK, [(MASK, MASK)], ir.IRBuilder.or_)
-define(operator.xor, MASK, [(MASK, MASK)], ir.IRBuilder.xor)
+define_arithmetic(LANES, _PAIRS, add="fadd", sub="fsub", mul="fmul", truediv="fdiv")
+define_arithmetic(MASK, [(MASK, MASK)], and_="and_", or_="or_", xor="xor")
+define(operator.ne, MASK, _PAIRS, lambda b, left, right: b.fcmp_unordered("!=", left, right))  # true for NaN
+for _symbol in ("<", "<=", ">", ">="):
+    define_comparison(_symbol, MASK, _PAIRS, ir.IRBuilder.fcmp_ordered)

@@ -14,14 +14,8 @@ def count_levels(splits: Nodes, extras: Floats) -> Ints:
 def list_levels(splits: Nodes, extras: Floats) -> Ints:
     """Each split's levels in ascending order, one split after another."""
     _, firsts, bits = _words(splits, extras)
-    counts = np.bitwise_count(bits).astype(np.int64)
-    levels, at = np.repeat(firsts, counts), np.cumsum(counts) - counts
-    while (unfinished := bits > 0).any():
-        bits, at = bits[unfinished], at[unfinished]
-        others = bits & (bits - np.uint64(1))  # without the lowest bit
-        levels[at] += np.bitwise_count((bits ^ others) - np.uint64(1))
-        bits, at = others, at + 1
-    return levels
+    word, bit = np.divmod(np.flatnonzero(np.unpackbits(bits.view(np.uint8), bitorder="little").view(np.bool_)), 64)
+    return np.asarray(firsts[word] + bit)
 
 
 def listed_levels(node: Node, extras: Floats) -> list[int]:

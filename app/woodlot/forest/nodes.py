@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from woodlot.forest.arrays import Bools, Floats, Floats2, Ints, Out, array_type
-from woodlot.forest.jit import inline, unsigned
+from woodlot.forest.jit import inline, signed, unsigned
 from woodlot.forest.words import WordLanes, has_bit
 
 LEAF = 0  # the mean target, or the class voted for
@@ -73,24 +73,37 @@ def child(trees: Trees, at: int, x: float) -> int:
 
 
 @inline
-def add_leaf_output(trees: Trees, at: int, weight: float, out: Out[Floats2], row: int) -> None:
-    """Add `weight` times a leaf's output to `out[row]`, which has a column per class, or one for regression."""
-    node, row = trees.nodes[unsigned(at)], unsigned(row)
-    if out.shape[1] == 1:
-        out[row, 0] += weight * node["value"]
-    elif node["kind"] == LEAF:
-        out[row, unsigned(np.int64(node["value"]))] += weight
-    else:
-        start = int(node["value"])
-        for pair in range(start + 1, start + 1 + int(trees.extras[start]), 2):
-            out[row, int(trees.extras[pair])] += weight * trees.extras[pair + 1]
+def count_terms(trees: Trees, leaf: int) -> int:
+    """A leaf's output is a short list of terms, so that work need not grow with the number of classes."""
+    node = trees.nodes[unsigned(leaf)]
+    return 1 if node["kind"] == LEAF else int(trees.extras[unsigned(signed(node["value"]))]) >> 1
 
 
 @inline
-def leaf_prediction(trees: Trees, at: int) -> float:
+def leaf_term(trees: Trees, leaf: int, term: int, n_outputs: int) -> tuple[int, float]:
+    """A class and its share, the heaviest class first, or 0 and the mean target."""
+    node = trees.nodes[unsigned(leaf)]
+    if n_outputs == 1:
+        return 0, float(node["value"])
+    if node["kind"] == LEAF:
+        return signed(node["value"]), 1.0
+    pair = signed(node["value"]) + 1 + 2 * term
+    return signed(trees.extras[unsigned(pair)]), float(trees.extras[unsigned(pair + 1)])
+
+
+@inline
+def add_leaf_output(trees: Trees, leaf: int, weight: float, out: Out[Floats2], row: int) -> None:
+    """Add `weight` times a leaf's output to `out[row]`, which has a column per class, or one for regression."""
+    for term in range(count_terms(trees, leaf)):
+        output, value = leaf_term(trees, leaf, term, out.shape[1])
+        out[unsigned(row), unsigned(output)] += weight * value
+
+
+@inline
+def leaf_prediction(trees: Trees, leaf: int) -> float:
     """What one tree predicts at a leaf: the mean target, or the heaviest class."""
-    node = trees.nodes[unsigned(at)]
-    return float(node["value"] if node["kind"] == LEAF else trees.extras[int(node["value"]) + 1])
+    node = trees.nodes[unsigned(leaf)]
+    return float(node["value"] if node["kind"] == LEAF else leaf_term(trees, leaf, 0, 2)[0])
 
 
 @inline

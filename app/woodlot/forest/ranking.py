@@ -32,13 +32,8 @@ class Ranked:
         return type(self)(self.examples.take_rows(rows), by_feature, self.by_row[rows], self.bounds, self.merged)
 
     def take_features(self, features: Ints) -> Self:
-        return type(self)(
-            self.examples.take_features(features),
-            self.by_feature[features],
-            self.by_row.take(features, axis=1),
-            self.bounds[features],
-            self.merged[features],
-        )
+        examples, by_row = self.examples.take_features(features), self.by_row.take(features, axis=1)
+        return type(self)(examples, self.by_feature[features], by_row, self.bounds[features], self.merged[features])
 
 
 def rank(examples: Examples, workers: Workers = SERIAL) -> Ranked:

@@ -10,7 +10,7 @@ from woodlot.forest.arrays import Words, read_only
 from woodlot.forest.examples import Examples
 from woodlot.forest.forest import Forest
 from woodlot.forest.growth import state
-from woodlot.forest.growth.state import Rules, Table, new_scratch
+from woodlot.forest.growth.state import Rules, TrainingData, new_scratch
 from woodlot.forest.growth.tree import OUT_OF_ROOM, Grown, grow_batch
 from woodlot.forest.joining import Joiner
 from woodlot.forest.nodes import NODE, Trees
@@ -90,7 +90,7 @@ class _Grower:
             *(examples.x, ranked.by_feature.ravel(), ranked.by_row.ravel(), ranked.bounds, ranked.merged),
             *(examples.n_levels, rows, weights[rows], examples.y[rows] / unit),
         )
-        self._table = Table._make(read_only(np.ascontiguousarray(array)) for array in arrays)
+        self._data = TrainingData._make(read_only(np.ascontiguousarray(array)) for array in arrays)
         self._rules = _rules(params, examples.n_classes, unit)
         self._bagging = plan_bagging(examples, params, weights)
         self._local = threading.local()
@@ -111,7 +111,7 @@ class _Grower:
                 np.empty((n_trees, examples.n_rows), np.uint8),
                 np.zeros(examples.n_features, np.int64),
             )
-            n_used = grow_batch(self._table, self._rules, self._bagging, seeds, self._local.scratch, grown)
+            n_used = grow_batch(self._data, self._rules, self._bagging, seeds, self._local.scratch, grown)
             if n_used != OUT_OF_ROOM:
                 break
             self._extras_per_tree = 4 * n_extras

@@ -1,5 +1,6 @@
 """Teach Numba about vector values. LLVM maps them onto whatever registers the CPU has."""
 
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -8,6 +9,8 @@ from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 Emitter = Callable[..., Any]
+
+_COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le, "==": operator.eq}
 
 
 class VectorType(types.Type):  # type: ignore[misc]
@@ -58,6 +61,16 @@ def define(function: Any, result: Any, forms: list[tuple[Any, ...]], emit: Emitt
     """Let kernels call `function` with each form's argument types. `emit(builder, *arguments)` writes its code."""
     for form in forms:
         _define_form(function, result, form, emit)
+
+
+def define_arithmetic(result: VectorType, forms: list[tuple[Any, ...]], **instructions: str) -> None:
+    """Each keyword names a function of the `operator` module, and its value the LLVM instruction for it."""
+    for name, instruction in instructions.items():
+        define(getattr(operator, name), result, forms, getattr(ir.IRBuilder, instruction))
+
+
+def define_comparison(symbol: str, mask: VectorType, forms: list[tuple[Any, ...]], compare: Emitter) -> None:
+    define(_COMPARISONS[symbol], mask, forms, lambda builder, left, right: compare(builder, symbol, left, right))
 
 
 def _define_form(function: Any, result: Any, form: tuple[Any, ...], emit: Emitter) -> None:

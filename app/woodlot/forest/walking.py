@@ -4,9 +4,9 @@ import numpy as np
 
 from woodlot.forest.arrays import Bytes2, Floats2, Indices2, Ints, Out
 from woodlot.forest.jit import inline, kernel, subkernel, unsigned
-from woodlot.forest.lanes import N_LANES, where
+from woodlot.forest.lanes import N_LANES, store, where
 from woodlot.forest.nodes import LEVEL_LIST, Trees, add_leaf_output, goes_right, passes_right, unpack
-from woodlot.forest.words import fetch, load_words, lowest_bit, mask_bits, prefetch, store_words
+from woodlot.forest.words import fetch, load_words, lowest_bit, mask_bits, prefetch
 
 N_WALKERS = 2048  # enough that few steps are left when the slots begin to empty
 
@@ -38,10 +38,10 @@ def descend(trees: Trees, x: Floats2, rows: Ints, at: Out[Ints], slots: Out[Ints
                 step, kind, missing_right = unpack(words)
                 here = load_words(slots, row + _NODE)
                 right = passes_right(kind, value, missing_right, cells)
-                store_words(slots, row + _NODE, where(right, here + step + 1, here + step))
+                store(slots, where(right, here + step + 1, here + step), row + _NODE)
                 arrived |= mask_bits(step == 0) << first_slot
                 if len(trees.extras):
-                    store_words(slots, row + _LAST_NODE, here)
+                    store(slots, here, row + _LAST_NODE)
                     at_lists |= mask_bits(kind == LEVEL_LIST) << first_slot
         while at_lists:
             slot, at_lists = lowest_bit(at_lists), at_lists & (at_lists - 1)
@@ -88,11 +88,7 @@ def prefetch_tree(trees: Trees, tree: int, n_rows: int) -> None:
 @kernel
 def add_outputs(trees: Trees, x: Floats2, start: int, stop: int, skip: Bytes2, totals: Out[Floats2]) -> None:
     """Add the trees' outputs for rows start to stop, in tree order, leaving out those set in `skip` (tree, row)."""
-    rows, at, slots = (
-        np.empty(2 * N_WALKERS, np.int64),
-        np.empty(2 * N_WALKERS, np.int64),
-        np.empty(N_WALKERS, np.int64),
-    )
+    rows, at, slots = np.empty((3, 2 * N_WALKERS), np.int64)
     n_trees, n_walkers = len(trees.roots) - 1, 0
     for tree in range(n_trees):
         root = trees.roots[tree]
@@ -111,7 +107,7 @@ def add_outputs(trees: Trees, x: Floats2, start: int, stop: int, skip: Bytes2, t
 @kernel
 def find_leaves(trees: Trees, x: Floats2, start: int, stop: int, leaves: Out[Indices2]) -> None:
     """Fill `leaves` (tree, row) for rows start to stop, with node numbers that count from each tree's root."""
-    rows, at, slots = np.empty(N_WALKERS, np.int64), np.empty(N_WALKERS, np.int64), np.empty(N_WALKERS, np.int64)
+    rows, at, slots = np.empty((3, N_WALKERS), np.int64)
     for tree in range(len(trees.roots) - 1):
         prefetch_tree(trees, tree, stop - start)
         for first in range(start, stop, N_WALKERS):

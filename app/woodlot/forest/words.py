@@ -1,6 +1,5 @@
 """Eight 64-bit integers as one value, beside `woodlot.forest.lanes`, with what it takes to route eight rows at once."""
 
-import operator
 from typing import Any
 
 import numpy as np
@@ -10,23 +9,18 @@ from numba.core import cgutils
 from numpy.typing import NDArray
 
 from woodlot.forest.arrays import Floats2, Ints
-from woodlot.forest.lanes import LANES, MASK, N_LANES, Lanes, row_start, where
-from woodlot.forest.vectors import Memory, Spread, VectorType, define
+from woodlot.forest.lanes import LANES, MASK, N_LANES, WORDS, Lanes, row_start, where
+from woodlot.forest.vectors import Memory, Spread, VectorType, define, define_arithmetic, define_comparison
 
 WordLanes = NDArray[np.int64]
 
 _WORD = ir.IntType(64)
-_WORDS = VectorType(_WORD, N_LANES)
 _FEATURE_AT = 6  # in 16-bit steps from the start of a node
 
 
 def load_words(array: Ints, row: int) -> WordLanes:
     """A row of the array, seen as (n, 8)."""
     return np.array(array.reshape(-1, N_LANES)[row])
-
-
-def store_words(array: Ints, row: int, words: WordLanes) -> None:
-    array.reshape(-1, N_LANES)[row] = words
 
 
 def fetch(nodes: NDArray[np.void], x: Floats2, walkers: Ints, row: int) -> tuple[Lanes, WordLanes, Lanes]:
@@ -61,9 +55,9 @@ def prefetch(array: NDArray[Any], at: int) -> None:
 def _emit_prefetch(builder: Any, array: Memory, at: Any) -> None:
     address, flag = builder.bitcast(builder.gep(array.data, [at]), ir.IntType(8).as_pointer()), ir.IntType(32)
     signature = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
-    reading, second_level, data = flag(0), flag(2), flag(1)
+    reading, to_l2_cache, data = flag(0), flag(2), flag(1)
     function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-    builder.call(function, [address, reading, second_level, data])
+    builder.call(function, [address, reading, to_l2_cache, data])
 
 
 def _emit_fetch(builder: Any, nodes: Memory, x: Memory, walkers: Memory, row: Any) -> tuple[Any, Any, Any]:
@@ -81,8 +75,8 @@ def _emit_fetch(builder: Any, nodes: Memory, x: Memory, walkers: Memory, row: An
     while len(pairs) > 2:
         joined = VectorType(_WORD, 2 * pairs[0].type.count)
         pairs = [joined.shuffle(builder, pairs[at], pairs[at + 1], int) for at in range(0, len(pairs), 2)]
-    values = _WORDS.shuffle(builder, pairs[0], pairs[1], lambda lane: 2 * lane)
-    words = _WORDS.shuffle(builder, pairs[0], pairs[1], lambda lane: 2 * lane + 1)
+    values = WORDS.shuffle(builder, pairs[0], pairs[1], lambda lane: 2 * lane)
+    words = WORDS.shuffle(builder, pairs[0], pairs[1], lambda lane: 2 * lane + 1)
     return builder.bitcast(values, LANES.layout), words, cells
 
 
@@ -95,20 +89,15 @@ def _emit_has_bit(builder: Any, bits: Any, number: Any) -> Any:
     return builder.icmp_unsigned("!=", builder.and_(shifted, word(1)), word(0))
 
 
-_NUMBER, _ROW = Spread(types.Integer, _WORDS), (types.Array, types.Integer)
-_PAIRS = [(_WORDS, _WORDS), (_WORDS, _NUMBER)]
-define(load_words, _WORDS, [_ROW], lambda b, array, row: array.load(b, row_start(b, row), N_LANES))
-define(
-    store_words, types.none, [(*_ROW, _WORDS)], lambda b, array, row, words: array.store(b, row_start(b, row), words)
-)
-define(fetch, types.Tuple((LANES, _WORDS, LANES)), [(types.Array, types.Array, *_ROW)], _emit_fetch)
+_NUMBER, _ROW = Spread(types.Integer, WORDS), (types.Array, types.Integer)
+_PAIRS = [(WORDS, WORDS), (WORDS, _NUMBER)]
+define(load_words, WORDS, [_ROW], lambda b, array, row: array.load(b, row_start(b, row), N_LANES))
+define(fetch, types.Tuple((LANES, WORDS, LANES)), [(types.Array, types.Array, *_ROW)], _emit_fetch)
 define(prefetch, types.none, [_ROW], _emit_prefetch)
 define(has_bit, MASK, [(LANES, LANES)], _emit_has_bit)
 define(has_bit, types.boolean, [(types.Float, types.Float)], _emit_has_bit)
 define(mask_bits, types.int64, [(MASK,)], lambda b, mask: b.zext(b.bitcast(mask, ir.IntType(N_LANES)), _WORD))
 define(lowest_bit, types.int64, [(types.Integer,)], lambda b, bits: b.cttz(bits, ir.IntType(1)(True)))
-define(where, _WORDS, [(MASK, _WORDS, _WORDS)], ir.IRBuilder.select)
-define(operator.add, _WORDS, _PAIRS, ir.IRBuilder.add)
-define(operator.and_, _WORDS, _PAIRS, ir.IRBuilder.and_)
-define(operator.rshift, _WORDS, _PAIRS, ir.IRBuilder.lshr)
-define(operator.eq, MASK, _PAIRS, lambda b, left, right: b.icmp_signed("==", left, right))
+define(where, WORDS, [(MASK, WORDS, WORDS)], ir.IRBuilder.select)
+define_arithmetic(WORDS, _PAIRS, add="add", and_="and_", rshift="lshr")
+define_comparison("==", MASK, _PAIRS, ir.IRBuilder.icmp_signed)

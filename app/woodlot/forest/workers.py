@@ -16,7 +16,7 @@ class Workers:
     def __init__(self, n_threads: int, on_thread_start: Callable[[], None] | None = None) -> None:
         self.n_threads = n_threads
         self._pool = ThreadPoolExecutor(max(n_threads - 1, 1), "kernel", on_thread_start)
-        self._check: Callable[[], None] | None = None
+        self._check: Callable[[], None] = lambda: None
 
     def checking(self, check: Callable[[], None]) -> "Workers":
         """The same threads, calling `check` before each item. It cancels the work by raising."""
@@ -26,14 +26,14 @@ class Workers:
 
     def map(self, function: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
         """The results, in the items' order. The first exception stops the rest and is raised."""
-        if self._check is not None:
-            function = _after(self._check, function)
         pending = [(position, function, item) for position, item in enumerate(items)][::-1]
         if len(pending) < 2 or self.n_threads == 1:
-            return [function(item) for _, _, item in reversed(pending)]
-        helpers = [self._pool.submit(_drain, pending) for _ in range(min(self.n_threads, len(pending)) - 1)]
+            return list(_drain(pending, self._check).values())
+        helpers = [
+            self._pool.submit(_drain, pending, self._check) for _ in range(min(self.n_threads, len(pending)) - 1)
+        ]
         try:
-            results = _drain(pending)
+            results = _drain(pending, self._check)
         finally:
             started = [helper for helper in helpers if not helper.cancel()]
             wait(started)
@@ -49,16 +49,10 @@ class Workers:
         return list(itertools.starmap(slice, itertools.pairwise(edges)))
 
 
-def _after(check: Callable[[], None], function: Callable[[_Item], _Result]) -> Callable[[_Item], _Result]:
-    def checked(item: _Item) -> _Result:
-        check()
-        return function(item)
-
-    return checked
-
-
-def _drain(pending: list[tuple[int, Callable[[_Item], _Result], _Item]]) -> dict[int, _Result]:
-    """A cancelled call stays in a busy pool's queue, so it must hold on to nothing but the list that gets emptied."""
+def _drain(
+    pending: list[tuple[int, Callable[[_Item], _Result], _Item]], check: Callable[[], None]
+) -> dict[int, _Result]:
+    """Each item carries its function, so that a cancelled call left in a busy pool's queue keeps neither alive."""
     results: dict[int, _Result] = {}
     while True:
         try:
@@ -66,6 +60,7 @@ def _drain(pending: list[tuple[int, Callable[[_Item], _Result], _Item]]) -> dict
         except IndexError:
             return results
         try:
+            check()
             results[position] = function(item)
         except BaseException:
             pending.clear()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from woodlot.forest.growth.histogram import add_tally, cell, clear_histogram, count_pairs, make_tally
+from woodlot.forest.growth.histogram import add_increment, cell, clear_histogram, count_pairs, row_increment
 from woodlot.forest.growth.levels import order_levels
 from woodlot.forest.growth.quads import (
     QUAD_ROWS,
@@ -14,20 +14,7 @@ from woodlot.forest.growth.quads import (
     store_quad,
 )
 from woodlot.forest.growth.scoring import score_cuts
-from woodlot.forest.growth.state import (
-    BY_VALUE,
-    HIGH_CODE,
-    LANE_NUMBER,
-    LAST_POSITION,
-    LOW_CODE,
-    SQUARED_ERROR,
-    Batch,
-    Rules,
-    Scratch,
-    Summary,
-    Table,
-    code_layout,
-)
+from woodlot.forest.growth.state import SQUARED_ERROR, Batch, Rules, Scratch, Summary, TrainingData, code_layout
 from woodlot.forest.jit import inline, signed, unsigned
 from woodlot.forest.lanes import N_LANES, largest, load, store, where
 from woodlot.forest.ranking import MISSING, TOP_CODE
@@ -39,21 +26,21 @@ _FEWEST_CODES = 16  # a narrower range of merged codes is too blunt, and the val
 
 
 @inline
-def search_histograms(table: Table, rules: Rules, scratch: Scratch, summary: Summary, batch: Batch) -> None:
+def search_histograms(data: TrainingData, rules: Rules, scratch: Scratch, summary: Summary, batch: Batch) -> None:
     """Find a cut for each of the batch's features, and fill its block of `scratch.positions`."""
-    lanes = scratch.lanes
-    _gather_codes(table, scratch, summary, batch)
+    search = scratch.search
+    _gather_codes(data, scratch, summary, batch)
     _find_ranges(scratch, summary, batch)
     for lane in range(batch.n_lanes):
         feature = scratch.features[unsigned(batch.first + lane)]
-        narrow = lanes[HIGH_CODE, lane] - lanes[LOW_CODE, lane] < min(summary.n_rows >> 1, _FEWEST_CODES)
-        if (table.n_levels[unsigned(feature)] > 2) | (table.merged[unsigned(feature)] & narrow):
-            _recode(table, rules, scratch, summary, batch, lane)
+        narrow = search["high_code"][lane] - search["low_code"][lane] < min(summary.n_rows >> 1, _FEWEST_CODES)
+        if (data.n_levels[unsigned(feature)] > 2) | (data.merged[unsigned(feature)] & narrow):
+            _recode(data, rules, scratch, summary, batch, lane)
     # The few nodes near the root can afford a bin for every code.
-    is_near_root = summary.n_rows * _ROWS_PER_BIN >= len(table.rows)
+    is_near_root = summary.n_rows * _ROWS_PER_BIN >= len(data.rows)
     n_bins = TOP_CODE if is_near_root else min(_FEWEST_BINS + summary.n_rows // _ROWS_PER_BIN, TOP_CODE)
     n_slots = _place_rows(scratch, summary, batch, n_bins) + 1
-    clear_histogram(scratch, 0, n_slots * count_pairs(rules, summary))
+    clear_histogram(scratch, n_slots * count_pairs(rules, summary))
     if rules.min_samples_leaf > 1:
         _count_rows(scratch, summary, batch, n_slots, rules.criterion == SQUARED_ERROR, True)
     elif rules.criterion == SQUARED_ERROR:
@@ -64,13 +51,13 @@ def search_histograms(table: Table, rules: Rules, scratch: Scratch, summary: Sum
 
 
 @inline
-def fill_values(table: Table, rules: Rules, scratch: Scratch, summary: Summary, feature: int, lane: int) -> int:
+def fill_values(data: TrainingData, rules: Rules, scratch: Scratch, summary: Summary, feature: int, lane: int) -> int:
     """Fill `scratch.values` with what a feature orders the node's rows, or its levels, by. Returns how many."""
-    scratch.lanes[BY_VALUE, lane] = True
-    if table.n_levels[unsigned(feature)]:
-        return order_levels(table, rules, scratch, summary, feature, lane)
+    scratch.search["by_value"][lane] = True
+    if data.n_levels[unsigned(feature)]:
+        return order_levels(data, rules, scratch, summary, feature, lane)
     for at in range(summary.n_rows):
-        scratch.values[at] = table.x[scratch.samples[unsigned(summary.start + at)]["row"], unsigned(feature)]
+        scratch.values[at] = data.x[scratch.samples[unsigned(summary.start + at)]["row"], unsigned(feature)]
     return summary.n_rows
 
 
@@ -80,16 +67,16 @@ def _count_rows(
 ) -> None:
     """The flags are constants where it matters, so that the common cases get loops of their own."""
     for at in range(summary.n_rows):
-        tally = make_tally(scratch, summary, at, n_slots, is_regression, is_counted)
+        increment = row_increment(scratch, summary, at, n_slots, is_regression, is_counted)
         for lane in range(N_LANES):
             if lane < batch.n_lanes:
                 position = signed(scratch.positions[unsigned((batch.block + at) * N_LANES + lane)])
-                add_tally(scratch, tally, cell(position, lane))
+                add_increment(scratch, increment, cell(position, lane))
 
 
 @inline
-def _gather_codes(table: Table, scratch: Scratch, summary: Summary, batch: Batch) -> None:
-    source, row_step, feature_step = code_layout(table, summary.n_rows)
+def _gather_codes(data: TrainingData, scratch: Scratch, summary: Summary, batch: Batch) -> None:
+    source, row_step, feature_step = code_layout(data, summary.n_rows)
     for lane in range(batch.n_lanes):
         scratch.offsets[lane] = scratch.features[unsigned(batch.first + lane)] * feature_step
     for at in range(summary.n_rows):
@@ -109,22 +96,22 @@ def _find_ranges(scratch: Scratch, summary: Summary, batch: Batch) -> None:
     for row in range(batch.block, batch.block + summary.n_rows, QUAD_ROWS):
         codes = load_quad(scratch.codes, row)
         negated_low, high = where(0 - codes > negated_low, 0 - codes, negated_low), where(codes > high, codes, high)
-    store(scratch.lanes, LOW_CODE, 65536.0 - lane_maxima(negated_low))
-    store(scratch.lanes, HIGH_CODE, lane_maxima(high))
+    store(scratch.search["low_code"], 65536.0 - lane_maxima(negated_low))
+    store(scratch.search["high_code"], lane_maxima(high))
 
 
 @inline
-def _recode(table: Table, rules: Rules, scratch: Scratch, summary: Summary, batch: Batch, lane: int) -> None:
+def _recode(data: TrainingData, rules: Rules, scratch: Scratch, summary: Summary, batch: Batch, lane: int) -> None:
     """Replace a lane's codes with the node's own: its values, spread evenly over all the codes."""
     feature, values = scratch.features[unsigned(batch.first + lane)], scratch.values
-    n_values = fill_values(table, rules, scratch, summary, feature, lane)
+    n_values = fill_values(data, rules, scratch, summary, feature, lane)
     low, high = np.inf, -np.inf
     for at in range(n_values):
         low, high = values[at] if values[at] < low else low, values[at] if values[at] > high else high
-    scratch.lanes[LOW_CODE, lane], scratch.lanes[HIGH_CODE, lane] = 1, TOP_CODE if high > low else 1
+    scratch.search["low_code"][lane], scratch.search["high_code"][lane] = 1, TOP_CODE if high > low else 1
     shrink = 0.5 if high - low == np.inf else 1.0
     width = high * shrink - low * shrink if high > low else 1.0
-    is_category, first_code = table.n_levels[unsigned(feature)] > 0, batch.block * N_LANES + lane
+    is_category, first_code = data.n_levels[unsigned(feature)] > 0, batch.block * N_LANES + lane
     for at in range(n_values):
         step = np.ceil((values[at] * shrink - low * shrink) / width * (TOP_CODE - 1))
         code = signed(1 + step if step == step else MISSING)
@@ -150,8 +137,8 @@ def _place_rows(scratch: Scratch, summary: Summary, batch: Batch, n_bins: int) -
             store_quad(scratch.positions, row, positions)
             last = where(positions > last, positions, last)
     else:
-        width = load(scratch.lanes, HIGH_CODE) - load(scratch.lanes, LOW_CODE)
-        low, n_steps = repeat_lanes(load(scratch.lanes, LOW_CODE)), n_bins - 1.0
+        width = load(scratch.search["high_code"]) - load(scratch.search["low_code"])
+        low, n_steps = repeat_lanes(load(scratch.search["low_code"])), n_bins - 1.0
         step = repeat_lanes(where(width > n_steps, 256 * n_steps / width, 256.0))  # in 256ths of a position
         for row in range(start, stop, QUAD_ROWS):
             # Rounding up gives the lowest value, often a crowded zero, a bin of its own.
@@ -159,6 +146,6 @@ def _place_rows(scratch: Scratch, summary: Summary, batch: Batch, n_bins: int) -
             positions = where(codes > MISSING, (((codes - low) * step + 255) >> 8) + 1, 0)
             store_quad(scratch.positions, row, positions)
             last = where(positions > last, positions, last)
-    in_use = where(load(scratch.lanes, LANE_NUMBER) < float(batch.n_lanes), lane_maxima(last), 0.0)
-    store(scratch.lanes, LAST_POSITION, in_use)
+    in_use = where(load(scratch.search["lane_number"]) < float(batch.n_lanes), lane_maxima(last), 0.0)
+    store(scratch.search["last_position"], in_use)
     return int(largest(in_use))

@@ -7,25 +7,11 @@ import numpy as np
 
 from woodlot.forest.growth.binning import search_histograms
 from woodlot.forest.growth.exact import search_exactly
-from woodlot.forest.growth.state import (
-    BEST_POSITION,
-    BEST_SCORE,
-    BY_VALUE,
-    GAIN_RATIO,
-    GINI,
-    LEFT_WEIGHT,
-    MISSING_WEIGHT,
-    N_PRESENT_LEVELS,
-    SPARE,
-    Batch,
-    Rules,
-    Scratch,
-    Summary,
-    Table,
-)
+from woodlot.forest.growth.state import GAIN_RATIO, GINI, Batch, Rules, Scratch, Summary, TrainingData
 from woodlot.forest.jit import inline, unsigned
-from woodlot.forest.lanes import N_LANES, Lanes, first_lane, largest, load, spread, store, where
+from woodlot.forest.lanes import N_LANES, Lanes, largest, load, spread, store, where
 from woodlot.forest.random import draw_below
+from woodlot.forest.words import lowest_bit, mask_bits
 
 
 class Cut(NamedTuple):
@@ -46,7 +32,7 @@ _SHARE_OF_NOISE_FITTED = 2 / math.pi  # of a normal's variance, when its draws a
 
 
 @inline
-def find_cut(table: Table, rules: Rules, scratch: Scratch, summary: Summary) -> Cut:
+def find_cut(data: TrainingData, rules: Rules, scratch: Scratch, summary: Summary) -> Cut:
     """The best cut among `max_features` features. If none of them can split, the first further one that can."""
     features, best, best_merit = scratch.features, NO_CUT, -np.inf
     # Gain ratio needs every feature's gain before it can choose, so it searches its choice a second time.
@@ -58,14 +44,14 @@ def find_cut(table: Table, rules: Rules, scratch: Scratch, summary: Summary) -> 
             drawn = unsigned(n_drawn + draw_below(scratch.stream, len(features) - n_drawn))
             features[unsigned(n_drawn)], features[drawn] = features[drawn], features[unsigned(n_drawn)]
             n_drawn += 1
-        merits = _search(table, rules, scratch, summary, batch)
+        merits = _search(data, rules, scratch, summary, batch)
         if first >= rules.max_features:
             merits = where(merits > -np.inf, 0.0, merits)
         top = largest(merits)
         if surveying:
             _note_ratios(scratch, summary, batch, merits)
         elif top > best_merit:
-            best, best_merit = _lane_cut(scratch, summary, batch, first_lane(merits >= top)), top
+            best, best_merit = _lane_cut(scratch, summary, batch, lowest_bit(mask_bits(merits >= top))), top
             block = len(scratch.codes) // (2 * N_LANES) - block
 
         first += batch.n_lanes
@@ -79,37 +65,38 @@ def find_cut(table: Table, rules: Rules, scratch: Scratch, summary: Summary) -> 
 
 
 @inline
-def _search(table: Table, rules: Rules, scratch: Scratch, summary: Summary, batch: Batch) -> Lanes:
+def _search(data: TrainingData, rules: Rules, scratch: Scratch, summary: Summary, batch: Batch) -> Lanes:
     """Each feature's best gain, or -inf, less what a free choice among many levels would gain from noise alone."""
-    store(scratch.lanes, BEST_SCORE, spread(-np.inf))
-    store(scratch.lanes, N_PRESENT_LEVELS, spread(0.0))
-    store(scratch.lanes, BY_VALUE, spread(0.0))
+    store(scratch.search["best_score"], spread(-np.inf))
+    store(scratch.search["n_present_levels"], spread(0.0))
+    store(scratch.search["by_value"], spread(0.0))
     if rules.exact:
-        search_exactly(table, rules, scratch, summary, batch)
+        search_exactly(data, rules, scratch, summary, batch)
     else:
-        search_histograms(table, rules, scratch, summary, batch)
-    n_spare_levels = load(scratch.lanes, N_PRESENT_LEVELS) - 2.0
+        search_histograms(data, rules, scratch, summary, batch)
+    n_spare_levels = load(scratch.search["n_present_levels"]) - 2.0
     noise = summary.impurity if rules.criterion <= GINI else 1 / (2 * math.log(2))
     per_level = rules.level_penalty * _SHARE_OF_NOISE_FITTED * noise * summary.weight / summary.n_rows
-    gains: Lanes = load(scratch.lanes, BEST_SCORE) - summary.score
+    gains: Lanes = load(scratch.search["best_score"]) - summary.score
     return where(n_spare_levels > 0.0, gains - n_spare_levels * per_level, gains)
 
 
 @inline
 def _lane_cut(scratch: Scratch, summary: Summary, batch: Batch, lane: int) -> Cut:
-    lanes, column = scratch.lanes, unsigned(lane)
+    search, column = scratch.search, unsigned(lane)
     # Where the node has no missing values, later ones follow the heavier side.
-    saw_missing, position = lanes[MISSING_WEIGHT, column] > 0, lanes[BEST_POSITION, column]
-    missing_right = position > 0 if saw_missing else 2 * lanes[LEFT_WEIGHT, column] < summary.weight
-    gain, feature = max(lanes[BEST_SCORE, column] - summary.score, 0.0), scratch.features[unsigned(batch.first + lane)]
-    return Cut(gain, feature, batch.block, lane, int(abs(position)), missing_right, lanes[BY_VALUE, column] != 0)
+    saw_missing, position = search["missing_weight"][column] > 0, search["best_position"][column]
+    missing_right = position > 0 if saw_missing else 2 * search["left_weight"][column] < summary.weight
+    gain = max(search["best_score"][column] - summary.score, 0.0)
+    feature = scratch.features[unsigned(batch.first + lane)]
+    return Cut(gain, feature, batch.block, lane, int(abs(position)), missing_right, search["by_value"][column] != 0)
 
 
 @inline
 def _note_ratios(scratch: Scratch, summary: Summary, batch: Batch, gains: Lanes) -> None:
-    store(scratch.lanes, SPARE, gains)
+    store(scratch.search["spare"], gains)
     for lane in range(batch.n_lanes):
-        gain, left = scratch.lanes[SPARE, lane], scratch.lanes[LEFT_WEIGHT, lane] / summary.weight
+        gain, left = scratch.search["spare"][lane], scratch.search["left_weight"][lane] / summary.weight
         scratch.ratios[batch.first + lane, 0] = gain
         scratch.ratios[batch.first + lane, 1] = -gain / (left * math.log2(left) + (1 - left) * math.log2(1 - left))
 

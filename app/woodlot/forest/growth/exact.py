@@ -2,68 +2,58 @@
 
 import numpy as np
 
-from woodlot.forest.arrays import Floats, Indices, Out
 from woodlot.forest.growth.binning import fill_values
-from woodlot.forest.growth.histogram import add_tally, cell, clear_histogram, count_pairs, make_tally
+from woodlot.forest.growth.histogram import add_increment, cell, clear_histogram, count_pairs, row_increment
 from woodlot.forest.growth.scoring import score_cuts
-from woodlot.forest.growth.state import (
-    BEST_POSITION,
-    LAST_POSITION,
-    SPARE,
-    SQUARED_ERROR,
-    Batch,
-    Rules,
-    Scratch,
-    Summary,
-    Table,
-)
-from woodlot.forest.jit import inline, signed, subkernel, unsigned
+from woodlot.forest.growth.sorting import merge_sort
+from woodlot.forest.growth.state import SQUARED_ERROR, Batch, Rules, Scratch, Summary, TrainingData
+from woodlot.forest.jit import inline, signed, subkernel
 from woodlot.forest.lanes import N_LANES, largest, load, spread, store
 from woodlot.forest.ranking import MISSING, TOP_CODE
 
 
 @subkernel
-def search_exactly(table: Table, rules: Rules, scratch: Scratch, summary: Summary, batch: Batch) -> None:
+def search_exactly(data: TrainingData, rules: Rules, scratch: Scratch, summary: Summary, batch: Batch) -> None:
     """Like `search_histograms`. It ends with position 1 for the rows left of each lane's cut, and 2 for those right."""
-    lanes, histogram = scratch.lanes, scratch.histogram
-    store(lanes, LAST_POSITION, spread(0.0))
-    store(lanes, SPARE, spread(0.0))  # how many of each lane's sorted rows have been counted
+    search, histogram = scratch.search, scratch.histogram
+    store(search["last_position"], spread(0.0))
+    store(search["spare"], spread(0.0))  # how many of each lane's sorted rows have been counted
     for lane in range(batch.n_lanes):
         feature = scratch.features[batch.first + lane]
-        n_values = fill_values(table, rules, scratch, summary, feature, lane)
-        if table.n_levels[feature]:
+        n_values = fill_values(data, rules, scratch, summary, feature, lane)
+        if data.n_levels[feature]:
             scratch.level_values[MISSING] = np.nan
             for slot in range(n_values):
                 scratch.level_values[scratch.levels[slot]] = scratch.values[slot]
             for at in range(summary.n_rows):
                 scratch.values[at] = scratch.level_values[scratch.row_levels[at]]
-        lanes[LAST_POSITION, lane] = _rank_rows(scratch, summary.n_rows, lane)
+        search["last_position"][lane] = _rank_rows(scratch, summary.n_rows, lane)
 
-    n_ranks = int(largest(load(lanes, LAST_POSITION)))
+    n_ranks = int(largest(load(search["last_position"])))
     n_slots, n_pairs = min(n_ranks, TOP_CODE) + 1, count_pairs(rules, summary)
     is_regression, is_counted = rules.criterion == SQUARED_ERROR, rules.min_samples_leaf > 1
-    clear_histogram(scratch, 0, n_pairs * n_slots)
+    clear_histogram(scratch, n_pairs * n_slots)
     for offset in range(0, n_ranks, TOP_CODE):
         for lane in range(batch.n_lanes):
-            order, ranks, at = scratch.sorting[lane], scratch.sorting[N_LANES + lane], int(lanes[SPARE, lane])
+            order, ranks, at = scratch.sorting[lane], scratch.sorting[N_LANES + lane], int(search["spare"][lane])
             while at < summary.n_rows and ranks[at] < offset + n_slots:
-                tally = make_tally(scratch, summary, signed(order[at]), n_slots, is_regression, is_counted)
-                add_tally(scratch, tally, cell(ranks[at] - offset, lane))
+                increment = row_increment(scratch, summary, signed(order[at]), n_slots, is_regression, is_counted)
+                add_increment(scratch, increment, cell(ranks[at] - offset, lane))
                 at += 1
-            lanes[SPARE, lane] = at
+            search["spare"][lane] = at
         score_cuts(rules, scratch, summary, n_slots, offset)
         # The next window starts with all of this one in its first position.
         for pair in range(n_pairs):
             carry = 2 * (pair * n_slots + 1)
             for row in range(carry + 2, 2 * (pair + 1) * n_slots):
-                store(histogram, carry + row % 2, load(histogram, carry + row % 2) + load(histogram, row))
-                store(histogram, row, spread(0.0))
+                store(histogram, load(histogram, carry + row % 2) + load(histogram, row), carry + row % 2)
+                store(histogram, spread(0.0), row)
 
     for lane in range(batch.n_lanes):
-        order, ranks, best = scratch.sorting[lane], scratch.sorting[N_LANES + lane], lanes[BEST_POSITION, lane]
+        order, ranks, best = scratch.sorting[lane], scratch.sorting[N_LANES + lane], search["best_position"][lane]
         for at in range(summary.n_rows):
             scratch.positions[(batch.block + order[at]) * N_LANES + lane] = (ranks[at] > 0) + (ranks[at] > abs(best))
-        lanes[BEST_POSITION, lane] = -1.0 if best < 0 else 1.0
+        search["best_position"][lane] = -1.0 if best < 0 else 1.0
 
 
 @inline
@@ -78,27 +68,9 @@ def _rank_rows(scratch: Scratch, n_rows: int, lane: int) -> int:
         else:
             first_observed -= 1
             order[first_observed] = at
-    _merge_sort(values, order, scratch.sorting[2 * N_LANES], n_missing, n_rows)
+    merge_sort(values, order, scratch.row_levels, n_missing, n_rows)
     rank = 0
     for at in range(n_missing, n_rows):
         rank += at == n_missing or values[order[at]] != values[order[at - 1]]
         ranks[at] = rank
     return rank
-
-
-@subkernel
-def _merge_sort(values: Floats, order: Out[Indices], spare: Out[Indices], start: int, stop: int) -> None:
-    source, merged, run, in_spare = order, spare, 1, False
-    while run < stop - start:
-        for first in range(start, stop, 2 * run):
-            middle, end = min(first + run, stop), min(first + 2 * run, stop)
-            left, right = first, middle
-            for at in range(first, end):
-                low, high = source[unsigned(min(left, middle - 1))], source[unsigned(min(right, end - 1))]
-                takes_right = (right < end) & ((left == middle) | (values[high] < values[low]))
-                merged[unsigned(at)] = high if takes_right else low
-                left, right = left + (not takes_right), right + takes_right
-        source, merged, run, in_spare = merged, source, 2 * run, not in_spare
-    if in_spare:
-        for at in range(start, stop):
-            order[at] = spare[at]

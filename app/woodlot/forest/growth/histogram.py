@@ -7,7 +7,7 @@ from woodlot.forest.jit import inline, signed, unsigned
 from woodlot.forest.lanes import N_LANES, add_pair, spread, store
 
 
-class Tally(NamedTuple):
+class Increment(NamedTuple):
     """What one row adds, whatever its position. The two starts are relative to `cell(position, lane)`."""
 
     weight: float
@@ -25,11 +25,10 @@ def count_pairs(rules: Rules, summary: Summary) -> int:
 
 
 @inline
-def clear_histogram(scratch: Scratch, start: int, stop: int) -> None:
-    """Zero a range of slots. A slot is one pair of channels at one position."""
-    for slot in range(start, stop):
-        store(scratch.histogram, 2 * slot, spread(0.0))
-        store(scratch.histogram, 2 * slot + 1, spread(0.0))
+def clear_histogram(scratch: Scratch, n_slots: int) -> None:
+    """A slot is one pair of channels at one position, which takes two rows of lanes."""
+    for row in range(2 * n_slots):
+        store(scratch.histogram, spread(0.0), row)
 
 
 @inline
@@ -39,22 +38,22 @@ def cell(slot: int, lane: int) -> int:
 
 
 @inline
-def make_tally(
+def row_increment(
     scratch: Scratch, summary: Summary, at: int, n_slots: int, is_regression: bool, is_counted: bool
-) -> Tally:
+) -> Increment:
     """For the node's row `at`, when each pair of channels has `n_slots` positions."""
     sample = scratch.samples[unsigned(summary.start + at)]
     moment, channel = sample["weight"] * (sample["target"] - summary.origin), signed(sample["channel"])
     channel_start = cell((channel >> 1) * n_slots, 0) + (channel & 1)
     count_start = cell(((summary.n_channels + 1) >> 1) * n_slots, 0)
-    return Tally(sample["weight"], moment, channel_start, count_start, is_regression, is_counted)
+    return Increment(sample["weight"], moment, channel_start, count_start, is_regression, is_counted)
 
 
 @inline
-def add_tally(scratch: Scratch, tally: Tally, at: int) -> None:
-    if tally.is_regression:
-        add_pair(scratch.histogram, at, tally.weight, tally.moment)
+def add_increment(scratch: Scratch, increment: Increment, at: int) -> None:
+    if increment.is_regression:
+        add_pair(scratch.histogram, at, increment.weight, increment.moment)
     else:
-        scratch.histogram[unsigned(tally.channel_start + at)] += tally.weight
-    if tally.is_counted:
-        scratch.histogram[unsigned(tally.count_start + at)] += 1.0
+        scratch.histogram[unsigned(increment.channel_start + at)] += increment.weight
+    if increment.is_counted:
+        scratch.histogram[unsigned(increment.count_start + at)] += 1.0

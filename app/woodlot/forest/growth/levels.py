@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from woodlot.forest.arrays import Floats, Out
-from woodlot.forest.growth.state import N_PRESENT_LEVELS, SQUARED_ERROR, Rules, Scratch, Summary, Table, code_layout
+from woodlot.forest.growth.sorting import merge_sort
+from woodlot.forest.growth.state import SQUARED_ERROR, Rules, Scratch, Summary, TrainingData, code_layout
 from woodlot.forest.jit import inline, signed, unsigned
 from woodlot.forest.lanes import N_LANES, add_pair
 from woodlot.forest.nodes import BLOCK_LEVELS, LEVEL_LIST, LEVEL_MASK, MASK_LEVELS, Node
@@ -12,14 +12,14 @@ from woodlot.forest.ranking import MISSING
 
 
 @inline
-def order_levels(table: Table, rules: Rules, scratch: Scratch, summary: Summary, feature: int, lane: int) -> int:
+def order_levels(data: TrainingData, rules: Rules, scratch: Scratch, summary: Summary, feature: int, lane: int) -> int:
     """List the node's levels in `scratch.levels`, and their mean targets in `scratch.values`. Returns how many.
 
     For regression and for two classes, the best subset is a cut in that order. With more classes, the target is one
     random row's class against the rest.
     """
     sums, levels, values = scratch.level_sums, scratch.levels, scratch.values
-    _read_levels(table, scratch, summary, feature)
+    _read_levels(data, scratch, summary, feature)
     chosen = summary.origin
     if summary.n_channels > 2:
         chosen = scratch.samples[summary.start + draw_below(scratch.stream, summary.n_rows)]["target"]
@@ -44,17 +44,17 @@ def order_levels(table: Table, rules: Rules, scratch: Scratch, summary: Summary,
         # No subset gains anything, so any order will do: a split may still open the way to one that gains.
         for slot in range(n_present):
             values[slot] = levels[slot]
-    scratch.lanes[N_PRESENT_LEVELS, lane] = n_present
+    scratch.search["n_present_levels"][lane] = n_present
     return n_present
 
 
 @inline
-def _read_levels(table: Table, scratch: Scratch, summary: Summary, feature: int) -> None:
+def _read_levels(data: TrainingData, scratch: Scratch, summary: Summary, feature: int) -> None:
     """Fill `scratch.row_levels`. Only a column with more levels than there are codes is read from `x`."""
-    codes, row_step, feature_step = code_layout(table, summary.n_rows)
-    if table.merged[unsigned(feature)]:
+    codes, row_step, feature_step = code_layout(data, summary.n_rows)
+    if data.merged[unsigned(feature)]:
         for at in range(summary.n_rows):
-            level = table.x[scratch.samples[unsigned(summary.start + at)]["row"], unsigned(feature)]
+            level = data.x[scratch.samples[unsigned(summary.start + at)]["row"], unsigned(feature)]
             scratch.row_levels[at] = signed(level + 1 if level == level else MISSING)
     else:
         for at in range(summary.n_rows):
@@ -64,10 +64,16 @@ def _read_levels(table: Table, scratch: Scratch, summary: Summary, feature: int)
 
 @inline
 def write_level_set(
-    table: Table, scratch: Scratch, summary: Summary, first_position: int, last_left: int, node: Node, n_extras: int
+    data: TrainingData,
+    scratch: Scratch,
+    summary: Summary,
+    first_position: int,
+    last_left: int,
+    node: Node,
+    n_extras: int,
 ) -> None:
     """Record in the node the levels that go against its missing side. A list goes to the end of `scratch.extras`."""
-    _read_levels(table, scratch, summary, signed(node["feature"]))
+    _read_levels(data, scratch, summary, signed(node["feature"]))
     missing_right, mask, high_bits = node["missing_right"] != 0, 0, 0
     for at in range(summary.n_rows):
         against = (scratch.positions[unsigned(first_position + at * N_LANES)] > last_left) != missing_right
@@ -93,28 +99,11 @@ def _write_blocks(scratch: Scratch, n_rows: int, start: int) -> None:
         bits[unsigned(place)] |= 1 << (shifted & 31)
         highest = max(highest, place)
     is_full = highest <= 2 * n_used + 2
+    if not is_full:
+        for slot in range(n_used):
+            scratch.level_values[used[slot]] = used[slot]
+        merge_sort(scratch.level_values, used, scratch.row_levels, 0, n_used)
     n_blocks = extras[start] = highest if is_full else n_used
     for slot in range(n_blocks):
         place = slot + 1 if is_full else signed(used[slot])
         extras[start + 1 + slot], bits[place] = (place - 1 << BLOCK_LEVELS) + bits[place], 0
-    if not is_full:
-        _heap_sort(extras, start + 1, n_blocks)
-
-
-@inline
-def _heap_sort(values: Out[Floats], start: int, length: int) -> None:
-    unheaped, end = length // 2, length
-    while end > 1:
-        if unheaped:
-            unheaped -= 1
-        else:
-            end -= 1
-            values[start], values[start + end] = values[start + end], values[start]
-        parent = unheaped
-        while 2 * parent + 1 < end:
-            child = 2 * parent + 1
-            child += child + 1 < end and values[start + child + 1] > values[start + child]
-            if values[start + parent] >= values[start + child]:
-                break
-            values[start + parent], values[start + child] = values[start + child], values[start + parent]
-            parent = child

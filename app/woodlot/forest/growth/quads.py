@@ -3,7 +3,6 @@
 As in `forest.lanes`, each function's Python body is its definition. `where` and the operators work on quads too.
 """
 
-import operator
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 
 from woodlot.forest.arrays import Bytes
 from woodlot.forest.lanes import LANES, N_LANES, Lanes, row_start, where
-from woodlot.forest.vectors import Emitter, Memory, Spread, VectorType, define
+from woodlot.forest.vectors import Memory, Spread, VectorType, define, define_arithmetic, define_comparison
 
 QUAD_ROWS = 4
 Quad = NDArray[np.uint16]
@@ -76,10 +75,6 @@ def _emit_repeat_lanes(builder: Any, lanes: Any) -> Any:
     return _repeat(builder, builder.trunc(builder.fptosi(lanes, _ROW_OF_INTS), ir.VectorType(ir.IntType(16), N_LANES)))
 
 
-def _comparison(symbol: str) -> Emitter:
-    return lambda builder, left, right: builder.icmp_unsigned(symbol, left, right)
-
-
 _NUMBER, _ROW = Spread(types.Integer, _QUAD), (types.Array, types.Integer)
 _PAIRS = [(_QUAD, _QUAD), (_QUAD, _NUMBER), (_NUMBER, _QUAD)]
 define(load_quad, _QUAD, [_ROW], _emit_load)
@@ -89,8 +84,5 @@ define(full_quad, _QUAD, [(_NUMBER,)], lambda _, quad: quad)
 define(lane_maxima, LANES, [(_QUAD,)], _emit_lane_maxima)
 define(repeat_lanes, _QUAD, [(LANES,)], _emit_repeat_lanes)
 define(where, _QUAD, [(_MASK, *pair) for pair in _PAIRS], ir.IRBuilder.select)
-define(operator.add, _QUAD, _PAIRS, ir.IRBuilder.add)
-define(operator.sub, _QUAD, _PAIRS, ir.IRBuilder.sub)
-define(operator.mul, _QUAD, _PAIRS, ir.IRBuilder.mul)
-define(operator.rshift, _QUAD, _PAIRS, ir.IRBuilder.lshr)
-define(operator.gt, _MASK, _PAIRS, _comparison(">"))
+define_arithmetic(_QUAD, _PAIRS, add="add", sub="sub", mul="mul", rshift="lshr")
+define_comparison(">", _MASK, _PAIRS, ir.IRBuilder.icmp_unsigned)

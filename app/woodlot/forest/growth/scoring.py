@@ -5,20 +5,10 @@ import math
 import numpy as np
 
 from woodlot.forest.growth.histogram import count_pairs
-from woodlot.forest.growth.state import (
-    BEST_POSITION,
-    BEST_SCORE,
-    GINI,
-    LAST_POSITION,
-    LEFT_WEIGHT,
-    MISSING_WEIGHT,
-    SQUARED_ERROR,
-    Rules,
-    Scratch,
-    Summary,
-)
+from woodlot.forest.growth.state import GINI, SQUARED_ERROR, Rules, Scratch, Summary
 from woodlot.forest.jit import inline, unsigned
-from woodlot.forest.lanes import N_LANES, Lanes, first_lane, load, load_pairs, split_exponent, spread, store, where
+from woodlot.forest.lanes import Lanes, load, load_pairs, split_exponent, spread, store, where
+from woodlot.forest.words import mask_bits
 
 _SMALLEST_NORMAL = float(np.finfo(np.float64).tiny)
 
@@ -26,17 +16,17 @@ _SMALLEST_NORMAL = float(np.finfo(np.float64).tiny)
 @inline
 def score_cuts(rules: Rules, scratch: Scratch, summary: Summary, n_slots: int, offset: int) -> None:
     """Improve each lane's best cut with those after positions 1 to `n_slots - 1`, which stand `offset` higher."""
-    histogram, lanes = scratch.histogram, scratch.lanes
+    histogram, search = scratch.histogram, scratch.search
     missing_weight, second = load_pairs(histogram, 0)
     if rules.criterion != SQUARED_ERROR:
         missing_weight = missing_weight + second
         for pair in range(1, (summary.n_channels + 1) >> 1):
             first, second = load_pairs(histogram, pair * n_slots)
             missing_weight = missing_weight + first + second
-    store(lanes, MISSING_WEIGHT, missing_weight)
-    for missing_left in range(1 + (first_lane(missing_weight > 0.0) < N_LANES)):
+    store(search["missing_weight"], missing_weight)
+    for missing_left in range(1 + (mask_bits(missing_weight > 0.0) != 0)):
         # A cut after the last position leaves the missing values alone on the right, if there are any.
-        stop = load(lanes, LAST_POSITION) + where(missing_weight > 0.0, 1.0 - missing_left, 0.0)
+        stop = load(search["last_position"]) + where(missing_weight > 0.0, 1.0 - missing_left, 0.0)
         if rules.criterion <= GINI and count_pairs(rules, summary) == 1:
             _sweep(rules, scratch, summary, n_slots, offset, float(missing_left), stop, True)
         else:
@@ -58,18 +48,18 @@ def _sweep(
 
     `is_plain` promises one pair of channels and no logarithms. It is a constant, so that case gets a loop of its own.
     """
-    histogram, running, totals, lanes = scratch.histogram, scratch.running, scratch.totals, scratch.lanes
+    histogram, running, totals, search = scratch.histogram, scratch.running, scratch.totals, scratch.search
     n_class_pairs, n_pairs = (summary.n_channels + 1) >> 1, 1 if is_plain else count_pairs(rules, summary)
     takes_logs = not is_plain and rules.criterion > GINI
     first, second = load_pairs(histogram, 0)
     left_0, left_1, total_0, total_1 = first * missing_left, second * missing_left, totals[0], totals[1]
     for pair in range(1, n_pairs):
         first, second = load_pairs(histogram, pair * n_slots)
-        store(running, 2 * pair, first * missing_left)
-        store(running, 2 * pair + 1, second * missing_left)
+        store(running, first * missing_left, 2 * pair)
+        store(running, second * missing_left, 2 * pair + 1)
 
-    best_score, best_position = load(lanes, BEST_SCORE), load(lanes, BEST_POSITION)
-    best_left_weight, place = load(lanes, LEFT_WEIGHT), spread(float(offset))
+    best_score, best_position = load(search["best_score"]), load(search["best_position"])
+    best_left_weight, place = load(search["left_weight"]), spread(float(offset))
     for position in range(1, n_slots):
         first, second = load_pairs(histogram, position)
         left_0, left_1, place = left_0 + first, left_1 + second, place + 1.0
@@ -81,8 +71,8 @@ def _sweep(
         for pair in range(1, n_pairs):
             first, second = load_pairs(histogram, pair * n_slots + position)
             first, second = first + load(running, 2 * pair), second + load(running, 2 * pair + 1)
-            store(running, 2 * pair, first)
-            store(running, 2 * pair + 1, second)
+            store(running, first, 2 * pair)
+            store(running, second, 2 * pair + 1)
             if pair == n_class_pairs:
                 most_rows = float(summary.n_rows - rules.min_samples_leaf)
                 allowed = allowed & (first >= float(rules.min_samples_leaf)) & (first <= most_rows)
@@ -100,9 +90,9 @@ def _sweep(
         better = (score > best_score) & allowed
         best_score, best_left_weight = where(better, score, best_score), where(better, left_weight, best_left_weight)
         best_position = where(better, place * (1 - 2 * missing_left), best_position)
-    store(lanes, BEST_SCORE, best_score)
-    store(lanes, BEST_POSITION, best_position)
-    store(lanes, LEFT_WEIGHT, best_left_weight)
+    store(search["best_score"], best_score)
+    store(search["best_position"], best_position)
+    store(search["left_weight"], best_left_weight)
 
 
 @inline

@@ -5,7 +5,7 @@ import numpy as np
 from woodlot.forest.growth.choosing import Cut
 from woodlot.forest.growth.levels import write_level_set
 from woodlot.forest.growth.quads import QUAD_ROWS, full_quad, lane_maxima, load_quad
-from woodlot.forest.growth.state import HIGH_CODE, LOW_CODE, Scratch, Summary, Table
+from woodlot.forest.growth.state import Scratch, Summary, TrainingData
 from woodlot.forest.jit import inline, signed, unsigned
 from woodlot.forest.lanes import N_LANES, store, where
 from woodlot.forest.nodes import CUT, EVERY_NUMBER, LEVEL_LIST, Node
@@ -13,13 +13,13 @@ from woodlot.forest.ranking import TOP_CODE
 
 
 @inline
-def write_split(table: Table, scratch: Scratch, summary: Summary, cut: Cut, node: Node, n_extras: int) -> int:
+def write_split(data: TrainingData, scratch: Scratch, summary: Summary, cut: Cut, node: Node, n_extras: int) -> int:
     """Returns the new length of `scratch.extras`."""
     node["feature"], node["kind"], node["missing_right"] = cut.feature, CUT, cut.missing_right
-    if table.n_levels[unsigned(cut.feature)]:
-        write_level_set(table, scratch, summary, cut.block * N_LANES + cut.lane, cut.last_left, node, n_extras)
+    if data.n_levels[unsigned(cut.feature)]:
+        write_level_set(data, scratch, summary, cut.block * N_LANES + cut.lane, cut.last_left, node, n_extras)
         return n_extras + (int(scratch.extras[n_extras]) + 1 if node["kind"] == LEVEL_LIST else 0)
-    below, above = _gap_in_values(table, scratch, summary, cut) if cut.by_value else _gap(table, scratch, summary, cut)
+    below, above = _gap_in_values(data, scratch, summary, cut) if cut.by_value else _gap(data, scratch, summary, cut)
     # The cut must be finite, with below <= cut < above, even for neighbouring or huge doubles.
     middle = below / 2 + above / 2
     node["value"] = EVERY_NUMBER if above == np.inf else middle if below <= middle < above else below
@@ -27,7 +27,7 @@ def write_split(table: Table, scratch: Scratch, summary: Summary, cut: Cut, node
 
 
 @inline
-def _gap(table: Table, scratch: Scratch, summary: Summary, cut: Cut) -> tuple[float, float]:
+def _gap(data: TrainingData, scratch: Scratch, summary: Summary, cut: Cut) -> tuple[float, float]:
     """The highest number on the left of a cut and the lowest on its right, as far as their codes tell."""
     highest, lowest_from_top = full_quad(0), full_quad(0)
     for row in range(cut.block, cut.block + summary.n_rows, QUAD_ROWS):
@@ -35,19 +35,19 @@ def _gap(table: Table, scratch: Scratch, summary: Summary, cut: Cut) -> tuple[fl
         left, right = where(on_right, 0, codes), where(on_right, TOP_CODE + 1 - codes, 0)
         highest = where(left > highest, left, highest)
         lowest_from_top = where(right > lowest_from_top, right, lowest_from_top)
-    store(scratch.lanes, LOW_CODE, lane_maxima(highest))
-    store(scratch.lanes, HIGH_CODE, TOP_CODE + 1.0 - lane_maxima(lowest_from_top))
-    last_code = int(scratch.lanes[LOW_CODE, unsigned(cut.lane)])
-    next_code = int(scratch.lanes[HIGH_CODE, unsigned(cut.lane)])
-    above = table.bounds[unsigned(cut.feature), unsigned(next_code), 0] if next_code <= TOP_CODE else np.inf
-    return table.bounds[unsigned(cut.feature), unsigned(last_code), 1], above
+    store(scratch.search["low_code"], lane_maxima(highest))
+    store(scratch.search["high_code"], TOP_CODE + 1.0 - lane_maxima(lowest_from_top))
+    last_code = int(scratch.search["low_code"][unsigned(cut.lane)])
+    next_code = int(scratch.search["high_code"][unsigned(cut.lane)])
+    above = data.bounds[unsigned(cut.feature), unsigned(next_code), 0] if next_code <= TOP_CODE else np.inf
+    return data.bounds[unsigned(cut.feature), unsigned(last_code), 1], above
 
 
 @inline
-def _gap_in_values(table: Table, scratch: Scratch, summary: Summary, cut: Cut) -> tuple[float, float]:
+def _gap_in_values(data: TrainingData, scratch: Scratch, summary: Summary, cut: Cut) -> tuple[float, float]:
     below, above = -np.inf, np.inf
     for at in range(summary.n_rows):
-        value = table.x[scratch.samples[unsigned(summary.start + at)]["row"], unsigned(cut.feature)]
+        value = data.x[scratch.samples[unsigned(summary.start + at)]["row"], unsigned(cut.feature)]
         on_right = scratch.positions[unsigned((cut.block + at) * N_LANES + cut.lane)] > cut.last_left
         below = value if (not on_right) & (value > below) else below
         above = value if on_right & (value < above) else above

@@ -2,6 +2,7 @@
 
 from typing import Annotated, NamedTuple
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -26,17 +27,22 @@ from woodlot.forest.ranking import TOP_CODE
 
 SQUARED_ERROR, GINI, ENTROPY, GAIN_RATIO = range(4)
 
-# Rows of `Scratch.lanes`, which has a column for each feature that is being searched.
-LANE_NUMBER = 0
-LOW_CODE, HIGH_CODE = 1, 2  # the range of the node's codes
-LAST_POSITION = 3
-BEST_SCORE = 4
-BEST_POSITION = 5  # positions up to this one go left; negated when missing values go left too
-LEFT_WEIGHT = 6
-MISSING_WEIGHT = 7
-N_PRESENT_LEVELS = 8  # 0 for a number
-BY_VALUE = 9  # whether the node's own codes stand in for the table's
-SPARE = 10
+_SEARCH_FIELDS = (
+    "lane_number",
+    "low_code",  # with the next, the range of the node's codes
+    "high_code",
+    "last_position",
+    "best_score",
+    "best_position",  # positions up to this one go left; negated when missing values go left too
+    "left_weight",
+    "missing_weight",
+    "n_present_levels",  # 0 for a number
+    "by_value",  # whether the node's own codes stand in for the table's
+    "spare",
+)
+# The state of the search for a cut. Each field has a float for each lane, that is, for each feature being searched.
+SEARCH = np.dtype([(field, "f8", N_LANES) for field in _SEARCH_FIELDS])
+Search = Annotated[np.void, numba.from_dtype(SEARCH)]
 
 # A row in the bag. `channel` numbers the classes that are present in the row's current node.
 SAMPLE = np.dtype([("weight", "f8"), ("target", "f8"), ("row", "u4"), ("label", "u2"), ("channel", "u2")], align=True)
@@ -49,7 +55,7 @@ PENDING = np.dtype(
 Frontier = Annotated[NDArray[np.void], array_type(PENDING)]
 
 
-class Table(NamedTuple):
+class TrainingData(NamedTuple):
     x: Floats2
     by_feature: Bytes  # the ranked codes, flattened
     by_row: Bytes
@@ -62,7 +68,7 @@ class Table(NamedTuple):
 
 
 class Rules(NamedTuple):
-    """`ForestParams` as plain numbers. Impurities are in the units of `Table.targets`."""
+    """`ForestParams` as plain numbers. Impurities are in the units of `TrainingData.targets`."""
 
     criterion: int
     max_features: int
@@ -113,7 +119,7 @@ class Scratch(NamedTuple):
     positions: Out[Bytes]  # like `codes`: places in the histogram; 0 for a missing value
     histogram: Out[Floats]  # (pair of channels, position, lane, 2) flattened; a last pair may count rows
     running: Out[Floats]  # (channel, lane) flattened: sums up to a position
-    lanes: Out[Floats2]
+    search: Search
     totals: Out[Floats]  # (channel,) the node's sums
     labels: Out[Ints]  # (channel,) each channel's class
     values: Out[Floats]  # one feature's values, for the node's rows or levels
@@ -124,7 +130,7 @@ class Scratch(NamedTuple):
     level_bits: Out[Indices]  # a bit for each level; zero between uses
     levels: Out[Indices]  # the level codes present in the node
     ratios: Out[Floats2]  # (n_features, 2) each drawn feature's gain and gain ratio
-    sorting: Out[Indices2]  # for exact search: per lane the rows in order, then their ranks, then a spare row
+    sorting: Out[Indices2]  # for exact search: per lane the rows in order, then their ranks
     nodes: Out[Nodes]  # the tree, in order of creation
     node_gains: Out[Floats]
     queue: Out[Ints]  # node numbers in breadth-first order
@@ -134,20 +140,19 @@ class Scratch(NamedTuple):
 
 
 @inline
-def code_layout(table: Table, n_rows: int) -> tuple[Bytes, int, int]:
+def code_layout(data: TrainingData, n_rows: int) -> tuple[Bytes, int, int]:
     """The copy of the codes in which a node's rows lie closest, with its steps between rows and between features."""
-    if n_rows * 16 > table.x.shape[0]:
-        return table.by_feature, 1, table.x.shape[0]
-    return table.by_row, table.x.shape[1], 1
+    if n_rows * 16 > data.x.shape[0]:
+        return data.by_feature, 1, data.x.shape[0]
+    return data.by_row, data.x.shape[1], 1
 
 
 def new_scratch(n_rows: int, n_levels: Ints, n_classes: int, exact: bool, n_extras: int) -> Scratch:
     """Room for the worst case. The system only provides the pages that get used."""
     n_channels = max(n_classes, 2) + 3
     n_level_codes = int(n_levels.max()) + 1
-    lanes = _aligned_rows(SPARE + 1).reshape(-1, N_LANES)
-    lanes[:] = 0
-    lanes[LANE_NUMBER] = np.arange(N_LANES)
+    search = _aligned_rows(len(_SEARCH_FIELDS)).view(SEARCH)[0]
+    search["lane_number"] = np.arange(N_LANES)
     return Scratch(
         stream=np.zeros(1, np.uint64),
         samples=np.empty(2 * n_rows, SAMPLE),
@@ -157,7 +162,7 @@ def new_scratch(n_rows: int, n_levels: Ints, n_classes: int, exact: bool, n_extr
         positions=np.zeros(2 * (n_rows + QUAD_ROWS) * N_LANES, np.uint8),
         histogram=_aligned_rows((TOP_CODE + 1) * n_channels),
         running=_aligned_rows(n_channels),
-        lanes=lanes,
+        search=search,
         totals=np.empty(n_channels),
         labels=np.empty(n_channels, np.int64),
         values=np.empty(n_rows + 1),
@@ -168,7 +173,7 @@ def new_scratch(n_rows: int, n_levels: Ints, n_classes: int, exact: bool, n_extr
         level_bits=np.zeros(n_level_codes // BLOCK_LEVELS + 2, np.uint32),
         levels=np.empty(n_level_codes + 1, np.uint32),
         ratios=np.empty((len(n_levels), 2)),
-        sorting=np.empty((2 * N_LANES + 1, n_rows if exact else 0), np.uint32),
+        sorting=np.empty((2 * N_LANES, n_rows if exact else 0), np.uint32),
         nodes=np.empty(2 * n_rows, NODE),
         node_gains=np.empty(2 * n_rows),
         queue=np.empty(2 * n_rows + 1, np.int64),
@@ -179,7 +184,7 @@ def new_scratch(n_rows: int, n_levels: Ints, n_classes: int, exact: bool, n_extr
 
 
 def _aligned_rows(n_rows: int) -> Floats:
-    """Room for rows of lanes, each on one cache line."""
-    room = np.empty((n_rows + 1) * N_LANES)
+    """Zeroed rows of lanes, each on one cache line."""
+    room = np.zeros((n_rows + 1) * N_LANES)
     skip = -room.ctypes.data % 64 // room.itemsize
     return room[skip : skip + n_rows * N_LANES]

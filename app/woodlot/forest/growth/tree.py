@@ -7,7 +7,7 @@ import numpy as np
 from woodlot.forest.arrays import Bytes, Bytes2, Floats, Ints, Out, Words
 from woodlot.forest.growth.choosing import NO_CUT, find_cut
 from woodlot.forest.growth.splitting import other_half, partition, write_split
-from woodlot.forest.growth.state import Frontier, Rules, Scratch, Table
+from woodlot.forest.growth.state import Frontier, Rules, Scratch, TrainingData
 from woodlot.forest.growth.summary import summarise, write_leaf
 from woodlot.forest.jit import inline, kernel, signed, subkernel, unsigned
 from woodlot.forest.nodes import LEVEL_LIST, Nodes
@@ -28,13 +28,13 @@ class Grown(NamedTuple):
 
 
 @kernel
-def grow_batch(table: Table, rules: Rules, bagging: Bagging, seeds: Words, scratch: Scratch, grown: Grown) -> int:
+def grow_batch(data: TrainingData, rules: Rules, bagging: Bagging, seeds: Words, scratch: Scratch, grown: Grown) -> int:
     """Grow a tree from each seed. Returns the length of `grown.extras`, or OUT_OF_ROOM if lists don't fit."""
     n_extras = 0
     for tree in range(len(seeds)):
         scratch.stream[0] = seeds[tree]
         draw_bag(bagging, scratch.stream, scratch.group_counts, grown.in_bag[tree])
-        n_nodes, n_own_extras = _grow(table, rules, scratch, grown.in_bag[tree])
+        n_nodes, n_own_extras = _grow(data, rules, scratch, grown.in_bag[tree])
         if n_own_extras == OUT_OF_ROOM or n_extras + n_own_extras > len(grown.extras):
             return OUT_OF_ROOM
         n_extras = _write_breadth_first(scratch, n_nodes, grown, grown.roots[tree], n_extras)
@@ -43,9 +43,9 @@ def grow_batch(table: Table, rules: Rules, bagging: Bagging, seeds: Words, scrat
 
 
 @inline
-def _grow(table: Table, rules: Rules, scratch: Scratch, counts: Bytes) -> tuple[int, int]:
+def _grow(data: TrainingData, rules: Rules, scratch: Scratch, counts: Bytes) -> tuple[int, int]:
     """Grow one tree in `scratch.nodes`. Returns the numbers of nodes and of extras."""
-    n_rows, tree_weight = _fill_bag(table, scratch, counts)
+    n_rows, tree_weight = _fill_bag(data, scratch, counts)
     # A side must weigh more than this, so the limit itself is let through by taking the float below it.
     min_side_weight = np.nextafter(rules.min_weight_fraction_leaf * tree_weight, 0.0)
     longest_list = max(len(scratch.levels), 2 * len(scratch.totals))
@@ -79,9 +79,9 @@ def _grow(table: Table, rules: Rules, scratch: Scratch, counts: Bytes) -> tuple[
         is_mixed, is_big = summary.impurity > rules.min_impurity_split, n_own >= rules.min_samples_split
         cut = NO_CUT
         if has_room & is_mixed & is_big & (depth < rules.max_depth):
-            cut = find_cut(table, rules, scratch, summary)
+            cut = find_cut(data, rules, scratch, summary)
         if cut.gain >= rules.min_impurity_decrease * tree_weight:
-            n_extras = write_split(table, scratch, summary, cut, node, n_extras)
+            n_extras = write_split(data, scratch, summary, cut, node, n_extras)
             pending = frontier[unsigned(n_pending)]
             pending["gain"], pending["node"], pending["n_left"] = cut.gain, at, partition(scratch, summary, cut)
             pending["start"], pending["n_rows"], pending["depth"] = start, n_own, depth
@@ -94,16 +94,16 @@ def _grow(table: Table, rules: Rules, scratch: Scratch, counts: Bytes) -> tuple[
 
 
 @inline
-def _fill_bag(table: Table, scratch: Scratch, counts: Bytes) -> tuple[int, float]:
+def _fill_bag(data: TrainingData, scratch: Scratch, counts: Bytes) -> tuple[int, float]:
     """Start a tree afresh. Returns how many distinct rows it has, and their weight."""
     for feature in range(len(scratch.features)):
         scratch.features[feature] = feature
     n_rows, weight = 0, 0.0
-    for at in range(len(table.rows)):
-        sample, count = scratch.samples[unsigned(n_rows)], counts[unsigned(table.rows[at])]
-        sample["row"], sample["target"], sample["weight"] = table.rows[at], table.targets[at], count * table.weights[at]
-        sample["label"] = signed(table.targets[at])
-        weight += count * table.weights[at]
+    for at in range(len(data.rows)):
+        sample, count = scratch.samples[unsigned(n_rows)], counts[unsigned(data.rows[at])]
+        sample["row"], sample["target"], sample["weight"] = data.rows[at], data.targets[at], count * data.weights[at]
+        sample["label"] = signed(data.targets[at])
+        weight += count * data.weights[at]
         n_rows += count > 0
     return n_rows, weight
 
