@@ -1,6 +1,7 @@
 """The tests share one cluster and wear it down in turn: they lose a worker, then the scheduler."""
 
 import contextlib
+import signal
 import socket
 from dataclasses import replace
 
@@ -115,6 +116,15 @@ def test_workers_of_another_release_are_not_trusted(cluster, local, impatient, m
     assert "another release" in warning
     log = (cluster.folder / "worker.log").read_text()
     assert "different releases" in log and "Examples" not in log
+
+
+def test_a_worker_that_hangs_is_left_out(cluster, local, monkeypatch):
+    monkeypatch.setattr(cluster_compute, "SILENT_SECONDS", 2.0)
+    cluster.workers[0].send_signal(signal.SIGSTOP)
+    try:
+        assert grow_like(local, cluster.address) == []
+    finally:
+        cluster.workers[0].send_signal(signal.SIGCONT)
 
 
 def test_a_lost_worker_does_not_lose_the_job(cluster, local):

@@ -11,7 +11,7 @@ logger = logging.getLogger(__name__)
 
 
 class ClusterError(Exception):
-    """The cluster, or one of its workers, can't do the work. The message completes "The Dask cluster ..."."""
+    """The cluster can't do the work. The message completes "The Dask cluster ..."."""
 
 
 @contextmanager

@@ -1,15 +1,13 @@
-"""Run one job's tasks on a Dask cluster.
+"""Run one job's tasks on a Dask cluster. Dask places them; this only leaves out the workers that don't answer."""
 
-Each worker gets a copy of the table under a key of its own, and tasks are pinned to the worker whose copy they read.
-Under one shared key, the scheduler would drop the copies that sit idle between two steps and send them again.
-"""
-
+import asyncio
+import functools
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import wait
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any
 
 from distributed import Client
@@ -28,6 +26,7 @@ from woodlot.server.jobs.cluster_tasks import GrowTrees, TableCopy, run_task
 
 CONNECT_SECONDS = 5.0
 WAIT_FOR_WORKERS_SECONDS = 10.0
+SILENT_SECONDS = 10.0  # Dask itself waits five minutes before it gives up on a silent worker
 _POLL_SECONDS = 0.2
 _MAX_ATTEMPTS = 3
 _BATCHES_PER_THREAD = 4  # so that a slow or lost worker holds up little
@@ -41,19 +40,7 @@ def connect(scheduler: str, local: LocalCompute) -> Iterator["ClusterCompute"]:
     try:
         yield ClusterCompute(client, local)
     finally:
-        client.close()  # frees the tables, which stops the tasks that still run
-
-
-@dataclass
-class _Member:
-    """A worker, as one job sees it."""
-
-    address: str
-    n_threads: int
-    n_tasks: int = 0
-    has_failed: bool = False
-    table: Any = None  # the future of its copy
-    sending: threading.Lock = field(default_factory=threading.Lock)
+        client.close()  # frees the table, which stops the tasks that still run
 
 
 class ClusterCompute:
@@ -63,27 +50,22 @@ class ClusterCompute:
         self.warnings = local.warnings
         self._client = client
         self._local = local
-        self._lock = threading.RLock()
-        self._members: dict[str, _Member] = {}
-        self._listed_at = float("-inf")
+        self._workers = self._await_workers(lambda _: None)  # threads by address
+        self._table: Any = None  # the future of the copy that each of `_workers` has been sent
+        self._sending = threading.Lock()
         self._local_turn = threading.Lock()  # the server has memory for one of the cluster's tasks at a time
         self._has_given_up = False
-        self._thread_counts = [member.n_threads for member in self._await_members(lambda _: None)]
 
     def lanes(self, task_bytes: int) -> Workers:
-        return Workers(sum(n_lanes(task_bytes, n_threads) for n_threads in self._thread_counts))
+        return Workers(sum(n_lanes(task_bytes, n_threads) for n_threads in self._workers.values()))
 
     def grow_trees(
         self, ranked: Ranked, params: ForestParams, trees: range, on_progress: OnProgress, features: Ints | None = None
     ) -> Forest:
-        lanes = Workers(sum(self._thread_counts))
-        largest = max(1, len(trees) // (lanes.n_threads * _BATCHES_PER_THREAD))
-        batches = [trees[start : start + largest] for start in range(0, len(trees), largest)]
-
-        def grow(batch: range) -> Forest:
-            return from_arrays(self.run(GrowTrees(params, batch, features), ranked, on_progress))
-
-        return join(lanes.map(grow, batches))
+        threads = Workers(sum(self._workers.values()))
+        largest = max(1, len(trees) // (threads.n_threads * _BATCHES_PER_THREAD))
+        tasks = [GrowTrees(params, trees[start : start + largest], features) for start in range(0, len(trees), largest)]
+        return join(threads.map(lambda task: from_arrays(self.run(task, ranked, on_progress)), tasks))
 
     def run(self, task: Task[Result], ranked: Ranked, on_progress: OnProgress) -> Result:
         failure = ClusterError(_FAILED)
@@ -91,8 +73,7 @@ class ClusterCompute:
             if self._has_given_up:
                 break
             try:
-                with self._least_busy(on_progress) as member:
-                    return self._run_on(member, task, ranked, on_progress)
+                return self._run_remotely(task, ranked, on_progress)
             except ClusterError as error:
                 failure = error
         with self._local_turn:
@@ -101,70 +82,63 @@ class ClusterCompute:
                 note_fallback(self._local, failure)
             return self._local.run(task, ranked, on_progress)
 
-    def _run_on(self, member: _Member, task: Task[Result], ranked: Ranked, on_progress: OnProgress) -> Result:
-        pinned = [member.address]
+    def _run_remotely(self, task: Task[Result], ranked: Ranked, on_progress: OnProgress) -> Result:
+        with self._sending:
+            if self._table is None or not self._workers.keys() <= self._live_workers().keys():
+                self._table, self._workers = None, self._await_workers(on_progress)
+                self._table = self._send(ranked, on_progress)
+            table, addresses = self._table, list(self._workers)
         with _as_cluster_error(_FAILED):
-            with member.sending:
-                if member.table is None:
-                    key = f"table-{uuid.uuid4().hex}"
-                    member.table = self._client.scatter({key: TableCopy(key, ranked)}, workers=pinned)[key]
-            future = self._client.submit(run_task, task, member.table, ENGINE_VERSION, workers=pinned, pure=False)
-        while not _finishes_soon(future):
-            on_progress(0)
-            if member not in self._usable_members():
-                raise ClusterError(_FAILED)
-        with _as_cluster_error(_FAILED):
-            outcome: tuple[Result, int] = future.result()
+            future = self._client.submit(run_task, task, table, ENGINE_VERSION, workers=addresses, pure=False)
+        outcome: tuple[Result, int] = self._wait(lambda: future, addresses, on_progress)
         result, n_trees = outcome
         on_progress(n_trees)
         return result
 
-    @contextmanager
-    def _least_busy(self, on_progress: OnProgress) -> Iterator[_Member]:
-        members = self._await_members(on_progress)
-        with self._lock:
-            member = min(members, key=lambda member: member.n_tasks / member.n_threads)
-            member.n_tasks += 1
-        try:
-            yield member
-        except ClusterError:
-            member.has_failed = True
-            raise
-        finally:
-            with self._lock:
-                member.n_tasks -= 1
+    def _send(self, ranked: Ranked, on_progress: OnProgress) -> Any:
+        """Not by Dask's broadcast: one that waits for a silent worker blocks all others, in every job."""
+        key, addresses = f"table-{uuid.uuid4().hex}", list(self._workers)
+        scatter = functools.partial(self._client.scatter, {key: TableCopy(key, ranked)}, asynchronous=True)
+        copies = self._wait(lambda: asyncio.gather(*(scatter([each]) for each in addresses)), addresses, on_progress)
+        return copies[0][key]
 
-    def _await_members(self, on_progress: OnProgress) -> list[_Member]:
+    def _wait(self, start: Callable[[], Awaitable[Any]], addresses: list[str], on_progress: OnProgress) -> Any:
+        """Await something on the client's event loop, unless the job is cancelled or one of these workers is lost."""
+
+        async def result() -> Any:
+            return await start()
+
+        pending = asyncio.run_coroutine_threadsafe(result(), self._client.loop.asyncio_loop)
+        try:
+            while not wait([pending], _POLL_SECONDS).done:
+                on_progress(0)
+                if not self._live_workers().keys() >= set(addresses):
+                    raise ClusterError(_FAILED)
+        finally:
+            pending.cancel()
+        with _as_cluster_error(_FAILED):
+            return pending.result()
+
+    def _await_workers(self, on_progress: OnProgress) -> dict[str, int]:
         """Workers may be starting, or restarting."""
         deadline = time.monotonic() + WAIT_FOR_WORKERS_SECONDS
-        while not (members := self._usable_members()):
+        while not (workers := self._live_workers()):
             if time.monotonic() > deadline:
-                raise ClusterError(_FAILED if self._members else "has no workers")
+                raise ClusterError("has no workers")
             time.sleep(_POLL_SECONDS)
             on_progress(0)
-        return members
+        return workers
 
-    def _usable_members(self) -> list[_Member]:
-        with self._lock:
-            if time.monotonic() > self._listed_at + _POLL_SECONDS:
-                with _as_cluster_error(_FAILED):
-                    # A worker that has paused for lack of memory, or is retiring, starts no task.
-                    running = self._client.sync(self._client.scheduler.ncores_running, callback_timeout=CONNECT_SECONDS)
-                for address, n_threads in running.items():
-                    self._members.setdefault(address, _Member(address, n_threads))
-                for address in self._members.keys() - running.keys():
-                    self._members[address].has_failed = True
-                self._listed_at = time.monotonic()
-            return [member for member in self._members.values() if not member.has_failed]
+    def _live_workers(self) -> dict[str, int]:
+        silent_seconds = SILENT_SECONDS
 
+        # Nested, so that it is sent whole and the scheduler need not import Woodlot to answer.
+        def list_workers(dask_scheduler: Any) -> dict[str, int]:
+            since = time.time() - silent_seconds
+            return {worker.address: worker.nthreads for worker in dask_scheduler.running if worker.last_seen > since}
 
-def _finishes_soon(future: Any) -> bool:
-    with _as_cluster_error(_FAILED):
-        try:
-            future.exception(timeout=_POLL_SECONDS)
-        except TimeoutError:
-            return False
-    return True
+        with _as_cluster_error(_FAILED):
+            return dict(self._client.run_on_scheduler(list_workers, callback_timeout=CONNECT_SECONDS))
 
 
 @contextmanager
