@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, SecretStr, field_validator
+from pydantic import BaseModel, BeforeValidator, Field, SecretStr, field_validator
 from pydantic_settings import NoDecode
 
 from woodlot.errors import InvalidInputError
@@ -16,16 +16,18 @@ from woodlot.errors import InvalidInputError
 KEY_FILE = "api-key"
 _KEY_PATTERN = re.compile(r"[!-~]+")
 _KEY_RULE = "a key must be printable ASCII without spaces, so that it fits in an HTTP header"
+_LIST = BeforeValidator(lambda items: items.replace(",", " ").split() if isinstance(items, str) else items)
+_LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(lambda level: str(level).lower())]
 
 
 class AccessSettings(BaseModel):
     host: str = Field("127.0.0.1", description="The address that the server listens on.")
     api_key: SecretStr | None = Field(None, description="The key that clients send as a bearer token.")
     allow_anonymous: bool = Field(False, description="With no key set, serve anyone who can reach the port.")
-    allowed_hosts: Annotated[tuple[str, ...], NoDecode] = Field(
+    allowed_hosts: Annotated[tuple[str, ...], _LIST, NoDecode] = Field(
         (), description="Names besides loopback that the Host header may hold, separated by commas."
     )
-    log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="The least level logged.")
+    log_level: _LogLevel = Field("info", description="The least level logged.")
     access_log: bool = Field(True, description="Log a line for each request.")
 
     @field_validator("api_key")
@@ -34,16 +36,6 @@ class AccessSettings(BaseModel):
         if key is not None and not _KEY_PATTERN.fullmatch(key.get_secret_value().strip()):
             raise ValueError(_KEY_RULE)
         return key
-
-    @field_validator("allowed_hosts", mode="before")
-    @classmethod
-    def _split_hosts(cls, hosts: object) -> object:
-        return hosts.replace(",", " ").split() if isinstance(hosts, str) else hosts
-
-    @field_validator("log_level", mode="before")
-    @classmethod
-    def _lower_level(cls, level: object) -> object:
-        return level.lower() if isinstance(level, str) else level
 
     @property
     def generates_key(self) -> bool:

@@ -1,16 +1,24 @@
 """Run the server."""
 
+import logging
+import os
 import signal
 import sys
+from contextlib import ExitStack
+from tempfile import TemporaryDirectory
 
 import uvicorn
 from starlette.types import ASGIApp
 
 from woodlot.server import pages
+from woodlot.server.access import KEY_FILE, required_key
 from woodlot.server.api.factory import create_app
-from woodlot.server.api.operations import launching
+from woodlot.server.api.operations.logs import configure_logging
+from woodlot.server.api.operations.metrics import SHARED_FOLDER_VARIABLE
 from woodlot.server.jobs.services import Services
 from woodlot.server.settings import Settings
+
+logger = logging.getLogger(__name__)
 
 _SECONDS_TO_DRAIN = 25  # within the 30 that Kubernetes allows before it kills
 _SECONDS_TO_KEEP_ALIVE = 75  # longer than load balancers keep an idle connection, so that they close it first
@@ -21,8 +29,11 @@ _SECONDS_BETWEEN_THREAD_SWITCHES = 0.0005
 def serve(host: str, port: int, workers: int) -> None:
     # Having drained, uvicorn raises the signal again. This turns it into a clean exit.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    with launching(Settings(host=host), workers):
+    os.environ["WOODLOT_HOST"] = host  # worker processes learn of it from the environment
+    _announce_access(Settings())
+    with ExitStack() as cleanup:
         if workers > 1:
+            os.environ[SHARED_FOLDER_VARIABLE] = cleanup.enter_context(TemporaryDirectory(prefix="woodlot-metrics-"))
             _check_storage()
         uvicorn.run(
             f"{__name__}:{build_app.__name__}",
@@ -49,6 +60,15 @@ def build_app() -> ASGIApp:
     app = create_app(services, pages.router)
     services.start()
     return app
+
+
+def _announce_access(settings: Settings) -> None:
+    configure_logging(settings.log_level)
+    key, key_file = required_key(settings, settings.data_dir), (settings.data_dir / KEY_FILE).resolve()
+    if settings.generates_key:
+        logger.warning("Listening beyond loopback with no WOODLOT_API_KEY, so requests need the key in %s", key_file)
+    elif key is None and settings.allow_anonymous:
+        logger.warning("WOODLOT_ALLOW_ANONYMOUS is set: anyone who can reach the port can read and delete models")
 
 
 def _check_storage() -> None:

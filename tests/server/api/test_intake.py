@@ -4,10 +4,11 @@ import gzip
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 from tests.support.replies import assert_problem, ok, predict
-from tests.support.server import PENGUINS, post_table, running_server
+from tests.support.server import PENGUINS, post_table, running_server, wait_until
 
 CSV = PENGUINS.read_bytes()
 OPTIONS = {"target": "species", "n_estimators": 5, "random_state": 1, "max_features": 1.0}
@@ -23,6 +24,7 @@ def test_every_form_of_body_gives_the_same_model(client, penguin_rows):
         post_table(client, "/models", PENGUINS, **listed),
         client.post("/models", params=query, files={"file": CSV}),
         client.post("/models", params=query, files={"file": (None, CSV)}, data={"target": "species"}),
+        client.post("/models", params=query, files={"file": (None, gzip.compress(CSV))}),
         client.post("/models", json={"rows": penguin_rows, **listed}),
         client.post("/models", json=table, params=query),
         client.post("/models", content=json.dumps(table | listed).encode("utf-8-sig")),
@@ -47,7 +49,8 @@ def test_large_uploads_take_turns_from_the_disk_and_are_removed(server, client, 
     with ThreadPoolExecutor() as pool:
         assert list(pool.map(lambda _: predict(client, penguins, padded), range(3))) == [expected] * 3
     assert ok(client.post(f"/models/{penguins['id']}/predict", content=padded)) == expected
-    assert list(server.data_dir.rglob("upload-*")) == []
+    held = psutil.Process(server.process.pid).memory_maps
+    wait_until(lambda: not [each for each in held() if each.path.startswith(str(server.data_dir / "scratch"))])
 
 
 @pytest.mark.parametrize(
@@ -57,7 +60,7 @@ def test_large_uploads_take_turns_from_the_disk_and_are_removed(server, client, 
         ({"target": "species", "n_estimator": 5}, "unknown_option", ["`n_estimators`"]),
         ({"target": "species", "n_jobs": -1}, "unknown_option", ["WOODLOT_THREADS"]),
         ({"target": "species", "oob_score": True}, "unknown_option", ["always computed"]),
-        ({"target": "species", "warm_start": True}, "unknown_option", ["/grow"]),
+        ({"target": "species", "warm_start": True}, "unknown_option", ["`grow`"]),
         ({"target": "species", "n_estimators": 0}, "invalid_option", ["`n_estimators`", "1"]),
         ({"target": "species", "criterion": "gain"}, "invalid_option", ["`criterion`", "gain_ratio"]),
         ({"target": "species", "wait": -1}, "invalid_option", ["`wait`"]),

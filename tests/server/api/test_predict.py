@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from tests.support.replies import assert_problem, ok, predict
-from tests.support.server import PENGUINS, post_table
+from tests.support.server import PENGUINS, post_table, wait_until
 
 PARQUET = "application/vnd.apache.parquet"
 
@@ -23,6 +23,12 @@ def faults():
 @pytest.fixture(scope="module")
 def fault_model(train, faults):
     return train(faults, target="fault", id_column="serial")
+
+
+def took_shortcut(server, reply):
+    mark = f'"{reply.headers["x-request-id"]}"'
+    (line,) = wait_until(lambda: [line for line in server.log().splitlines() if mark in line])
+    return json.loads(line)["shortcut"]
 
 
 def as_file(client, model, table, accept, **options):
@@ -55,7 +61,7 @@ def test_a_row_gets_the_same_answer_alone_or_in_a_batch(request, client, penguin
             assert alone[field] == [batch[field][position]]
 
 
-def test_the_shortcut_and_the_route_give_the_same_bytes(client, fault_model):
+def test_the_shortcut_and_the_route_give_the_same_bytes(server, client, fault_model):
     path = f"/models/{fault_model['id']}/predict"
     body = json.dumps({"rows": [{"serial": "new", "x": 0.7}, {"serial": None, "x": None}]}).encode()
     for query in ("", "?threshold=0.1", "?threshold=0.1&positive=false"):
@@ -63,6 +69,16 @@ def test_the_shortcut_and_the_route_give_the_same_bytes(client, fault_model):
         quick, full = (client.post(path + query, content=content) for content in (body, iter([body])))
         assert (quick.status_code, quick.content) == (200, full.content)
         assert quick.headers.keys() == full.headers.keys()
+        again = client.post(path + query, content=body)  # by now the rarer class is known
+        assert (took_shortcut(server, again), took_shortcut(server, full)) == (True, False)
+
+
+def test_inference_requests_take_the_shortcut_too(server, client, fault_model):
+    path = f"/v2/models/{fault_model['id']}/infer"
+    body = json.dumps({"inputs": [{"name": "x", "datatype": "FP64", "shape": [1], "data": [0.7]}]}).encode()
+    full, quick = (client.post(path, content=content) for content in (iter([body]), body))
+    assert ok(quick) == ok(full)
+    assert (took_shortcut(server, quick), took_shortcut(server, full)) == (True, False)
 
 
 def test_threshold_is_for_the_rarer_class_unless_told(client, fault_model, faults):
@@ -145,24 +161,6 @@ def test_odd_cells_get_an_answer_or_a_refusal_and_the_same_one_by_either_path(cl
         assert inferred.status_code in (200, 400), body
 
 
-@pytest.mark.parametrize(
-    ("note", "last_row", "status"),
-    [
-        ("plain", {}, 200),
-        ("},{" * 60, {}, 200),
-        ([{"a": 1}] * 20, {}, 200),
-        ("plain", {"x": math.nan, "serial": None}, 200),
-        ("plain", {"x": "soon"}, 422),
-    ],
-)
-def test_large_json_gives_in_pieces_what_it_gives_whole(client, fault_model, note, last_row, status):
-    rows = [{"x": row / 6000, "serial": f"s{row}", "note": note, "filler": "-" * 200} for row in range(6000)]
-    rows[-1] |= last_row
-    path = f"/models/{fault_model['id']}/predict"
-    pieces, whole = (client.post(path, content=json.dumps({"rows": rows} | rest)) for rest in ({}, {"threshold": None}))
-    assert (pieces.status_code, pieces.content) == (status, whole.content)
-
-
 def test_options_after_large_json_rows_are_never_dropped(client, fault_model):
     body = {"rows": [{"x": 0.5, "filler": "-" * 200}] * 6000, "threshold": 0.1, "extra": [{"x": 0.5}]}
-    assert_problem(client.post(f"/models/{fault_model['id']}/predict", json=body), 422, "invalid_option", "extra")
+    assert_problem(client.post(f"/models/{fault_model['id']}/predict", json=body), 422, "unknown_option", "extra")

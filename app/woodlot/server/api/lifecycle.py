@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import signal
+import tempfile
 import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -27,18 +28,15 @@ _log = logging.getLogger(__name__)
 class WarmUp:
     def __init__(self) -> None:
         self.has_succeeded = False
-        self._over = asyncio.Event()
+        self.over = asyncio.Event()
 
     def start(self) -> None:
         _log.info("Loading the kernels. The first start compiles them, which takes about half a minute")
         # A daemon, so that a server that is stopped while it compiles doesn't wait for the compiler.
         threading.Thread(target=self._compile, args=[asyncio.get_running_loop()], name="warm-up", daemon=True).start()
 
-    def give_up(self) -> None:
-        self._over.set()
-
     async def wait(self) -> None:
-        await self._over.wait()
+        await self.over.wait()
         if not self.has_succeeded:
             raise UnavailableError("not_ready", "The server is stopping, or could not compile its kernels.")
 
@@ -54,7 +52,7 @@ class WarmUp:
             self.has_succeeded = True
             _log.info("ready")
         with suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(self._over.set)
+            loop.call_soon_threadsafe(self.over.set)
 
 
 def _rehearse_tables() -> None:
@@ -73,25 +71,25 @@ async def wait_for_kernels(request: Request) -> None:
 async def lifespan(app: FastAPI) -> AsyncIterator[None]:
     services: Services = app.state.services
     warm_up: WarmUp = app.state.warm_up
+    tempfile.tempdir = str(services.scratch_dir)  # the system's folder may be small, or held in memory
     pa.set_cpu_count(services.settings.threads)
     warm_up.start()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        _also_on_signal(number, services.stop_waiting)
-        _also_on_signal(number, warm_up.give_up)
+    _also_on_signals(services.stop_waiting, warm_up.over.set)
     try:
         yield
     finally:
         await run_in_threadpool(services.stop)
 
 
-def _also_on_signal(number: signal.Signals, action: Callable[[], None]) -> None:
+def _also_on_signals(*actions: Callable[[], None]) -> None:
     """The lifespan ends only once requests have drained: too late to tell those that wait to answer now."""
-    loop, previous = asyncio.get_running_loop(), signal.getsignal(number)
-    if not callable(previous) or threading.current_thread() is not threading.main_thread():
-        return
+    loop, stop_server = asyncio.get_running_loop(), signal.getsignal(signal.SIGTERM)
 
     def handle(number: int, frame: FrameType | None) -> None:
-        loop.call_soon_threadsafe(action)
-        previous(number, frame)
+        for action in actions:
+            loop.call_soon_threadsafe(action)
+        if callable(stop_server):
+            stop_server(number, frame)
 
-    signal.signal(number, handle)
+    signal.signal(signal.SIGTERM, handle)
+    signal.signal(signal.SIGINT, handle)

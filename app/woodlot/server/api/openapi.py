@@ -1,6 +1,6 @@
-"""What FastAPI can't see for itself: the intakes' options and bodies, the error replies and the key."""
+"""What FastAPI can't see for itself: the routes' options and bodies, the error replies and the key."""
 
-from collections.abc import Iterator
+import functools
 from typing import Any
 
 from fastapi import FastAPI
@@ -8,7 +8,7 @@ from fastapi.routing import APIRoute, iter_route_contexts
 from pydantic import BaseModel
 
 from woodlot.server.api.body import FILE_FIELD
-from woodlot.server.api.intake import DocumentIntake, Intake, QueryIntake, TableIntake, intakes
+from woodlot.server.api.intake import InputKind, input_of
 from woodlot.server.api.problems import PROBLEM_JSON, InferenceError, Problem, speaks_inference_protocol
 
 Schema = dict[str, Any]
@@ -19,6 +19,10 @@ _FILE = {
     "format": "binary",
     "description": "CSV, TSV, Parquet, Arrow, xlsx, JSON or JSON Lines. Text may be gzipped.",
 }
+_PROBLEM, _INFERENCE_ERROR = (
+    {"description": "What went wrong.", "content": {media_type: {"schema": {"$ref": _SCHEMAS + error.__name__}}}}
+    for media_type, error in ((PROBLEM_JSON, Problem), ("application/json", InferenceError))
+)
 _CELL = {"anyOf": [{"type": kind} for kind in ("number", "string", "boolean", "null")]}
 _JSON_TABLE = {
     "rows": {
@@ -32,79 +36,57 @@ _JSON_TABLE = {
 
 def complete_openapi(app: FastAPI) -> None:
     """The document is built when it is first asked for, which keeps it out of start-up."""
-    generate = app.openapi
-
-    def openapi() -> Schema:
-        document = generate()  # FastAPI keeps it, so the changes below last
-        if "security" not in document:
-            _complete(document, app)
-        return document
-
-    app.openapi = openapi  # type: ignore[method-assign]
+    app.openapi = functools.cache(lambda: _complete(FastAPI.openapi(app), app))  # type: ignore[method-assign]
 
 
-def _complete(document: Schema, app: FastAPI) -> None:
+def _complete(document: Schema, app: FastAPI) -> Schema:
     schemas = document["components"]["schemas"]
-    for name in ("HTTPValidationError", "ValidationError"):
-        schemas.pop(name, None)
+    del schemas["HTTPValidationError"], schemas["ValidationError"]
+    schemas |= {error.__name__: error.model_json_schema() for error in (Problem, InferenceError)}
     schemas["Row"] = {"type": "object", "additionalProperties": _CELL, "title": "Row"}
-    for path, route, operation in _operations(document, app):
-        _describe_errors(operation, path, schemas)
-        for intake in intakes(route.dependant):
-            _describe_intake(operation, intake, schemas)
-    document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-    document["security"] = [{"key": []}, {}]  # a server may run without a key
-
-
-def _operations(document: Schema, app: FastAPI) -> Iterator[tuple[str, APIRoute, Schema]]:
     for context in iter_route_contexts(app.routes):
-        if isinstance(context.original_route, APIRoute) and context.include_in_schema:
+        route, path = context.original_route, context.path_format or ""
+        if isinstance(route, APIRoute) and context.include_in_schema:
             for method in context.methods or ():
-                path = context.path_format or ""
-                yield path, context.original_route, document["paths"][path][method.lower()]
+                operation = document["paths"][path][method.lower()]
+                operation["responses"].pop("422", None)
+                operation["responses"]["default"] = _INFERENCE_ERROR if speaks_inference_protocol(path) else _PROBLEM
+                if taken := input_of(route):
+                    _describe_input(operation, *taken, schemas)
+    document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    return document | {"security": [{"key": []}, {}]}  # a server may run without a key
 
 
-def _describe_errors(operation: Schema, path: str, schemas: Schema) -> None:
-    media_type, model = (PROBLEM_JSON, Problem)
-    if speaks_inference_protocol(path):
-        media_type, model = "application/json", InferenceError  # type: ignore[assignment]
-    schemas[model.__name__] = _schema(model, schemas)
-    content = {media_type: {"schema": {"$ref": _SCHEMAS + model.__name__}}}
-    operation["responses"].pop("422", None)
-    operation["responses"]["default"] = {"description": "What went wrong.", "content": content}
+def _describe_input(operation: Schema, kind: InputKind, model: type[BaseModel], schemas: Schema) -> None:
+    def named(name: str, schema: Schema) -> Schema:
+        schemas[name] = schema | {"title": name}
+        return {"schema": {"$ref": _SCHEMAS + name}}
 
+    def body(suffix: str, properties: Schema, *required: str) -> Schema:
+        form = {"type": "object", "properties": properties, "additionalProperties": False}
+        return named(
+            model.__name__.removesuffix("Options") + suffix, form | ({"required": required} if required else {})
+        )
 
-def _describe_intake(operation: Schema, intake: Intake[Any], schemas: Schema) -> None:
-    schema = _schema(intake.model, schemas)
-    if isinstance(intake, DocumentIntake):
-        schemas[schema["title"]] = schema
-        document = {"application/json": {"schema": {"$ref": _SCHEMAS + schema["title"]}}}
-        operation["requestBody"] = {"required": True, "content": document}
-        return
+    schema = _schema(model, schemas)
     options = schema.get("properties", {})
-    required = schema.get("required", []) if isinstance(intake, QueryIntake) else []  # else it may be in either place
+    if kind == "document":
+        operation["requestBody"] = {"required": True, "content": {"application/json": named(model.__name__, schema)}}
+        return
+    required = schema.get("required", []) if kind == "query" else []  # else it may be in either place
     operation.setdefault("parameters", []).extend(
         _query_parameter(name, option, name in required) for name, option in options.items()
     )
-    if isinstance(intake, QueryIntake):
-        return
-
-    def body(suffix: str, properties: Schema, required: list[str]) -> Schema:
-        name = intake.model.__name__.removesuffix("Options") + suffix
-        schemas[name] = {"title": name, "type": "object", "properties": properties, "additionalProperties": False}
-        schemas[name] |= {"required": required} if required else {}
-        return {"schema": {"$ref": _SCHEMAS + name}}
-
-    if isinstance(intake, TableIntake):
-        fields = {name: _as_form_field(option) for name, option in options.items()}
+    if kind == "body":
+        operation["requestBody"] = {"content": {"application/json": body("Json", options)}}
+    elif kind == "table":
+        fields = {name: _as_text(option, ("object", "array")) for name, option in options.items()}
         content = {
-            "application/json": body("Json", _JSON_TABLE | options, ["rows"]),
-            "multipart/form-data": body("Form", {FILE_FIELD: _FILE} | fields, [FILE_FIELD]),
+            "application/json": body("Json", _JSON_TABLE | options, "rows"),
+            "multipart/form-data": body("Form", {FILE_FIELD: _FILE} | fields, FILE_FIELD),
             "application/octet-stream": {"schema": _FILE},
         }
         operation["requestBody"] = {"required": True, "content": content}
-    else:
-        operation["requestBody"] = {"content": {"application/json": body("Json", options, [])}}
 
 
 def _schema(model: type[BaseModel], schemas: Schema) -> Schema:
@@ -122,10 +104,6 @@ def _query_parameter(name: str, option: Schema, required: bool) -> Schema:
     schema = _as_text(option, ("object",))
     parameter = {"name": name, "in": "query", "required": required, "description": schema.pop("description", "")}
     return parameter | {"schema": schema} | ({"explode": False} if schema.get("type") == "array" else {})
-
-
-def _as_form_field(option: Schema) -> Schema:
-    return _as_text(option, ("object", "array"))
 
 
 def _as_text(option: Schema, written_as_json: tuple[str, ...]) -> Schema:

@@ -12,7 +12,7 @@ from pydantic import Field
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.routing import compile_path
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import Scope
 
 from woodlot.errors import ConflictError, InvalidInputError, NotFoundError, TooLargeError, WoodlotError
 from woodlot.options import invalid_options
@@ -84,29 +84,8 @@ def error_reply(scope: Scope, error: Exception) -> Response:
 
 def answer_with_problems(app: FastAPI) -> None:
     app.add_exception_handler(HTTPException, _routing_problem)  # type: ignore[arg-type]
-    app.add_exception_handler(RequestValidationError, _validation_problem)  # type: ignore[arg-type]
-    app.add_middleware(_catching_errors)
-
-
-def _catching_errors(app: ASGIApp) -> ASGIApp:
-    """Unlike Starlette's handler of last resort, this doesn't raise again, which would drop the connection."""
-
-    async def catch(scope: Scope, receive: Receive, send: Send) -> None:
-        answered = False
-
-        async def watch(message: Message) -> None:
-            nonlocal answered
-            answered = True
-            await send(message)
-
-        try:
-            await app(scope, receive, watch)
-        except Exception as error:
-            if answered or scope["type"] != "http":
-                raise
-            await error_reply(scope, error)(scope, receive, send)
-
-    return catch
+    app.add_exception_handler(RequestValidationError, _any_problem)
+    app.add_exception_handler(Exception, _any_problem)
 
 
 async def _routing_problem(request: Request, error: HTTPException) -> Response:
@@ -131,6 +110,7 @@ def _allowed_methods(request: Request) -> list[str]:
     return sorted(methods | {"HEAD"} if "GET" in methods else methods)
 
 
-async def _validation_problem(request: Request, error: RequestValidationError) -> Response:
-    faults = [{**fault, "loc": fault["loc"][1:]} for fault in error.errors()]  # less the leading "query" or "path"
-    return error_reply(request.scope, invalid_options(faults))
+async def _any_problem(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):  # each place starts with "query" or "path"
+        error = invalid_options([{**fault, "loc": fault["loc"][1:]} for fault in error.errors()])
+    return error_reply(request.scope, error)

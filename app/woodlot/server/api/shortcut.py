@@ -1,7 +1,6 @@
 """Small predictions, answered ahead of FastAPI, whose routing and dependencies cost more than the forest does.
 
-A shortcut only ever gives its route's own successful reply. Whatever else comes (a large body, a model that isn't
-loaded, bad input) goes on to the route, unchanged.
+What a shortcut can't answer at once (a large body, a model that isn't loaded) goes on to its route, unchanged.
 """
 
 import functools
@@ -18,6 +17,7 @@ from woodlot.server.api.intake import SMALL_BODY_BYTES
 from woodlot.server.api.options import Given
 from woodlot.server.jobs.loaded import LoadedModel
 from woodlot.server.jobs.services import Services
+from woodlot.tables.formats.json_body import looks_like_json
 
 _JSON = (b"content-type", b"application/json")
 
@@ -36,20 +36,15 @@ def with_shortcuts(app: FastAPI, shortcuts: Sequence[Shortcut]) -> ASGIApp:
     most_bytes = min(SMALL_BODY_BYTES, services.settings.max_json_bytes, services.settings.max_upload_bytes)
 
     async def attempt(shortcut: Shortcut, name: str, scope: Scope, receive: Receive, send: Send) -> None:
-        loaded = services.peek(name)
-        if loaded is None or not _is_small_json(scope, most_bytes):
+        if (loaded := services.peek(name)) is None or not _is_small_json(scope, most_bytes):
             return await app(scope, receive, send)
         message = await receive()
-        if message.get("more_body"):
-            message = await _whole_body(message, receive)
-        try:
-            query = parse_qsl(scope["query_string"].decode(), keep_blank_values=True) if scope["query_string"] else ()
-            reply = shortcut.answer(services, name, loaded, query, message["body"])
-        except Exception:
-            reply = None  # the route meets the same failure, and knows how to report it
+        content = b"" if message.get("more_body") else message.get("body", b"")
+        query = parse_qsl(scope["query_string"].decode("latin-1"), True) if scope["query_string"] else ()
+        scope["route"] = shortcut  # metrics and logs read its path
+        reply = shortcut.answer(services, name, loaded, query, content) if looks_like_json(content) else None
         if reply is None:
             return await app(scope, _replaying(message, receive), send)
-        scope["route"] = shortcut  # metrics and logs read its path
         headers = [_JSON, (b"content-length", b"%d" % len(reply))]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         return await send({"type": "http.response.body", "body": reply})
@@ -66,22 +61,13 @@ def with_shortcuts(app: FastAPI, shortcuts: Sequence[Shortcut]) -> ASGIApp:
 
 def _is_small_json(scope: Scope, most_bytes: int) -> bool:
     headers = dict(scope["headers"])
-    size = int(headers.get(b"content-length", 0))
+    size = 0 if b"inference-header-content-length" in headers else int(headers.get(b"content-length", 0))
     return 0 < size <= most_bytes and _is_json_both_ways(headers.get(b"content-type", b""), headers.get(b"accept", b""))
 
 
 @functools.lru_cache(maxsize=64)
 def _is_json_both_ways(content_type: bytes, accept: bytes) -> bool:
     return not content_type.lower().startswith(b"multipart/") and negotiate(accept.decode("latin-1")) == "json"
-
-
-async def _whole_body(message: Message, receive: Receive) -> Message:
-    """The body as one message or, if the client has gone, the message that says so."""
-    while message.get("more_body"):
-        earlier, message = message["body"], await receive()
-        if "body" in message:
-            message["body"] = earlier + message["body"]
-    return message
 
 
 def _replaying(message: Message, receive: Receive) -> Receive:

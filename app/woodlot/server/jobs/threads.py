@@ -67,7 +67,7 @@ class BoundedPool:
 class Periodic:
     """A thread that calls a function at intervals, or sooner when nudged, and outlives its failures."""
 
-    def __init__(self, name: str, seconds: float, function: Callable[[], None]) -> None:
+    def __init__(self, name: str, seconds: float, function: Callable[[], object]) -> None:
         self._seconds = seconds
         self._function = function
         self._nudged = threading.Event()

@@ -14,16 +14,14 @@ from woodlot.server.api.inference.messages import InferenceRequest, InputTensor
 from woodlot.server.api.options import parse_options
 from woodlot.server.api.predicting import PredictionOptions
 from woodlot.server.jobs.loaded import LoadedModel
+from woodlot.tables.cells import quote_some
 from woodlot.tables.encode.encoding import Encoded
 from woodlot.tables.formats.json_body import JsonBody
 from woodlot.tables.options import ReadOptions
 from woodlot.tables.spec import TableSpec
-from woodlot.tables.table import table_from_columns
 
 _NO_OPTIONS = PredictionOptions()
 _AS_SENT = ReadOptions()
-_FEW_CELLS = 5000  # below this, building a table costs more than it saves
-_NAMES_SHOWN = 20
 _LENGTH_BYTES = 4  # before each item of a binary BYTES tensor
 
 
@@ -50,22 +48,12 @@ def _options(request: InferenceRequest) -> PredictionOptions:
 
 
 def encode_inputs(loaded: LoadedModel, tensors: list[InputTensor], limits: Limits) -> Encoded:
-    if _is_matrix(loaded.spec, tensors):
-        names, cells = _matrix(loaded.spec, tensors[0])
-        width = len(names)
-        if len(cells) <= _FEW_CELLS:
-            rows = [cells[start : start + width] for start in range(0, len(cells), width)]
-            return _encode_rows(loaded, names, rows, limits)
-        columns = {name: cells[position::width] for position, name in enumerate(names)}
-    else:
-        columns = _columns(tensors)
-        if sum(map(len, columns.values())) <= _FEW_CELLS:
-            return _encode_rows(loaded, list(columns), list(map(list, zip(*columns.values(), strict=True))), limits)
-    return loaded.encoder.encode(table_from_columns(columns, _AS_SENT, limits))
+    return loaded.encoder.encode_json(as_table(loaded.spec, tensors), _AS_SENT, limits)
 
 
-def _encode_rows(loaded: LoadedModel, names: list[str], rows: list[list[Any]], limits: Limits) -> Encoded:
-    return loaded.encoder.encode_json(JsonBody.parsed({"columns": names, "rows": rows}), _AS_SENT, limits)
+def as_table(spec: TableSpec, tensors: list[InputTensor]) -> JsonBody:
+    names, rows = _from_matrix(spec, tensors[0]) if _is_matrix(spec, tensors) else _from_columns(tensors)
+    return JsonBody.parsed({"columns": names, "rows": rows})
 
 
 def _is_matrix(spec: TableSpec, tensors: list[InputTensor]) -> bool:
@@ -75,18 +63,18 @@ def _is_matrix(spec: TableSpec, tensors: list[InputTensor]) -> bool:
     return shape[1:] > [1] or all(feature.name != name for feature in spec.features)
 
 
-def _matrix(spec: TableSpec, tensor: InputTensor) -> tuple[list[str], list[Any]]:
+def _from_matrix(spec: TableSpec, tensor: InputTensor) -> tuple[list[str], list[Any]]:
     names, shape = [feature.name for feature in spec.features], tensor["shape"]
     if shape[-1:] != [len(names)] and not (len(names) == 1 and len(shape) == 1):
-        listed = ", ".join(names[:_NAMES_SHOWN]) + (", ..." if len(names) > _NAMES_SHOWN else "")
         raise _invalid(
-            f"Tensor {quote(tensor['name'])} has shape {shape}, and the model has {len(names)} features. Send a "
-            f"matrix of shape [rows, {len(names)}] in this order, or a tensor for each by its name: {listed}."
+            f"Tensor {quote(tensor['name'])} has shape {shape}, and the model has {len(names)} features. Send a tensor "
+            f"for each by its name, or a matrix of shape [rows, {len(names)}] in this order: {quote_some(names, 20)}."
         )
-    return names, _cells(tensor)
+    cells = _cells(tensor)
+    return names, [cells[start : start + len(names)] for start in range(0, len(cells), len(names))]
 
 
-def _columns(tensors: list[InputTensor]) -> dict[str, list[Any]]:
+def _from_columns(tensors: list[InputTensor]) -> tuple[list[str], list[Any]]:
     columns: dict[str, list[Any]] = {}
     n_rows = math.prod(tensors[0]["shape"][:1])
     for tensor in tensors:
@@ -98,7 +86,7 @@ def _columns(tensors: list[InputTensor]) -> dict[str, list[Any]]:
             raise _invalid(
                 f"Tensor {quote(name)} has shape {shape}. As a column, it needs [{n_rows}] or [{n_rows}, 1]."
             )
-    return columns
+    return list(columns), list(map(list, zip(*columns.values(), strict=True)))
 
 
 def _cells(tensor: InputTensor) -> list[Any]:

@@ -15,6 +15,14 @@ Headers = dict[bytes, bytes]
 
 PROBES = {"/health", "/ready", "/v2/health/live", "/v2/health/ready"}
 _READING_METHODS = {"GET", "HEAD", "OPTIONS"}
+_REFUSALS = {
+    "loopback_only": "With no key, this server answers its own machine only. "
+    "Set WOODLOT_API_KEY, or WOODLOT_ALLOW_ANONYMOUS=true if something in front of it checks callers.",
+    "foreign_host": "The Host header does not name this server. "
+    "Call it as localhost, or add the name to WOODLOT_ALLOWED_HOSTS.",
+    "cross_site_request": "A page from another site may not write to this server. "
+    "Use the server's own page, or call it from code.",
+}
 _is_local_client = functools.lru_cache(maxsize=256)(is_loopback)
 
 
@@ -31,18 +39,18 @@ class Guard:
         if self._local_only:
             # The client is a remote one when a proxy on this machine forwards for it.
             if scope["client"] and not _is_local_client(scope["client"][0]):
-                return _remote_client(scope)
+                return _forbidden(scope, "loopback_only")
         elif scope["path"] in PROBES:
             return None
         if self._checks_host and not self._knows_host(headers.get(b"host", b"localhost")):
-            return _foreign_host(scope)
+            return _forbidden(scope, "foreign_host")
         if self.sessions:
             if self._has_key(headers):
                 return None
             if b"authorization" in headers or not self.sessions.accepts(headers.get(b"cookie", b"")):
                 return _unauthorized(scope, headers)
         if scope["method"] not in _READING_METHODS and _is_cross_site(headers):
-            return _cross_site(scope)
+            return _forbidden(scope, "cross_site_request")
         return None
 
     def _has_key(self, headers: Headers) -> bool:
@@ -71,6 +79,10 @@ def _is_cross_site(headers: Headers) -> bool:
     return b"origin" in headers and headers[b"origin"].partition(b"://")[2] != headers.get(b"host")
 
 
+def _forbidden(scope: Scope, code: str) -> Response:
+    return problem_reply(scope, 403, code, _REFUSALS[code])
+
+
 def _unauthorized(scope: Scope, headers: Headers) -> Response:
     if scope["method"] == "GET" and b"text/html" in headers.get(b"accept", b""):
         return sign_in_page()
@@ -79,23 +91,3 @@ def _unauthorized(scope: Scope, headers: Headers) -> Response:
         "WOODLOT_API_KEY or the content of the file api-key in its data folder."
     )
     return problem_reply(scope, 401, "unauthorized", detail, CHALLENGE)
-
-
-def _remote_client(scope: Scope) -> Response:
-    detail = (
-        "With no key, this server answers its own machine only. "
-        "Set WOODLOT_API_KEY, or WOODLOT_ALLOW_ANONYMOUS=true if something in front of it checks callers."
-    )
-    return problem_reply(scope, 403, "loopback_only", detail)
-
-
-def _foreign_host(scope: Scope) -> Response:
-    detail = (
-        "The Host header does not name this server. Call it as localhost, or add the name to WOODLOT_ALLOWED_HOSTS."
-    )
-    return problem_reply(scope, 403, "foreign_host", detail)
-
-
-def _cross_site(scope: Scope) -> Response:
-    detail = "A page from another site may not write to this server. Use the server's own page, or call it from code."
-    return problem_reply(scope, 403, "cross_site_request", detail)

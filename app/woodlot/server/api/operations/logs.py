@@ -32,11 +32,6 @@ _QUOTATION = re.compile(r"""(?<!\w)['"].*|[(<\[{\n].*""", re.DOTALL)  # from whe
 _LINES_PER_WRITE = 8  # a pipe keeps a write of up to 4 KiB whole, so the lines of several workers don't mix
 
 
-def request_id() -> str:
-    """The id of the request being handled, or empty outside one."""
-    return current_request.get().decode()
-
-
 def configure_logging(level: str) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter())
@@ -71,8 +66,8 @@ class JsonFormatter(logging.Formatter):
             "logger": record.name.replace("uvicorn.error", "uvicorn"),  # its name for all of its messages
             "message": _message(record, trusted).strip(),
         }
-        if request_id():
-            entry["request_id"] = request_id()
+        if request_id := current_request.get():
+            entry["request_id"] = request_id.decode()
         if trusted:
             entry |= {name: value for name, value in vars(record).items() if name not in _STANDARD_FIELDS}
         if record.exc_info and record.exc_info[1]:

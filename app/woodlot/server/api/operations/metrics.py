@@ -1,28 +1,24 @@
-"""Prometheus metrics, summed over the server's worker processes.
+"""Prometheus metrics, summed over the server's worker processes, which share theirs through a folder.
 
-Each worker counts in plain lists, without the locks of the client library, and shares a snapshot through a folder.
+The client library's multiprocess mode would do the summing, but it takes no collectors and can't drop a series.
 """
 
-import asyncio
 import contextlib
-import itertools
 import os
+import pickle
 import secrets
+import threading
 import time
-from bisect import bisect_left
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
-import orjson
-from prometheus_client import generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
-from prometheus_client.process_collector import ProcessCollector
+from prometheus_client import Counter, Histogram, ProcessCollector, disable_created_metrics, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from woodlot.server.jobs.services import Counters
+from woodlot.server.jobs.threads import Periodic
 
 SHARED_FOLDER_VARIABLE = "_WOODLOT_METRICS_FOLDER"
 
@@ -30,124 +26,84 @@ _BUCKET_SECONDS = (0.00025, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 2
 _METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
 _SHARING_SECONDS = 0.5
 _SILENCE_OF_A_DEAD_WORKER_SECONDS = 10
-
-# Field of a snapshot: metric name, help.
-_TOTALS = {
-    "job_seconds": ("woodlot_job_seconds", "Time spent on finished jobs."),
-    "cache_loads": ("woodlot_model_loads", "Models read from disk."),
-    "cache_evictions": ("woodlot_model_evictions", "Models dropped from memory to make room."),
-    "process_cpu_seconds_total": ("process_cpu_seconds", "CPU time used."),
-}
-_WORKER_GAUGES = {
-    "jobs_running": ("woodlot_jobs_running", "Jobs running on this server."),
-    "models_loaded": ("woodlot_models_loaded", "Models in memory."),
-    "cache_bytes": ("woodlot_cache_bytes", "Memory held by loaded models and their diagnostics."),
-    "computations": ("woodlot_computations", "Diagnostics running or waiting."),
-    "process_resident_memory_bytes": ("process_resident_memory_bytes", "Resident memory."),
-    "process_open_fds": ("process_open_fds", "Open file descriptors."),
-}
-_COMMON_GAUGES = {
-    "jobs_queued": ("woodlot_jobs_queued", "Jobs waiting, across all servers that share the database."),
-    "free_disk_bytes": ("woodlot_free_disk_bytes", "Free space in the data folder."),
-}
-
-Snapshot = dict[str, Any]
+_PROCESS_METRICS = {"process_cpu_seconds", "process_resident_memory_bytes", "process_open_fds"}
+_SAME_IN_EVERY_WORKER = {"woodlot_jobs_queued", "woodlot_free_disk_bytes"}
 
 
-class Metrics:
+class Metrics(Collector):
     def __init__(self, read_counters: Callable[[], Counters]) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         self._read_counters = read_counters
         self._process = ProcessCollector(registry=None)
-        # By method, route and status: the count in each bucket and beyond the last, then the total seconds.
-        self._requests: defaultdict[tuple[str, str, int], list[float]] = defaultdict(_empty_histogram)
-        folder = os.environ.get(SHARED_FOLDER_VARIABLE)
-        self._file = Path(folder, f"{secrets.token_hex(8)}.json") if folder else None
+        labels = ("method", "route")
+        self._requests = Counter("woodlot_http_requests", "Requests.", (*labels, "status"), registry=None)
+        self._durations = Histogram(
+            "woodlot_http_request_duration_seconds", "Time to answer.", labels, registry=None, buckets=_BUCKET_SECONDS
+        )
+        folder = os.environ.get(SHARED_FOLDER_VARIABLE)  # which only this user can write to
+        self._file = Path(folder, f"{secrets.token_hex(8)}.metrics") if folder else None
+        self._lock = threading.Lock()
+        if self._file:
+            Periodic("metrics", _SHARING_SECONDS, self._share).start()
 
-    def observe(self, method: str, route: str, status: int, seconds: float) -> None:
+    def observe(self, method: str, route: str, status: int, durations: list[float]) -> None:
         """`route` is a template and odd methods are pooled, so clients can't add series without bound."""
-        histogram = self._requests[method if method in _METHODS else "other", route, status]
-        histogram[bisect_left(_BUCKET_SECONDS, seconds)] += 1
-        histogram[-1] += seconds
-
-    async def keep_sharing(self) -> None:
-        while self._file:
-            await asyncio.sleep(_SHARING_SECONDS)
-            self._share(self._snapshot())
+        method = method if method in _METHODS else "other"
+        self._requests.labels(method, route, status).inc(len(durations))
+        histogram = self._durations.labels(method, route)
+        for seconds in durations:
+            histogram.observe(seconds)
 
     def exposition(self) -> bytes:
-        # Sharing first means that no other worker can later report less than this one does now.
-        own = self._snapshot()
-        self._share(own)
-        others = [path for path in self._file.parent.glob("*.json") if path != self._file] if self._file else []
-        return generate_latest(_Sum([own, *(orjson.loads(path.read_bytes()) for path in others)]))
-
-    def _snapshot(self) -> Snapshot:
-        return {
-            **asdict(self._read_counters()),
-            **{sample.name: sample.value for family in self._process.collect() for sample in family.samples},
-            "requests": list(self._requests.items()),
-            "time": time.time(),
-        }
-
-    def _share(self, snapshot: Snapshot) -> None:
-        if self._file:
-            draft = self._file.with_suffix(".draft")
-            with contextlib.suppress(OSError):  # on a full disk, the other workers keep the last snapshot
-                draft.write_bytes(orjson.dumps(snapshot))
-                draft.replace(self._file)
-
-
-@dataclass
-class _Sum(Collector):
-    """Totals keep what dead workers counted. Gauges are of the living."""
-
-    snapshots: list[Snapshot]  # this worker's first
+        return generate_latest(self)
 
     def collect(self) -> Iterator[Metric]:
-        own = self.snapshots[0]
-        living = [other for other in self.snapshots if own["time"] - other["time"] < _SILENCE_OF_A_DEAD_WORKER_SECONDS]
-        yield from self._requests()
-        yield self._finished_jobs()
-        for family, fields, snapshots in (
-            (CounterMetricFamily, _TOTALS, self.snapshots),
-            (GaugeMetricFamily, _WORKER_GAUGES, living),
-            (GaugeMetricFamily, _COMMON_GAUGES, [own]),
-        ):
-            for field, (name, description) in fields.items():
-                if field in own:  # the process fields exist on Linux only
-                    yield family(name, description, sum(snapshot[field] for snapshot in snapshots))
-        yield GaugeMetricFamily("woodlot_workers", "Server processes.", len(living))
+        """Counts keep what dead workers counted. Gauges are of the living."""
+        by_name: defaultdict[str, list[Metric]] = defaultdict(list)
+        for family in self._families_of_all_workers():
+            by_name[family.name].append(family)
+        for name, families in by_name.items():
+            values: defaultdict[tuple[str, tuple[tuple[str, str], ...]], float] = defaultdict(float)
+            for family in families[:1] if name in _SAME_IN_EVERY_WORKER else families:
+                for sample in family.samples:
+                    values[sample.name, tuple(sample.labels.items())] += sample.value
+            total = Metric(name, families[0].documentation, families[0].type)
+            for (sample_name, labels), value in values.items():
+                total.add_sample(sample_name, dict(labels), value)
+            yield total
 
-    def _finished_jobs(self) -> Metric:
-        outcomes: Counter[str] = Counter()
-        for snapshot in self.snapshots:
-            outcomes.update(snapshot["jobs_finished"])
-        jobs = CounterMetricFamily("woodlot_jobs_finished", "Jobs that ended.", labels=["outcome"])
-        for outcome, count in sorted(outcomes.items()):
+    def _families_of_all_workers(self) -> Iterator[Metric]:
+        yield from self._share()  # shared first, so that no other worker can later report less than this one does now
+        for path in set(self._file.parent.glob("*.metrics")) - {self._file} if self._file else ():
+            is_alive = time.time() - path.stat().st_mtime < _SILENCE_OF_A_DEAD_WORKER_SECONDS
+            yield from (family for family in pickle.loads(path.read_bytes()) if is_alive or family.type != "gauge")
+
+    def _share(self) -> list[Metric]:
+        with self._lock, contextlib.suppress(OSError):  # on a full disk, the other workers keep the last figures
+            families = self._own_families()
+            if self._file:
+                self._file.with_suffix(".draft").write_bytes(pickle.dumps(families))
+                self._file.with_suffix(".draft").replace(self._file)
+        return families
+
+    def _own_families(self) -> list[Metric]:
+        now, counter, gauge = self._read_counters(), CounterMetricFamily, GaugeMetricFamily
+        jobs = counter("woodlot_jobs_finished", "Jobs that ended.", labels=["outcome"])
+        for outcome, count in now.jobs_finished.items():
             jobs.add_metric([outcome], count)
-        return jobs
-
-    def _requests(self) -> Iterator[Metric]:
-        counts: defaultdict[tuple[str, ...], float] = defaultdict(float)
-        histograms: defaultdict[tuple[str, str], list[float]] = defaultdict(_empty_histogram)
-        for snapshot in self.snapshots:
-            for (method, route, status), histogram in snapshot["requests"]:
-                counts[method, route, str(status)] += sum(histogram[:-1])
-                histograms[method, route] = [a + b for a, b in zip(histograms[method, route], histogram, strict=True)]
-
-        requests = CounterMetricFamily("woodlot_http_requests", "Requests.", labels=["method", "route", "status"])
-        for labels, count in sorted(counts.items()):
-            requests.add_metric(labels, count)
-        yield requests
-
-        durations = HistogramMetricFamily(
-            "woodlot_http_request_duration_seconds", "Time to answer a request.", labels=["method", "route"]
-        )
-        bounds = [*map(str, _BUCKET_SECONDS), "+Inf"]
-        for labels, (*buckets, seconds) in sorted(histograms.items()):
-            durations.add_metric(labels, list(zip(bounds, itertools.accumulate(buckets), strict=True)), seconds)
-        yield durations
-
-
-def _empty_histogram() -> list[float]:
-    return [0] * (len(_BUCKET_SECONDS) + 2)
+        return [
+            *self._requests.collect(),
+            *self._durations.collect(),
+            *(family for family in self._process.collect() if family.name in _PROCESS_METRICS),
+            jobs,
+            counter("woodlot_job_seconds", "Time spent on finished jobs.", now.job_seconds),
+            counter("woodlot_model_loads", "Models read from disk.", now.cache_loads),
+            counter("woodlot_model_evictions", "Models dropped from memory to make room.", now.cache_evictions),
+            gauge("woodlot_jobs_running", "Jobs running on this server.", now.jobs_running),
+            gauge("woodlot_jobs_queued", "Jobs waiting, across all servers that share the database.", now.jobs_queued),
+            gauge("woodlot_models_loaded", "Models in memory.", now.models_loaded),
+            gauge("woodlot_cache_bytes", "Memory held by loaded models and their diagnostics.", now.cache_bytes),
+            gauge("woodlot_computations", "Diagnostics running or waiting.", now.computations),
+            gauge("woodlot_free_disk_bytes", "Free space in the data folder.", now.free_disk_bytes),
+            gauge("woodlot_workers", "Server processes.", 1),
+        ]

@@ -8,6 +8,7 @@ import functools
 import itertools
 import re
 import secrets
+from collections import defaultdict
 from collections.abc import Awaitable
 from datetime import UTC, datetime
 from time import perf_counter
@@ -20,6 +21,7 @@ from woodlot.server.access import required_key
 from woodlot.server.api.operations.guard import PROBES, Guard
 from woodlot.server.api.operations.logs import configure_logging, current_request, timestamp, write_entries
 from woodlot.server.api.operations.metrics import Metrics
+from woodlot.server.api.problems import error_reply
 from woodlot.server.jobs.services import Services
 
 SCOPE_KEY = "woodlot.operations"
@@ -33,8 +35,11 @@ _NO_SNIFFING = (b"x-content-type-options", b"nosniff")
 
 
 class Operations:
+    """Access control, request ids, metrics and logging around an app. There is one in each server process."""
+
     def __init__(self, app: ASGIApp, services: Services) -> None:
         settings = services.settings
+        configure_logging(settings.log_level)
         self.guard = Guard(settings, required_key(settings, settings.data_dir))
         self.metrics = Metrics(services.counters)
         self._app = app
@@ -44,8 +49,9 @@ class Operations:
         self._finished: list[tuple[Scope, bytes, int, float]] = []  # request, its id, status, seconds
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return await self._serve_other(scope, receive, send)
+        if scope["type"] == "lifespan":
+            await self._app(scope, receive, send)
+            return self.record_finished()
         started = perf_counter()
         scope[SCOPE_KEY] = self
         headers = dict(scope["headers"])
@@ -64,9 +70,9 @@ class Operations:
 
         try:
             await (self.guard.refusal(scope, headers) or self._app)(scope, receive, send_with_id)
-        except Exception:
-            status = 500
-            raise
+        except Exception as error:
+            if status == _CLIENT_LEFT:  # or else FastAPI has answered, and raises again only to tell the server
+                await error_reply(scope, error)(scope, receive, send_with_id)
         finally:
             if not self._finished:
                 asyncio.get_running_loop().call_later(_BATCH_SECONDS, self.record_finished)
@@ -76,9 +82,10 @@ class Operations:
         """Count and log the requests that ended since the last call. Query strings hold users' values: never logged."""
         finished, self._finished = self._finished, []
         now, entries = timestamp(datetime.now(UTC)), []
+        durations: defaultdict[tuple[str, str, int], list[float]] = defaultdict(list)
         for scope, request_id, status, seconds in finished:
             route = _template(scope)
-            self.metrics.observe(scope["method"], route, status, seconds)
+            durations[scope["method"], route, status].append(seconds)
             if self._logs_requests and (status >= 400 or route not in _POLLED_ROUTES or self._logs_polling):
                 entries.append(
                     {
@@ -92,19 +99,12 @@ class Operations:
                         "path": scope["path"][:_LOGGED_PATH_LENGTH],
                         "status": status,
                         "duration_ms": int(seconds * 1e6) / 1e3,
+                        "shortcut": "app" not in scope and status == 200,
                     }
                 )
         write_entries(entries)
-
-    async def _serve_other(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "lifespan":
-            return await send({"type": "websocket.close"})
-        sharing = asyncio.create_task(self.metrics.keep_sharing())
-        try:
-            await self._app(scope, receive, send)
-        finally:
-            sharing.cancel()
-            self.record_finished()
+        for labels, values in durations.items():
+            self.metrics.observe(*labels, values)
 
 
 def _template(scope: Scope) -> str:
@@ -117,9 +117,3 @@ def _template(scope: Scope) -> str:
 def _full_paths(app: FastAPI) -> dict[int, str | None]:
     """By the route's identity. A route's own path lacks the prefixes that it was included under."""
     return {id(context.original_route): context.path for context in iter_route_contexts(app.routes)}
-
-
-def wrap(app: ASGIApp, services: Services) -> ASGIApp:
-    """Put access control, request ids, metrics and logging around an app. Called once in each server process."""
-    configure_logging(services.settings.log_level)
-    return Operations(app, services)
