@@ -20,11 +20,11 @@ import sklearnex.ensemble
 from benchmarks import tables
 from benchmarks.harness import in_turns, print_table
 from benchmarks.server import Server, running_server
+from tests.support.examples import grow as train
+from woodlot.diagnostics.trained_forest import TrainedForest as Model
 from woodlot.forest.workers import Workers
 from woodlot.hyperparameters import ForestOptions, resolve
 from woodlot.limits import Limits
-from woodlot.model.model import Model
-from woodlot.model.training import train
 from woodlot.tables.encode.encoding import Encoder
 from woodlot.tables.infer.inference import build_dataset
 from woodlot.tables.options import ColumnOptions, ReadOptions

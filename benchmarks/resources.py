@@ -18,9 +18,9 @@ import sklearn.ensemble
 from benchmarks import tables
 from benchmarks.engine import N_THREADS, N_TREES, fit, peer_like
 from benchmarks.harness import in_turns, print_table
+from tests.support.examples import grow as train
 from woodlot.forest.archive import to_arrays
 from woodlot.forest.workers import SERIAL, Workers
-from woodlot.model.training import train
 
 _MB = 1e6
 

@@ -8,7 +8,7 @@ from tests.support.examples import make_dataset, make_examples, make_model
 from woodlot.errors import InvalidInputError
 from woodlot.hyperparameters import ForestOptions, describe, resolve
 from woodlot.limits import Limits
-from woodlot.model.prediction import decide, positive_class
+from woodlot.model.operations.prediction import DecisionOptions, decision_rule
 from woodlot.tables.labels import class_number
 
 CLASSES = make_dataset(replace(make_examples(40, 100), y=np.repeat([0.0, 1.0], [10, 30])))
@@ -86,5 +86,6 @@ def test_a_label_may_be_spelled_as_text(classes, label):
 
 def test_a_tie_goes_to_the_first_class_and_a_threshold_to_the_rarer():
     shares = np.array([[0.5, 0.5], [0.2, 0.8], [0.1, 0.9]])
-    assert decide(shares).tolist() == [0, 1, 1]
-    assert decide(shares, positive_class(make_model(CLASSES.examples), None), 0.2).tolist() == [0, 0, 1]
+    model = make_model(CLASSES.examples)
+    assert decision_rule(model, DecisionOptions())(shares).tolist() == [0, 1, 1]
+    assert decision_rule(model, DecisionOptions(threshold=0.2))(shares).tolist() == [0, 0, 1]

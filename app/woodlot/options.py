@@ -17,7 +17,7 @@ _MOST_NAMES_COMPARED = 10_000
 _SCIKIT_LEARN_HINTS = {
     "n_jobs": "Every core is used; the WOODLOT_THREADS setting changes that.",
     "oob_score": "The out-of-bag score is always computed: see the model's `oob`.",
-    "warm_start": "`grow` adds trees to a finished model.",
+    "warm_start": "`grow()` adds trees to a finished model.",
     "verbose": "A model that is training shows its `progress`.",
     "sample_weight": "Put the weights in a column, and name it in `weight_column`.",
 }

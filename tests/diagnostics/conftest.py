@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support.examples import make_examples, make_model
+from tests.support.examples import make_examples, make_trained
 from woodlot.forest.examples import Examples
 
 _WEIGHTS = np.random.default_rng(1).integers(4, size=160) * 0.7
@@ -20,7 +20,7 @@ _KINDS = {
 @pytest.fixture(scope="package", params=_KINDS)
 def varied_model(request):
     table, options = _KINDS[request.param]
-    return make_model(make_examples(160, 2, n_levels=(5, 70), missing=0.1, **table), n_estimators=6, **options)
+    return make_trained(make_examples(160, 2, n_levels=(5, 70), missing=0.1, **table), n_estimators=6, **options)
 
 
 @pytest.fixture(scope="package")
@@ -28,4 +28,4 @@ def deep_model():
     """One tree in which each split peels off one row."""
     x = np.arange(3000.0)[:, None]
     examples = Examples(x, x[:, 0] % 2, 2, np.zeros(1, int))
-    return make_model(examples, n_estimators=1, bootstrap=False, split_search="exact")
+    return make_trained(examples, n_estimators=1, bootstrap=False, split_search="exact")

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from tests.diagnostics import naive
-from tests.support.examples import make_examples, make_model
+from tests.support.examples import make_examples, make_trained
 from woodlot.diagnostics import importance
-from woodlot.diagnostics.importance import impurity_report, permutation_report
+from woodlot.diagnostics.importance import permutation_report
 from woodlot.diagnostics.permutation import permutation_importance, shuffling_streams
 from woodlot.forest.nodes import CUT, EVERY_NUMBER
 from woodlot.forest.random import draw_below
@@ -54,7 +54,7 @@ def test_permutation_matches_predicting_every_row_again(varied_model):
 
 
 def test_permutation_matches_over_several_batches_of_rows_and_chunks_of_trees():
-    model = make_model(make_examples(10_000, 3, 0), n_estimators=4)
+    model = make_trained(make_examples(10_000, 3, 0), n_estimators=4)
     found = permutation_importance(model.dataset.examples, model.forest, 0)
     expected = naive_increases(model.dataset.examples, model.forest, 0)[:, :, 0].mean(axis=0)
     np.testing.assert_allclose(found.mean * found.unit**2, expected)
@@ -62,25 +62,29 @@ def test_permutation_matches_over_several_batches_of_rows_and_chunks_of_trees():
 
 @pytest.mark.parametrize("n_classes", [0, 3])
 def test_threads_change_nothing(n_classes):
-    model = make_model(make_examples(2000, n_classes=n_classes), n_estimators=60)
-    assert permutation_report(model, Workers(7)).model_dump() == permutation_report(model).model_dump()
+    model = make_trained(make_examples(2000, n_classes=n_classes), n_estimators=60)
+    assert permutation_report(replace(model, workers=Workers(7))).model_dump() == permutation_report(model).model_dump()
+
+
+def impurity_report(trained):
+    return importance.impurity_report(trained.spec, trained.forest)
 
 
 @pytest.mark.parametrize("report", [permutation_report, impurity_report])
 def test_the_features_that_drive_the_target_lead(report):
-    assert [feature.name for feature in report(make_model(make_examples(500))).features[:2]] == ["x0", "x1"]
+    assert [feature.name for feature in report(make_trained(make_examples(500))).features[:2]] == ["x0", "x1"]
 
 
 @pytest.mark.parametrize("report", [permutation_report, impurity_report])
 def test_nothing_matters_to_a_constant_target(report):
-    model = make_model(replace(make_examples(n_classes=0), y=np.full(200, 0.1)))
+    model = make_trained(replace(make_examples(n_classes=0), y=np.full(200, 0.1)))
     assert {feature.importance for feature in report(model).features} == {0}
 
 
 @pytest.mark.parametrize("scale", [2.0**-700, 2.0**700])
 def test_ranks_survive_targets_whose_squares_do_not(scale):
     examples = make_examples(n_classes=0)
-    plain, scaled = (permutation_report(make_model(replace(examples, y=examples.y * by))) for by in (1, scale))
+    plain, scaled = (permutation_report(make_trained(replace(examples, y=examples.y * by))) for by in (1, scale))
     assert [(f.name, f.relative_importance) for f in scaled.features] == [
         (f.name, pytest.approx(f.relative_importance)) for f in plain.features
     ]
@@ -89,7 +93,7 @@ def test_ranks_survive_targets_whose_squares_do_not(scale):
 
 
 def test_by_class_gives_way_when_it_is_too_large(monkeypatch):
-    model = make_model()
+    model = make_trained()
     full = permutation_report(model)
     monkeypatch.setattr(importance, "_MOST_CLASS_CELLS", 9)
     short = permutation_report(model)

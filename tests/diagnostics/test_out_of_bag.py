@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 from tests.diagnostics import naive
-from tests.support.examples import make_examples, make_model
+from tests.support.examples import make_examples, make_trained
 from woodlot.diagnostics.evaluation import evaluate_outcomes, evaluate_table
 from woodlot.diagnostics.growth import follow_growth
-from woodlot.diagnostics.headline import headline
-from woodlot.diagnostics.out_of_bag import oob_outcomes, oob_outputs
+from woodlot.diagnostics.out_of_bag import oob_metrics, oob_outcomes, oob_outputs, oob_warnings
 from woodlot.forest.workers import SERIAL, Workers
 
 
@@ -18,7 +17,8 @@ def account_of(model, workers=SERIAL):
 
 
 def headline_of(examples, **options):
-    return headline(examples, make_model(examples, **options).forest)
+    metrics = oob_metrics(examples, make_trained(examples, **options).forest)
+    return metrics, oob_warnings(examples, metrics)
 
 
 def test_outputs_use_only_the_trees_that_left_a_row_out(varied_model):
@@ -41,7 +41,7 @@ def test_the_curve_is_the_error_of_each_smaller_forest(varied_model):
 
 
 def test_strength_and_correlation_follow_breiman():
-    model = make_model(make_examples(n_classes=3), n_estimators=40)
+    model = make_trained(make_examples(n_classes=3), n_estimators=40)
     examples, forest, rows = model.dataset.examples, model.forest, np.arange(200)
     actual, shares = examples.y.astype(int), naive.oob_means(forest, examples.x)
     rival = np.where(np.eye(3)[actual], -1, shares).argmax(axis=1)
@@ -58,13 +58,13 @@ def test_strength_and_correlation_follow_breiman():
 
 @pytest.mark.parametrize("scale", [1.0, 2.0**-700, 2.0**700])
 def test_regression_correlation_compares_the_forest_with_its_trees(scale):
-    model = make_model(make_examples(n_classes=0), n_estimators=40)
+    model = make_trained(make_examples(n_classes=0), n_estimators=40)
     examples, forest = model.dataset.examples, model.forest
     pairs = zip(naive.tree_outputs(forest, examples.x), forest.in_bag, strict=True)
     rmses = [np.sqrt(naive.losses(examples.y, outputs)[draws == 0].mean()) for outputs, draws in pairs]
     expected = naive.losses(examples.y, naive.oob_means(forest, examples.x)).mean() / np.mean(rmses) ** 2
     scaled = replace(examples, y=examples.y * scale)
-    forest = make_model(scaled, n_estimators=40).forest
+    forest = make_trained(scaled, n_estimators=40).forest
     growth = follow_growth(scaled, forest, oob_outcomes(scaled, forest))
     assert growth.correlation == pytest.approx(expected)
     assert np.isnan(growth.strength)
@@ -72,7 +72,7 @@ def test_regression_correlation_compares_the_forest_with_its_trees(scale):
 
 def test_the_confusion_matrix_counts_rows_and_the_rates_weigh_them():
     examples = make_examples(n_classes=3, noise=1, weights=np.arange(200.0))
-    account = account_of(make_model(examples, n_estimators=4))
+    account = account_of(make_trained(examples, n_estimators=4))
     counts, weighted = np.array(account.confusion_matrix), np.array(account.weighted_confusion_matrix)
     assert counts.sum() == account.n_covered < account.n_rows
     assert [figures.n_covered for figures in account.by_class] == counts.sum(axis=1).tolist()

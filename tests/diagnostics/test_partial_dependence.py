@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.support.examples import make_examples, make_model
+from tests.support.examples import make_examples, make_trained
 from woodlot.diagnostics.partial_dependence import choose_grid, mean_over_grid, partial_dependence
 from woodlot.forest.workers import Workers
 
@@ -30,7 +30,7 @@ def test_a_short_grid_of_levels_has_the_commonest():
 
 
 def test_a_sample_is_disclosed_and_follows_the_whole():
-    model = make_model(make_examples(1000, n_classes=0))
+    model = make_trained(make_examples(1000, n_classes=0))
     whole, sample = partial_dependence(model, 0), partial_dependence(model, 0, max_rows=300)
     assert (whole.n_rows, sample.n_rows) == (1000, 300)
     assert sample.predictions == pytest.approx(whole.predictions, abs=0.2)

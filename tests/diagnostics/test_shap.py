@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.diagnostics import naive
-from tests.support.examples import make_examples, make_model
+from tests.support.examples import make_examples, make_trained
 from woodlot.diagnostics.shap import explain, prepare_explainer
 from woodlot.forest.covers import covers
 from woodlot.forest.examples import Examples
@@ -34,7 +34,7 @@ def test_values_match_brute_force(varied_model):
 
 
 def test_values_match_brute_force_on_long_paths():
-    model = make_model(make_examples(120, 7, 0, noise=9), n_estimators=1, min_samples_split=2)
+    model = make_trained(make_examples(120, 7, 0, noise=9), n_estimators=1, min_samples_split=2)
     explainer, x = explainer_of(model), model.dataset.examples.x[:1]
     assert explainer.chunks[0].n_points == 4
     expected = naive.shapley_values(model.forest, explainer.covers, x[0])
@@ -54,7 +54,7 @@ def test_a_row_gets_the_same_values_alone_in_a_batch_and_on_any_threads(varied_m
 
 def test_a_path_through_hundreds_of_features_stays_exact():
     x = np.vstack([np.eye(300), np.zeros((300, 300))])
-    model = make_model(Examples(x, x.sum(axis=1), 2, np.zeros(300, int)), n_estimators=1, bootstrap=False)
+    model = make_trained(Examples(x, x.sum(axis=1), 2, np.zeros(300, int)), n_estimators=1, bootstrap=False)
     assert explainer_of(model).chunks[0].n_points == 150
     assert_additive(model, np.vstack([x[[0, 150, 299, 300]], np.ones(300)]))
 
@@ -64,19 +64,19 @@ def test_a_tree_thousands_deep_stays_exact(deep_model):
 
 
 def test_many_classes():
-    model = make_model(make_examples(600, n_classes=200), n_estimators=3)
+    model = make_trained(make_examples(600, n_classes=200), n_estimators=3)
     contributions = assert_additive(model, model.dataset.examples.x[:5])
     np.testing.assert_allclose(contributions.sum(axis=2), 0, atol=1e-13)
 
 
 def test_an_offset_in_the_target_costs_no_precision():
     examples = make_examples(n_classes=0)
-    model = make_model(replace(examples, y=1e12 + (examples.x[:, 0] > 0)), max_features="all", split_search="exact")
+    model = make_trained(replace(examples, y=1e12 + (examples.x[:, 0] > 0)), max_features="all", split_search="exact")
     contributions = assert_additive(model, examples.x[:20], tolerance=1e-2)
     assert np.abs(contributions[:, 0, 0]) == pytest.approx(0.5, abs=0.1)
     assert not contributions[:, 1:].any()
 
 
 def test_a_forest_without_a_split_explains_nothing():
-    model = make_model(replace(make_examples(n_classes=0), y=np.full(200, 0.1)))
+    model = make_trained(replace(make_examples(n_classes=0), y=np.full(200, 0.1)))
     assert not assert_additive(model, model.dataset.examples.x[:2]).any()

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from tests.support.examples import make_model
+from tests.support.examples import make_trained
 from woodlot.diagnostics.tree_listing import count_listed, list_tree
 from woodlot.diagnostics.tree_text import condition, write_tree
 from woodlot.forest.examples import Examples
@@ -58,7 +58,7 @@ def test_a_depth_limit_keeps_the_top(varied_model):
 def test_text():
     x = np.array([[1], [2], [8], [9], [np.nan], [np.nan]])
     examples = Examples(x, np.array([4.0, 4, 10, 10, 4, 4]), 0, np.zeros(1, int))
-    listing = list_tree(make_model(examples, n_estimators=1, bootstrap=False, min_samples_split=2), 0)
+    listing = list_tree(make_trained(examples, n_estimators=1, bootstrap=False, min_samples_split=2), 0)
     assert write_tree(listing).splitlines() == [
         "all rows: 6 (6 rows)",
         "|  x0 <= 5 or missing: 4 (4 rows) *",
@@ -68,7 +68,7 @@ def test_text():
 
 def test_a_split_that_only_sets_missing_values_apart_has_no_cut():
     examples = Examples(np.array([[1], [1], [np.nan], [np.nan]]), np.array([0.0, 0, 1, 1]), 2, np.zeros(1, int))
-    root = list_tree(make_model(examples, n_estimators=1, bootstrap=False), 0).nodes[0]
+    root = list_tree(make_trained(examples, n_estimators=1, bootstrap=False), 0).nodes[0]
     assert (root["cut"], condition(root, "left"), condition(root, "right")) == (None, "x0 is present", "x0 is missing")
 
 

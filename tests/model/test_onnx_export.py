@@ -5,17 +5,17 @@ import onnx
 import onnxruntime
 import pytest
 
-from tests.support.examples import make_examples, make_model
+from tests.support.examples import make_examples, make_trained
 from woodlot.errors import InvalidInputError
 from woodlot.forest.nodes import LEVEL_LIST, LEVEL_MASK, MIXED_LEAF
 from woodlot.limits import GIB
-from woodlot.model.onnx_export import export_onnx
+from woodlot.model.export.graph import export_onnx
 
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     """Large trees get a batch each, and small ones share."""
-    monkeypatch.setattr("woodlot.model.onnx_export._NODES_PER_BATCH", 20)
+    monkeypatch.setattr("woodlot.model.export.graph._NODES_PER_BATCH", 20)
 
 
 def load(spec, forest, inputs):
@@ -37,13 +37,13 @@ def assert_same(model, x):
 @pytest.mark.parametrize("options", [{}, {"max_depth": 1}, {"max_depth": 2}, {"aggregation": "mean", "max_depth": 6}])
 def test_predictions_equal_ours(n_classes, options):
     shape = {"n_features": 2, "n_classes": n_classes, "n_levels": (2, 12, 60, 150), "missing": 0.1}
-    model = make_model(make_examples(2000, **shape), n_estimators=10, **options)
+    model = make_trained(make_examples(2000, **shape), n_estimators=10, **options)
     assert_same(model, make_examples(500, **shape, seed=1).x)
 
 
 def test_every_kind_of_node_is_exported():
     examples = make_examples(3000, 1, 4, n_levels=(30, 100), missing=0.05)
-    model = make_model(examples, aggregation="mean", min_samples_leaf=5, max_features="all")
+    model = make_trained(examples, aggregation="mean", min_samples_leaf=5, max_features="all")
     assert {LEVEL_LIST, LEVEL_MASK, MIXED_LEAF} <= set(model.forest.trees.nodes["kind"])
     assert_same(model, examples.x)
 
@@ -52,26 +52,26 @@ def test_every_kind_of_node_is_exported():
 @pytest.mark.parametrize("min_samples_split", [4, 6, 100])
 def test_trees_of_a_few_nodes_or_one(n_classes, aggregation, min_samples_split):
     examples = make_examples(9, 2, n_classes)
-    assert_same(make_model(examples, aggregation=aggregation, min_samples_split=min_samples_split), examples.x)
+    assert_same(make_trained(examples, aggregation=aggregation, min_samples_split=min_samples_split), examples.x)
 
 
 @pytest.mark.parametrize("pair", [(1700000000, 1700000001), (1, np.nextafter(1, 2)), (1e308, 1.7e308), (1, np.nan)])
 def test_cuts_keep_double_precision(pair):
     x = np.array(pair * 5, float)[:, None]
-    model = make_model(replace(make_examples(10, 1), x=x, y=np.array([0.0, 1.0] * 5)), bootstrap=False)
+    model = make_trained(replace(make_examples(10, 1), x=x, y=np.array([0.0, 1.0] * 5)), bootstrap=False)
     assert load(model.spec, model.forest, "matrix").run(None, {"features": x[:2]})[0].tolist() == [0, 1]
 
 
 @pytest.mark.parametrize("classes", [("a", "企鹅"), (False, True), (-1, 2**62), (0.5, 1.5)])
 def test_labels_keep_their_type(classes):
-    model = make_model()
+    model = make_trained()
     session = load(model.spec.model_copy(update={"classes": classes}), model.forest, "matrix")
     labels = sorted(set(session.run(None, {"features": model.dataset.examples.x})[0].tolist()))
     assert [(label, type(label)) for label in labels] == [(label, type(label)) for label in classes]
 
 
 def test_columns_may_be_named_like_the_graphs_own_values():
-    model, names = make_model(), ["predictions", "constant_0", "Unsqueeze_0", "体重 (g)", "features"]
+    model, names = make_trained(), ["predictions", "constant_0", "Unsqueeze_0", "体重 (g)", "features"]
     features = [old.model_copy(update={"name": name}) for old, name in zip(model.spec.features, names, strict=True)]
     session = load(model.spec.model_copy(update={"features": features}), model.forest, "columns")
     x = model.dataset.examples.x
@@ -80,6 +80,6 @@ def test_columns_may_be_named_like_the_graphs_own_values():
 
 
 def test_an_export_past_the_memory_limit_is_refused():
-    model = make_model()
+    model = make_trained()
     with pytest.raises(InvalidInputError, match="WOODLOT_MAX_TRAINING_BYTES"):
         export_onnx(model.spec, model.forest, "matrix", 1000)

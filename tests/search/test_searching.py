@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.support.examples import make_examples, make_model
+from tests.support.examples import make_examples, make_trained
 from woodlot.diagnostics.out_of_bag import oob_metrics, oob_outputs
 from woodlot.diagnostics.permutation import permutation_importance
 from woodlot.forest.ranking import rank
@@ -18,7 +18,7 @@ from woodlot.search.searching import run_search
 
 def search(examples, request, workers=SERIAL, on_progress=lambda share: None, **given):
     given = {"n_estimators": 30, "random_state": 0, **given}
-    parent = make_model(examples, **given)
+    parent = make_trained(examples, **given)
     planner = Planner(parent, given, None, Limits(), workers.n_threads, lambda n_bytes: None)
     plan = planner.selection(request) if isinstance(request, SelectionOptions) else planner.tuning(request)
     return run_search(plan, parent.spec, parent.dataset, rank(examples), LocalCompute(workers), Limits(), on_progress)
@@ -38,7 +38,7 @@ def test_selection_equals_training_and_ranking_by_hand(n_classes, rerank):
         features = np.sort(best_first[: step.n_features])
         assert numbers(step.features).tolist() == features.tolist()
         part = examples.take_features(features)
-        forest = make_model(part).forest
+        forest = make_trained(part).forest
         assert step.oob_error == pytest.approx(oob_metrics(part, forest).error)
         if rerank or step is steps[0]:
             best_first = features[np.argsort(-permutation_importance(part, forest, 0).mean)]
@@ -50,7 +50,7 @@ def test_the_validated_error_equals_searching_each_fold_by_hand():
     wrong = []
     for training, held_out in make_folds(examples, np.arange(90), 3, 0):
         request = SelectionOptions(drop_fraction=0.5, validation_folds=0)
-        winner = search(examples.take_rows(training), request, split_search="exact").model
+        winner = search(examples.take_rows(training), request, split_search="exact").trained
         x = examples.take_rows(held_out).take_features(numbers(f.name for f in winner.spec.features)).x
         wrong.append(winner.forest.predict(x).argmax(axis=1) != examples.y[held_out])
     assert report.validation.fold_errors == pytest.approx([fold.mean() for fold in wrong])
@@ -94,7 +94,7 @@ def test_cross_validated_scores_equal_those_by_hand():
     for step in report.steps:
         wrong = np.empty(120)
         for training, held_out in make_folds(examples, np.arange(120), 3, 0):
-            forest = make_model(examples.take_rows(training), **step.params).forest
+            forest = make_trained(examples.take_rows(training), **step.params).forest
             wrong[held_out] = forest.predict(examples.x[held_out]).argmax(axis=1) != examples.y[held_out]
         assert step.score == pytest.approx(np.average(wrong, weights=weights))
 
@@ -103,7 +103,7 @@ def test_a_cell_cannot_win_by_keeping_the_hard_rows_in_bag():
     examples = make_examples(100, noise=0)
     examples = replace(examples, y=(examples.x[:, 0] > np.quantile(examples.x[:, 0], 0.7)) * 1.0)
     hiding = {"sampling": "balanced", "bootstrap": False}
-    assert np.isnan(oob_outputs(examples, make_model(examples, **hiding).forest)[examples.y == 1]).all()
+    assert np.isnan(oob_outputs(examples, make_trained(examples, **hiding).forest)[examples.y == 1]).all()
     request = TuningOptions(grid={"bootstrap": [False, True]}, scoring="error", validation_folds=0)
     report = search(examples, request, sampling="balanced").report
     assert report.steps[0].score >= 0.3
@@ -113,7 +113,9 @@ def test_a_cell_cannot_win_by_keeping_the_hard_rows_in_bag():
 @pytest.mark.parametrize("scale", [2.0**-700, 2.0**700])
 def test_a_target_whose_squares_leave_float64_selects_the_same_features(scale):
     examples, request = make_examples(80, 8, 0), SelectionOptions(validation_folds=2)
-    assert search(replace(examples, y=examples.y * scale), request).model.spec == search(examples, request).model.spec
+    assert (
+        search(replace(examples, y=examples.y * scale), request).trained.spec == search(examples, request).trained.spec
+    )
 
 
 @pytest.mark.parametrize("request_", [SelectionOptions(), TuningOptions(), TuningOptions(folds=3)])

@@ -4,11 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from woodlot.diagnostics.trained_forest import TrainedForest
 from woodlot.forest.examples import Examples
+from woodlot.forest.ranking import rank
+from woodlot.forest.training import grow_trees
 from woodlot.forest.workers import SERIAL
 from woodlot.hyperparameters import ForestOptions, resolve
 from woodlot.limits import Limits
-from woodlot.model.training import train
+from woodlot.model.model import Model
+from woodlot.model.training import Run, outline
+from woodlot.search.compute import LocalCompute
 from woodlot.tables.dataset import Dataset
 from woodlot.tables.spec import FeatureSpec, TableSpec
 
@@ -47,7 +52,23 @@ def make_dataset(examples):
     return Dataset(spec, examples, np.arange(examples.n_rows))
 
 
+def make_trained(examples=None, workers=SERIAL, **options):
+    """A bare forest with its table, as diagnostics take it."""
+    dataset = make_dataset(make_examples() if examples is None else examples)
+    return grow(
+        dataset,
+        resolve(ForestOptions(**{"n_estimators": 30, "random_state": 0, **options}), dataset, Limits()),
+        workers,
+    )
+
+
+def grow(dataset, params, workers=SERIAL):
+    forest = grow_trees(rank(dataset.examples, workers), params, range(params.n_estimators), workers)
+    return TrainedForest(dataset, params, forest)
+
+
 def make_model(examples=None, workers=SERIAL, **options):
     dataset = make_dataset(make_examples() if examples is None else examples)
     options = ForestOptions(**{"n_estimators": 30, "random_state": 0, **options})
-    return train(dataset, resolve(options, dataset, Limits()), workers)
+    info = outline(dataset, options, Limits(), [], name="test")
+    return Model.fit(info, dataset, Run(workers, Limits(), LocalCompute(workers), lambda _: None))

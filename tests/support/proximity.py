@@ -1,27 +1,19 @@
 """Slow and obvious proximities, as dense matrices, and the models to compare them on."""
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 
-from tests.support.examples import make_examples, make_model
+from tests.support.examples import make_examples, make_trained
+from woodlot.cache import Cache
 from woodlot.forest.workers import SERIAL
 from woodlot.limits import Limits
-from woodlot.model.leaf_lookup import LeafLookup
-
-
-class Cache:
-    def __init__(self, model):
-        self.model, self.values = model, {}
-
-    def cached(self, key, compute):
-        if key not in self.values:
-            self.values[key] = compute()
-        return self.values[key]
 
 
 def look_up(model, workers=SERIAL, **limits):
-    return LeafLookup(Cache(model), workers, Limits(**limits))
+    """With an empty cache."""
+    return replace(model, workers=workers, limits=Limits(**limits), cache=Cache())
 
 
 def _examples(n_classes, n_rows=150, **fields):
@@ -35,21 +27,21 @@ def _weights(n_rows):
 def _lone_class():
     y = _examples(2).y.copy()
     y[5] = 2
-    return make_model(_examples(3, y=y))
+    return make_trained(_examples(3, y=y))
 
 
 _CASES = {
-    "classes": lambda: make_model(_examples(3)),
-    "classes in huge leaves": lambda: make_model(_examples(2, 500), max_depth=1),
-    "balanced classes": lambda: make_model(_examples(3, weights=_weights(150)), sampling="balanced"),
+    "classes": lambda: make_trained(_examples(3)),
+    "classes in huge leaves": lambda: make_trained(_examples(2, 500), max_depth=1),
+    "balanced classes": lambda: make_trained(_examples(3, weights=_weights(150)), sampling="balanced"),
     "a class of one row": _lone_class,
-    "two rows": lambda: make_model(make_examples(2)),
-    "regression": lambda: make_model(_examples(0)),
-    "weights": lambda: make_model(_examples(0, weights=_weights(150))),
-    "groups": lambda: make_model(_examples(0, groups=np.arange(150) // 3)),
-    "huge leaves": lambda: make_model(_examples(0, 700, weights=_weights(700)), max_depth=2),
-    "one tree": lambda: make_model(_examples(0), n_estimators=1),
-    "constant target": lambda: make_model(_examples(0, y=np.full(150, 4.0))),
+    "two rows": lambda: make_trained(make_examples(2)),
+    "regression": lambda: make_trained(_examples(0)),
+    "weights": lambda: make_trained(_examples(0, weights=_weights(150))),
+    "groups": lambda: make_trained(_examples(0, groups=np.arange(150) // 3)),
+    "huge leaves": lambda: make_trained(_examples(0, 700, weights=_weights(700)), max_depth=2),
+    "one tree": lambda: make_trained(_examples(0), n_estimators=1),
+    "constant target": lambda: make_trained(_examples(0, y=np.full(150, 4.0))),
 }
 CASES = list(_CASES)
 CLASSIFICATIONS, REGRESSIONS = CASES[:5], CASES[5:]

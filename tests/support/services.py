@@ -10,6 +10,7 @@ from tests.support.examples import make_dataset, make_examples
 from tests.support.postgres import postgres_database
 from woodlot.errors import WoodlotError
 from woodlot.hyperparameters import ForestOptions
+from woodlot.model.training import outline
 from woodlot.server.jobs.services import KINDS, Services
 from woodlot.server.settings import Settings
 
@@ -41,7 +42,8 @@ def running_services(data_dir, kinds=KINDS, **settings):
 
 def submit(services, dataset=None, **options):
     options = ForestOptions(**{"n_estimators": 10, "random_state": 0} | options)
-    return asyncio.run(services.train(dataset or small_dataset(), options, name="test"))
+    dataset = dataset or small_dataset()
+    return asyncio.run(services.train(outline(dataset, options, services.settings, [], name="test"), dataset))
 
 
 def finish(services, record):

@@ -7,10 +7,9 @@ than one path only below a split on that feature.
 
 import numpy as np
 
-from woodlot.diagnostics.leaves import count_terms, leaf_term
 from woodlot.forest.arrays import Floats, Floats2, Ints, Out
 from woodlot.forest.jit import kernel, subkernel, unsigned
-from woodlot.forest.nodes import Trees, goes_right, is_leaf
+from woodlot.forest.nodes import Trees, count_terms, goes_right, is_leaf, leaf_term
 
 
 @subkernel

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from woodlot.diagnostics.leaves import count_terms, leaf_term
 from woodlot.diagnostics.metrics import variance
 from woodlot.diagnostics.outcomes import Outcomes
 from woodlot.diagnostics.units import ratio, target_unit, unsquare
@@ -14,7 +13,7 @@ from woodlot.forest.arrays import Bytes2, Floats, Floats2, Ints, Out, read_only
 from woodlot.forest.examples import Examples
 from woodlot.forest.forest import Forest
 from woodlot.forest.jit import inline, kernel, unsigned
-from woodlot.forest.nodes import Trees, leaf_prediction
+from woodlot.forest.nodes import Trees, count_terms, leaf_prediction, leaf_term
 from woodlot.forest.walking import N_WALKERS, descend
 from woodlot.forest.workers import SERIAL, Workers
 

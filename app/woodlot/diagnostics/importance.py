@@ -10,12 +10,12 @@ from woodlot.diagnostics.impurity import impurity_shares, most_used_cuts
 from woodlot.diagnostics.metrics import variance
 from woodlot.diagnostics.out_of_bag import require_out_of_bag
 from woodlot.diagnostics.permutation import permutation_importance
+from woodlot.diagnostics.trained_forest import TrainedForest
 from woodlot.diagnostics.units import Number, ratio, relative_weights, unsquare
 from woodlot.forest.arrays import Floats
-from woodlot.forest.workers import SERIAL, Workers
-from woodlot.model.model import Model
+from woodlot.forest.forest import Forest
 from woodlot.tables.encode.decoding import decode_values
-from woodlot.tables.spec import Label
+from woodlot.tables.spec import Label, TableSpec
 
 Method = Literal["permutation", "impurity"]
 
@@ -45,13 +45,12 @@ class ImportanceReport(BaseModel):
     warnings: list[str]
 
 
-def permutation_report(model: Model, workers: Workers = SERIAL, n_trees: int | None = None) -> ImportanceReport:
-    """From the first `n_trees` trees, or all."""
-    examples, forest = model.dataset.examples, model.forest.part(0, n_trees or model.forest.n_trees)
+def permutation_report(trained: TrainedForest) -> ImportanceReport:
+    examples, forest = trained.examples, trained.forest
     require_out_of_bag(examples, forest, "Use method=impurity")
     n_class_cells = examples.n_features * examples.n_classes
     fits = n_class_cells <= _MOST_CLASS_CELLS
-    found = permutation_importance(examples, forest, model.params.random_state, workers, by_class=fits)
+    found = permutation_importance(examples, forest, trained.params.random_state, trained.workers, by_class=fits)
     weights = relative_weights(examples.weights, examples.n_rows)
     relative = ratio(found.mean, 0.0 if examples.n_classes else variance(examples.y / found.unit, weights))
     means, std_errors = unsquare(found.mean, found.unit), unsquare(found.std_error, found.unit)
@@ -63,35 +62,40 @@ def permutation_report(model: Model, workers: Workers = SERIAL, n_trees: int | N
             relative_importance=relative[number],
             by_class=None if found.by_class is None else found.by_class[number].tolist(),
         )
-        for number, feature in enumerate(model.spec.features)
+        for number, feature in enumerate(trained.spec.features)
     ]
     warnings = [] if fits else [f"by_class is left out: it would hold {n_class_cells:,} numbers."]
     if np.isnan(means).any():
         warnings.append("The target's square is beyond the range of a 64-bit float. Read relative_importance instead.")
-    return _ranked("permutation", model, forest.n_trees, features, found.mean, warnings)
+    return _ranked("permutation", trained.spec, forest.n_trees, features, found.mean, warnings)
 
 
-def impurity_report(model: Model) -> ImportanceReport:
-    shares = impurity_shares(model.forest)
-    cuts = most_used_cuts(model.forest, _N_CUT_POINTS)
+def impurity_report(spec: TableSpec, forest: Forest) -> ImportanceReport:
+    shares = impurity_shares(forest)
+    cuts = most_used_cuts(forest, _N_CUT_POINTS)
     features = []
-    for number, feature in enumerate(model.spec.features):
+    for number, feature in enumerate(spec.features):
         points: list[CutPoint] | None = None if feature.type == "category" else []
         if number in cuts:
             values, counts = cuts[number]
             pairs = zip(decode_values(feature, values), counts.tolist(), strict=True)
             points = [CutPoint(value=value, count=count) for value, count in pairs]
         features.append(FeatureImportance(name=feature.name, importance=shares[number], cut_points=points))
-    return _ranked("impurity", model, model.forest.n_trees, features, shares, [])
+    return _ranked("impurity", spec, forest.n_trees, features, shares, [])
 
 
 def _ranked(
-    method: Method, model: Model, n_trees: int, features: list[FeatureImportance], scores: Floats, warnings: list[str]
+    method: Method,
+    spec: TableSpec,
+    n_trees: int,
+    features: list[FeatureImportance],
+    scores: Floats,
+    warnings: list[str],
 ) -> ImportanceReport:
     return ImportanceReport(
         method=method,
         n_trees=n_trees,
-        classes=list(model.spec.classes) or None,
+        classes=list(spec.classes) or None,
         features=[features[number] for number in np.argsort(-scores, kind="stable").tolist()],
         warnings=warnings,
     )

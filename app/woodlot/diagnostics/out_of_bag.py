@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from woodlot.diagnostics.metrics import Metrics, summarize
+from woodlot.diagnostics.metrics import ClassMetrics, Metrics, summarize
 from woodlot.diagnostics.outcomes import Outcomes, Outputs, judge
 from woodlot.errors import ConflictError
-from woodlot.forest.arrays import Bytes2, Floats, Floats2, Ints
+from woodlot.forest.arrays import Bytes2, Floats2, Ints
 from woodlot.forest.examples import Examples
 from woodlot.forest.forest import Forest
 from woodlot.forest.workers import SERIAL, Workers
@@ -29,12 +29,8 @@ def oob_outputs(
 
 
 def oob_outcomes(examples: Examples, forest: Forest, workers: Workers = SERIAL) -> Outcomes:
-    return judge(examples.y, _in_blocks(examples, forest, workers), examples.weights)
-
-
-def oob_shares(examples: Examples, forest: Forest, class_number: int, workers: Workers = SERIAL) -> Floats:
-    """(n_rows,) one class's shares."""
-    return np.concatenate([block[:, class_number].copy() for _, block in _in_blocks(examples, forest, workers)])
+    outputs = Outputs(lambda rows: oob_outputs(examples, forest, workers, rows), examples.n_rows, forest.n_outputs)
+    return judge(examples.y, outputs, examples.weights)
 
 
 def oob_metrics(examples: Examples, forest: Forest, workers: Workers = SERIAL) -> Metrics | None:
@@ -53,8 +49,27 @@ def require_out_of_bag(examples: Examples, forest: Forest, alternative: str) -> 
         )
 
 
-def _in_blocks(examples: Examples, forest: Forest, workers: Workers) -> Outputs:
-    return Outputs(lambda rows: oob_outputs(examples, forest, workers, rows), examples.n_rows, forest.n_outputs)
+def oob_warnings(examples: Examples, metrics: Metrics | None) -> list[str]:
+    warnings = []
+    targets = examples.y if examples.weights is None else examples.y[examples.weights > 0]
+    if targets.min() == targets.max():
+        warnings.append("The target is constant: the model always predicts that value, and no feature matters.")
+    elif metrics and (shortfall := _shortfall(metrics)):
+        warnings.append(f"The model does not beat the baseline of always guessing {shortfall}.")
+    if metrics and metrics.n_covered < examples.n_rows:
+        warnings.append(
+            f"{examples.n_rows - metrics.n_covered:,} of {examples.n_rows:,} rows were never out of bag, and the "
+            "out-of-bag figures leave them out. Raise n_estimators, or lower max_samples."
+        )
+    return warnings
+
+
+def _shortfall(metrics: Metrics) -> str | None:
+    if not isinstance(metrics, ClassMetrics):
+        return f"the mean: its out-of-bag r2 is {metrics.r2:.3g}" if metrics.r2 <= 0 else None
+    if metrics.error < metrics.baseline_error:
+        return None
+    return f"the commonest class: its out-of-bag error is {metrics.error:.1%} against {metrics.baseline_error:.1%}"
 
 
 def _count_voters(in_bag: Bytes2) -> Ints:

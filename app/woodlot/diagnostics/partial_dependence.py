@@ -7,13 +7,12 @@ from pydantic import BaseModel, Field
 
 from woodlot.diagnostics.chunks import fixed_chunks
 from woodlot.diagnostics.dependence_kernel import add_grid_outputs
-from woodlot.diagnostics.leaves import typical_value
-from woodlot.diagnostics.units import relative_weights
+from woodlot.diagnostics.trained_forest import TrainedForest
+from woodlot.diagnostics.units import relative_weights, typical_value
 from woodlot.forest.arrays import Floats, Floats2, Ints
 from woodlot.forest.examples import Examples
 from woodlot.forest.forest import Forest
 from woodlot.forest.workers import SERIAL, Workers
-from woodlot.model.model import Model
 from woodlot.tables.encode.decoding import decode_values
 from woodlot.tables.spec import ColumnType, Label
 
@@ -36,25 +35,25 @@ class PartialDependence(BaseModel):
 
 
 def partial_dependence(
-    model: Model, feature: int, workers: Workers = SERIAL, n_values: int | None = None, max_rows: int = DEFAULT_ROWS
+    trained: TrainedForest, feature: int, n_values: int | None = None, max_rows: int = DEFAULT_ROWS
 ) -> PartialDependence:
-    examples, spec = model.dataset.examples, model.spec.features[feature]
+    examples, spec = trained.examples, trained.spec.features[feature]
     grid = choose_grid(examples, feature, n_values)
-    rows = _sample_rows(examples, max_rows, model.params.random_state)
-    means = mean_over_grid(examples, rows, model.forest, feature, grid, workers)
+    rows = _sample_rows(examples, max_rows, trained.params.random_state)
+    means = mean_over_grid(examples, rows, trained.forest, feature, grid, trained.workers)
     return PartialDependence(
         feature=spec.name,
         type=spec.type,
         values=decode_values(spec, grid),
         predictions=(means if examples.n_classes else means[:, 0]).tolist(),
-        classes=list(model.spec.classes) or None,
+        classes=list(trained.spec.classes) or None,
         n_rows=len(rows),
     )
 
 
-def estimate_steps(model: Model, feature: int, n_values: int | None, n_rows: int) -> int:
+def estimate_steps(trained: TrainedForest, feature: int, n_values: int | None, n_rows: int) -> int:
     """A row may reach a leaf for each value, but it passes no node twice."""
-    forest, n_grid = model.forest, len(choose_grid(model.dataset.examples, feature, n_values))
+    forest, n_grid = trained.forest, len(choose_grid(trained.examples, feature, n_values))
     return n_rows * _STEPS_PER_NODE * min(forest.n_trees * (_NODES_PER_PATH + 2 * n_grid), len(forest.trees.nodes))
 
 

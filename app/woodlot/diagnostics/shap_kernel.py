@@ -19,10 +19,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from woodlot.diagnostics.leaves import count_terms, leaf_term
 from woodlot.forest.arrays import Floats, Floats2, Floats3, Ints, Ints2, Out
 from woodlot.forest.jit import inline, kernel, subkernel
-from woodlot.forest.nodes import CUT, Trees, goes_right, is_leaf
+from woodlot.forest.nodes import CUT, Trees, count_terms, goes_right, is_leaf, leaf_term
 
 # How a lane's row stands with an edge's feature. A float, so that it fills a vector as the products do.
 _LEFT_EARLIER, _LEAVES_HERE, _FOLLOWS = 0.0, 1.0, 2.0

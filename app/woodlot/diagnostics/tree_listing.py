@@ -8,13 +8,13 @@ from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
 from woodlot.diagnostics.impurity import has_cut_point
+from woodlot.diagnostics.trained_forest import TrainedForest
 from woodlot.diagnostics.units import target_unit
 from woodlot.errors import NotFoundError
 from woodlot.forest.arrays import Floats, Floats2, Ints
 from woodlot.forest.forest import Forest
 from woodlot.forest.level_sets import listed_levels
 from woodlot.forest.nodes import LEAF, Node, Nodes
-from woodlot.model.model import Model
 from woodlot.tables.encode.decoding import decode_values
 from woodlot.tables.spec import FeatureSpec, Label
 
@@ -60,12 +60,12 @@ def count_listed(forest: Forest, tree: int, max_depth: int | None) -> int:
     return _n_listed(_level_starts(_nodes_of(forest, tree)), max_depth)
 
 
-def list_tree(model: Model, tree: int, max_depth: int | None = None) -> TreeListing:
-    nodes = _nodes_of(model.forest, tree)
+def list_tree(trained: TrainedForest, tree: int, max_depth: int | None = None) -> TreeListing:
+    nodes = _nodes_of(trained.forest, tree)
     starts = _level_starts(nodes)
     listed = slice(_n_listed(starts, max_depth))
-    contents = _gather_contents(model, tree, starts)
-    classes = model.spec.classes
+    contents = _gather_contents(trained, tree, starts)
+    classes = trained.spec.classes
     depths = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
     columns = (depths, contents.n_rows, contents.weights, contents.predictions, contents.shares, nodes["step"])
     entries = [
@@ -87,7 +87,7 @@ def list_tree(model: Model, tree: int, max_depth: int | None = None) -> TreeList
             zip(*(column[listed].tolist() for column in columns), strict=True)
         )
     ]
-    _describe_splits(entries, nodes[listed], model)
+    _describe_splits(entries, nodes[listed], trained)
     return TreeListing.model_construct(tree=tree, n_nodes=len(nodes), depth=len(starts) - 2, nodes=entries)
 
 
@@ -110,10 +110,10 @@ def _n_listed(starts: list[int], max_depth: int | None) -> int:
     return starts[-1 if max_depth is None else min(max_depth + 1, len(starts) - 1)]
 
 
-def _gather_contents(model: Model, tree: int, starts: list[int]) -> _Contents:
-    examples, forest, n_outputs = model.dataset.examples, model.forest, model.forest.n_outputs
+def _gather_contents(trained: TrainedForest, tree: int, starts: list[int]) -> _Contents:
+    examples, forest, n_outputs = trained.examples, trained.forest, trained.forest.n_outputs
     nodes = _nodes_of(forest, tree)
-    row_weights = model.fitting_weights() * forest.in_bag[tree]
+    row_weights = trained.fitting_weights() * forest.in_bag[tree]
     drawn = np.flatnonzero(row_weights)
     leaves = forest.part(tree, tree + 1).leaves(examples.x)[0, drawn].astype(np.int64)
     targets, row_weights = examples.y[drawn], row_weights[drawn]
@@ -152,18 +152,18 @@ def _sum_upwards(
     return np.concatenate(cells[::-1]), np.hstack(sums[::-1])
 
 
-def _describe_splits(entries: list[TreeNode], nodes: Nodes, model: Model) -> None:
+def _describe_splits(entries: list[TreeNode], nodes: Nodes, trained: TrainedForest) -> None:
     splits = np.flatnonzero(nodes["step"])
     splits = splits[np.argsort(nodes["feature"][splits], kind="stable")]
     numbers, firsts = np.unique(nodes["feature"][splits], return_index=True)
     for number, members in zip(numbers.tolist(), np.split(splits, firsts)[1:], strict=True):
-        feature, own = model.spec.features[number], nodes[members]
+        feature, own = trained.spec.features[number], nodes[members]
         cuts = decode_values(feature, np.where(has_cut_point(own), own["value"], np.nan))
         for at, cut, missing_right in zip(members.tolist(), cuts, own["missing_right"].tolist(), strict=True):
             entry = entries[at]
             entry["feature"], entry["cut"], entry["missing"] = feature.name, cut, "right" if missing_right else "left"
             if feature.type == "category":
-                entry["levels"] = _levels(feature, nodes[at], model.forest)
+                entry["levels"] = _levels(feature, nodes[at], trained.forest)
 
 
 def _levels(feature: FeatureSpec, node: Node, forest: Forest) -> list[Label]:

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BeforeValidator, PlainSerializer
 
 from woodlot.forest.arrays import Floats
+from woodlot.forest.forest import Forest
 
 _Squares = TypeVar("_Squares", float, Floats)
 
@@ -21,6 +22,11 @@ Number = Annotated[
 def target_unit(values: Floats) -> float:
     """A power of two near the largest value. Dividing by it is exact, and leaves squares that can't overflow."""
     return math.ldexp(0.5, math.frexp(np.abs(values).max(initial=0.0))[1])
+
+
+def typical_value(forest: Forest) -> float:
+    """What to subtract from leaves before weighted sums, so that 1e12 and 1e12 + 1 stay apart. 0 for classes."""
+    return 0.0 if forest.n_classes else float(forest.trees.nodes[forest.trees.roots[1] - 1]["value"])
 
 
 def unsquare(squares: _Squares, unit: float) -> _Squares:

@@ -1,1 +1,1 @@
-"""A column spec plus a forest."""
+"""The model: it fits, predicts, diagnoses and saves, for the server and for Python alike."""

@@ -1,18 +1,156 @@
-"""From an encoded table to a model."""
+"""From a table to a model, in two steps: a quick outline that refuses bad requests, and the fit, which may wait."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+from pydantic import Field
+
+from woodlot.diagnostics.out_of_bag import oob_metrics, oob_warnings
+from woodlot.diagnostics.trained_forest import TrainedForest
+from woodlot.forest.archive import ENGINE_VERSION
+from woodlot.forest.arrays import Bytes2
 from woodlot.forest.params import ForestParams
 from woodlot.forest.ranking import rank
-from woodlot.forest.training import grow_trees
-from woodlot.forest.workers import SERIAL, Workers
-from woodlot.model.model import Model
+from woodlot.forest.workers import Workers
+from woodlot.hyperparameters import ForestOptions, describe, resolve
+from woodlot.limits import Limits
+from woodlot.model.ensemble import Ensemble, Member
+from woodlot.model.info import FeatureInfo, ModelInfo
+from woodlot.search.compute import Compute
+from woodlot.search.growth import grow
+from woodlot.search.plans import Plan
+from woodlot.search.progress import Progress
+from woodlot.search.searching import run_search
 from woodlot.tables.dataset import Dataset
+from woodlot.tables.formats.reading import Source, read_table
+from woodlot.tables.infer.inference import build_dataset
+from woodlot.tables.options import ColumnOptions, ReadOptions
+
+if TYPE_CHECKING:
+    from woodlot.model.model import Model
+
+LONGEST_NAME = 500
 
 
-def train(
-    dataset: Dataset, params: ForestParams, workers: Workers = SERIAL, on_progress: Callable[[int], None] | None = None
-) -> Model:
-    """`on_progress` is as for `grow_trees`."""
-    ranked = rank(dataset.examples, workers)
-    return Model(dataset, params, grow_trees(ranked, params, range(params.n_estimators), workers, on_progress))
+class TrainOptions(ReadOptions, ForestOptions, ColumnOptions):
+    name: str | None = Field(None, max_length=LONGEST_NAME, description="Free text. By default, the file's name.")
+
+
+class Run(NamedTuple):
+    """What a fit may use."""
+
+    workers: Workers
+    limits: Limits
+    compute: Compute
+    on_progress: Callable[[float], None]  # takes the share done, from any thread, and cancels by raising
+
+
+class Fit(NamedTuple):
+    info: ModelInfo
+    dataset: Dataset
+    ensemble: Ensemble
+    bags: Sequence[Bytes2]  # each member's
+
+
+def prepare(table: Source, options: TrainOptions, limits: Limits, file_name: str | None) -> tuple[ModelInfo, Dataset]:
+    """Read a table, and outline the model that it is to give."""
+    timings: dict[str, float] = {}
+    with timed(timings, "read"):
+        dataset, warnings = build_dataset(read_table(table, options, limits), options, limits)
+    name = options.name or (file_name or options.target)[:LONGEST_NAME]
+    return outline(dataset, options, limits, warnings, name=name, timings=timings), dataset
+
+
+def outline(
+    dataset: Dataset, options: ForestOptions, limits: Limits, warnings: Sequence[str], **fields: Any
+) -> ModelInfo:
+    """It settles all that the fit depends on, the seed too, so that a fit can be repeated after a crash."""
+    given = options.model_dump(mode="json", exclude_unset=True, include=set(ForestOptions.model_fields))
+    fields |= _table_fields(dataset, resolve(options, dataset, limits))
+    return ModelInfo(kind="train", options=given, warnings=warnings, table_warnings=warnings, **fields)
+
+
+def outline_child(parent: ModelInfo, plan: Plan, name: str | None) -> ModelInfo:
+    inherited = parent.model_dump(include=ModelInfo.model_fields.keys() - _OWN_FIELDS)
+    own = {"kind": plan.kind, "parent_id": parent.id, "warnings": parent.table_warnings}
+    return ModelInfo(**inherited | own | {"name": parent.name if name is None else name})
+
+
+_OWN_FIELDS = {"id", "created_at", "oob", "engine_version", "timings", "search"}
+
+
+def forest_params(info: ModelInfo, dataset: Dataset, limits: Limits) -> ForestParams:
+    return resolve(ForestOptions.model_validate(info.params), dataset, limits)
+
+
+def fit(info: ModelInfo, dataset: Dataset, run: Run) -> Fit:
+    params, timings = forest_params(info, dataset, run.limits), dict(info.timings)
+    with timed(timings, "rank"):
+        ranked = rank(dataset.examples, run.workers)
+    with timed(timings, "grow"):
+        trees = range(params.n_estimators)
+        forest = run.compute.grow_trees(ranked, params, trees, Progress(len(trees), run.on_progress))
+    return _measured(info, TrainedForest(dataset, params, forest), run, [], timings)
+
+
+def improve(info: ModelInfo, parent: "Model", plan: Plan, run: Run) -> Fit:
+    """Search or grow, as `plan` says."""
+    timings: dict[str, float] = {}
+    table = parent.training.read_table() if plan.needs_full_table else parent.dataset
+    with timed(timings, "rank"):
+        ranked = rank(table.examples, run.workers)
+    if plan.kind == "grow":
+        # Another engine's trees differ from those that training from the start would give today.
+        keeps_trees = parent.info.engine_version == ENGINE_VERSION
+        with timed(timings, "grow"):
+            trained, options, report = grow(plan, parent.trained, keeps_trees, ranked, run.compute, run.on_progress)
+        report.inherit_validation(parent.info.search)
+    else:
+        with timed(timings, "search"):
+            trained, options, report = run_search(
+                plan, parent.spec, table, ranked, run.compute, run.limits, run.on_progress
+            )
+    info = info.model_copy(
+        update={"options": options, "search": report} | _table_fields(trained.dataset, trained.params)
+    )
+    return _measured(info, trained, run, [*report.warnings(), *plan.warnings], timings)
+
+
+@contextmanager
+def timed(timings: dict[str, float], stage: str) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    timings[stage] = round(time.perf_counter() - start, 6)
+
+
+def _measured(info: ModelInfo, trained: TrainedForest, run: Run, warnings: list[str], timings: dict[str, float]) -> Fit:
+    with timed(timings, "oob"):
+        metrics = oob_metrics(trained.examples, trained.forest, run.workers)
+    warnings = [*info.warnings, *warnings, *run.compute.warnings, *oob_warnings(trained.examples, metrics)]
+    figures = {
+        "oob": metrics and metrics.model_dump(),
+        "warnings": tuple(dict.fromkeys(warnings)),
+        "engine_version": ENGINE_VERSION,
+        "timings": timings,
+    }
+    ensemble = Ensemble((Member(trained.forest.without_bags(), trained.params),))
+    return Fit(info.model_copy(update=figures), trained.dataset, ensemble, [trained.forest.in_bag])
+
+
+def _table_fields(dataset: Dataset, params: ForestParams) -> dict[str, Any]:
+    spec, examples = dataset.spec, dataset.examples
+    copied = ("task", "target", "classes", "ignored", "id_column", "weight_column", "group_column")
+    return {name: getattr(spec, name) for name in copied} | {
+        "n_rows": examples.n_rows,
+        "class_counts": class_counts(dataset),
+        "features": tuple(FeatureInfo(name=f.name, type=f.type, n_missing=f.n_missing) for f in spec.features),
+        "params": describe(params, dataset),
+    }
+
+
+def class_counts(dataset: Dataset) -> tuple[int, ...]:
+    n_classes = dataset.examples.n_classes
+    return tuple(np.bincount(dataset.examples.y.astype(np.int64), minlength=n_classes).tolist()) if n_classes else ()

@@ -9,15 +9,15 @@ from markupsafe import Markup
 from woodlot.diagnostics.importance import FeatureImportance
 from woodlot.diagnostics.partial_dependence import PartialDependence
 from woodlot.forest.arrays import Floats2
-from woodlot.model.prediction import positive_class
+from woodlot.model.operations.explanations import DependenceOptions, dependence_curve
+from woodlot.model.operations.prediction import positive_class
 from woodlot.report.charts.axes import Axis, linear_axis, time_axis
 from woodlot.report.charts.marks import PLAIN, Style
 from woodlot.report.charts.plot import PANEL_WIDTH, Plot
 from woodlot.report.charts.rows import Bar, Dots, bar_chart, dot_chart
-from woodlot.report.subject import Subject, brief
+from woodlot.report.figures import Figures, brief
 from woodlot.report.topic import Chart, Topic
 from woodlot.report.wording import number, percent, series
-from woodlot.server.api.diagnose import cached
 from woodlot.tables.cells import count_of, label_text
 
 _MOST_BARS = 15
@@ -29,9 +29,9 @@ _FEWEST_TO_TRIM = 4
 _ROWS_AVERAGED = 1_000
 
 
-def importance(subject: Subject) -> Topic:
-    report, title = subject.importance, "Which columns matter"
-    useful = _useful(subject)
+def importance(figures: Figures) -> Topic:
+    report, title = figures.importance, "Which columns matter"
+    useful = _useful(figures)
     if not useful:
         return Topic(key="importance", title=title, finding="No feature helps the model to predict.")
     if report.method == "impurity":
@@ -42,7 +42,7 @@ def importance(subject: Subject) -> Topic:
         )
     else:
         axis_title = "Rise in a tree's " + (
-            "error when shuffled" if subject.class_names else "squared error, over the variance"
+            "error when shuffled" if figures.class_names else "squared error, over the variance"
         )
         reading = (
             "A bar is how much worse the trees do when that column is scrambled. The whisker spans two standard errors "
@@ -55,8 +55,8 @@ def importance(subject: Subject) -> Topic:
     if len(bars) < len(report.features):
         scope.append(f"The top {len(bars)} of {len(report.features):,} features.")
     if report.method == "permutation":
-        scope.append(subject.tested_scope)
-    if report.n_trees < subject.loaded.forest.n_trees:
+        scope.append(figures.tested_scope)
+    if report.n_trees < figures.model.forest.n_trees:
         scope.append(f"To save time, it uses a sample of {report.n_trees:,} of the trees.")
     return Topic(
         key="importance",
@@ -69,24 +69,24 @@ def importance(subject: Subject) -> Topic:
     )
 
 
-def dependence(subject: Subject) -> Topic | None:
-    numbers = {feature.name: at for at, feature in enumerate(subject.loaded.spec.features)}
-    whole_curves = [_curve(subject, numbers[feature.name]) for feature in _useful(subject)[:_MOST_PANELS]]
+def dependence(figures: Figures) -> Topic | None:
+    numbers = {feature.name: at for at, feature in enumerate(figures.model.spec.features)}
+    whole_curves = [_curve(figures, numbers[feature.name]) for feature in _useful(figures)[:_MOST_PANELS]]
     if not whole_curves:
         return None
     curves = list(map(_without_far_ends, whole_curves))
     outputs = [np.array(curve.predictions).reshape(len(curve.values), -1) for curve in curves]
-    styles = _outputs_to_draw(subject, outputs)
+    styles = _outputs_to_draw(figures, outputs)
     heights = np.concatenate([output[:, list(styles)].ravel() for output in outputs]).tolist()
-    if subject.class_names:
+    if figures.class_names:
         axis = linear_axis("Share of votes", heights, n_ticks=4, percent=True)
         what = "the average share of votes for " + (
-            "each class" if len(styles) > 1 else brief(subject.class_names[min(styles)])
+            "each class" if len(styles) > 1 else brief(figures.class_names[min(styles)])
         )
     else:
         axis, what = (
-            linear_axis(f"Predicted {subject.record.target}", heights, n_ticks=4),
-            f"the average predicted {subject.target}",
+            linear_axis(f"Predicted {figures.info.target}", heights, n_ticks=4),
+            f"the average predicted {figures.target}",
         )
     return Topic(
         key="dependence",
@@ -96,9 +96,9 @@ def dependence(subject: Subject) -> Topic | None:
             "A steep line or a wide spread of dots is a strong effect; a flat line is none. The panels share one "
             "scale. They show what the model does, which need not be cause and effect."
         ),
-        scope=_dependence_scope(subject, curves, trimmed=curves != whole_curves),
+        scope=_dependence_scope(figures, curves, trimmed=curves != whole_curves),
         charts=[Chart(_panel(*pair, styles, axis), pair[0].feature) for pair in zip(curves, outputs, strict=True)],
-        legend=[(subject.class_names[at], style) for at, style in styles.items()] if len(styles) > 1 else [],
+        legend=[(figures.class_names[at], style) for at, style in styles.items()] if len(styles) > 1 else [],
         layout="panels",
     )
 
@@ -108,8 +108,8 @@ def _weight(feature: FeatureImportance) -> float:
     return feature.importance if math.isnan(feature.relative_importance) else feature.relative_importance
 
 
-def _useful(subject: Subject) -> list[FeatureImportance]:
-    return [feature for feature in subject.importance.features if _weight(feature) > 0]
+def _useful(figures: Figures) -> list[FeatureImportance]:
+    return [feature for feature in figures.importance.features if _weight(feature) > 0]
 
 
 def _bar(feature: FeatureImportance) -> Bar:
@@ -118,9 +118,10 @@ def _bar(feature: FeatureImportance) -> Bar:
     return Bar(feature.name, weight, percent(weight), error if math.isfinite(error) else 0)
 
 
-def _curve(subject: Subject, feature: int) -> PartialDependence:
-    n_values = _N_LEVELS if subject.loaded.spec.features[feature].type == "category" else _N_NUMBERS
-    return cached.dependence(subject.loaded, feature, subject.workers, n_values, _ROWS_AVERAGED)
+def _curve(figures: Figures, feature: int) -> PartialDependence:
+    n_values = _N_LEVELS if figures.model.spec.features[feature].type == "category" else _N_NUMBERS
+    name = figures.model.spec.features[feature].name
+    return dependence_curve(figures.model, DependenceOptions(feature=name, n_values=n_values, max_rows=_ROWS_AVERAGED))
 
 
 def _without_far_ends(curve: PartialDependence) -> PartialDependence:
@@ -133,11 +134,11 @@ def _without_far_ends(curve: PartialDependence) -> PartialDependence:
     return curve.model_copy(update={"values": curve.values[kept], "predictions": curve.predictions[kept]})
 
 
-def _outputs_to_draw(subject: Subject, outputs: list[Floats2]) -> dict[int, Style]:
-    if len(subject.class_names) <= 2:  # of two classes, one's line mirrors the other's
-        return {positive_class(subject.loaded.model, None) if subject.class_names else 0: PLAIN}
+def _outputs_to_draw(figures: Figures, outputs: list[Floats2]) -> dict[int, Style]:
+    if len(figures.class_names) <= 2:  # of two classes, one's line mirrors the other's
+        return {positive_class(figures.model) if figures.class_names else 0: PLAIN}
     movement = np.sum([np.ptp(output, axis=0) for output in outputs], axis=0)
-    return subject.styles_for(sorted(np.argsort(-movement, kind="stable")[:_MOST_LINES].tolist()))
+    return figures.styles_for(sorted(np.argsort(-movement, kind="stable")[:_MOST_LINES].tolist()))
 
 
 def _panel(curve: PartialDependence, output: Floats2, styles: dict[int, Style], axis: Axis) -> Markup:
@@ -158,16 +159,16 @@ def _panel(curve: PartialDependence, output: Floats2, styles: dict[int, Style], 
     return plot.svg(description)
 
 
-def _dependence_scope(subject: Subject, curves: list[PartialDependence], trimmed: bool) -> list[str]:
+def _dependence_scope(figures: Figures, curves: list[PartialDependence], trimmed: bool) -> list[str]:
     scope, names = [], {curve.feature for curve in curves}
-    if len(curves) < len(subject.record.features):
+    if len(curves) < len(figures.info.features):
         scope.append(f"The top {count_of(len(curves), 'feature')}.")
-    if len(subject.class_names) > _MOST_LINES:
-        scope.append(f"The {_MOST_LINES} classes that move most, of {number(len(subject.class_names))}.")
-    if any(len(feature.levels) > _N_LEVELS for feature in subject.loaded.spec.features if feature.name in names):
+    if len(figures.class_names) > _MOST_LINES:
+        scope.append(f"The {_MOST_LINES} classes that move most, of {number(len(figures.class_names))}.")
+    if any(len(feature.levels) > _N_LEVELS for feature in figures.model.spec.features if feature.name in names):
         scope.append(f"A category's {_N_LEVELS} commonest values.")
     if trimmed:
         scope.append("Thin tails of extreme values are left off.")
-    if curves[0].n_rows < subject.record.n_rows:
+    if curves[0].n_rows < figures.info.n_rows:
         scope.append(f"Averaged over a sample of {curves[0].n_rows:,} rows.")
     return scope

@@ -6,15 +6,15 @@ from statistics import fmean
 import numpy as np
 
 from woodlot.diagnostics.evaluation import ClassEvaluation
-from woodlot.model.prediction import positive_class
+from woodlot.model.operations.errors import oob_curves, oob_outcomes
+from woodlot.model.operations.prediction import positive_class
 from woodlot.report.charts.axes import count_axis, linear_axis
 from woodlot.report.charts.matrix import WIDE_FROM, confusion_chart
 from woodlot.report.charts.plot import Plot
-from woodlot.report.subject import MOST_POINTS, Subject, brief
+from woodlot.report.figures import MOST_POINTS, Figures, brief
 from woodlot.report.topic import Chart, Topic
 from woodlot.report.verdict import readable_error
 from woodlot.report.wording import number, percent
-from woodlot.server.api.diagnose import cached
 from woodlot.tables.cells import count_of
 
 _MOST_CLASSES = 30
@@ -22,25 +22,25 @@ _MOST_ROC_CURVES = 5
 _SETTLED_WITHIN = 0.02  # of the error
 
 
-def confusion(subject: Subject) -> Topic | None:
-    if not isinstance(subject.oob, ClassEvaluation):
+def confusion(figures: Figures) -> Topic | None:
+    if not isinstance(figures.oob, ClassEvaluation):
         return None
-    counts = np.array(subject.oob.confusion_matrix)
+    counts = np.array(figures.oob.confusion_matrix)
     mistakes = counts - np.diag(counts.diagonal())
     shown = np.sort(np.argsort(-(mistakes.sum(axis=0) + mistakes.sum(axis=1)), kind="stable")[:_MOST_CLASSES])
-    names = [subject.class_names[at] for at in shown]
+    names = [figures.class_names[at] for at in shown]
     finding = "Every row that was tested was given the right class."
     if mistakes.any():
-        actual, predicted = (brief(subject.class_names[at]) for at in divmod(int(mistakes.argmax()), len(counts)))
-        worst = int(np.nanargmax([figures.error for figures in subject.oob.by_class]))
+        actual, predicted = (brief(figures.class_names[at]) for at in divmod(int(mistakes.argmax()), len(counts)))
+        worst = int(np.nanargmax([each.error for each in figures.oob.by_class]))
         finding = (
             f"The commonest mistake is to take {actual} for {predicted} ({count_of(int(mistakes.max()), 'row')}). "
-            f"The hardest class is {brief(subject.class_names[worst])}: "
-            f"{percent(subject.oob.by_class[worst].error)} of it is missed."
+            f"The hardest class is {brief(figures.class_names[worst])}: "
+            f"{percent(figures.oob.by_class[worst].error)} of it is missed."
         )
     scope = [f"The {len(shown)} classes in most mistakes, of {len(counts):,}."] if len(shown) < len(counts) else []
-    scope.append(subject.tested_scope)
-    if subject.record.weight_column:
+    scope.append(figures.tested_scope)
+    if figures.info.weight_column:
         scope.append("The cells count rows, while the error rates use the rows' weights.")
     return Topic(
         key="confusion",
@@ -58,13 +58,13 @@ def confusion(subject: Subject) -> Topic | None:
     )
 
 
-def roc(subject: Subject) -> Topic | None:
-    if not isinstance(subject.oob, ClassEvaluation) or math.isnan(subject.oob.auc):
+def roc(figures: Figures) -> Topic | None:
+    if not isinstance(figures.oob, ClassEvaluation) or math.isnan(figures.oob.auc):
         return None
-    aucs = {at: figures.auc for at, figures in enumerate(subject.oob.by_class) if not math.isnan(figures.auc)}
-    if len(subject.class_names) == 2:
-        drawn = [positive_class(subject.loaded.model, None)]
-        finding = f"Given one {brief(subject.class_names[drawn[0]])} row and one other, the model ranks them rightly"
+    aucs = {at: each.auc for at, each in enumerate(figures.oob.by_class) if not math.isnan(each.auc)}
+    if len(figures.class_names) == 2:
+        drawn = [positive_class(figures.model)]
+        finding = f"Given one {brief(figures.class_names[drawn[0]])} row and one other, the model ranks them rightly"
     else:
         drawn = sorted(sorted(aucs, key=aucs.__getitem__)[:_MOST_ROC_CURVES])
         finding = "Given one row of a class and one of another, on average the model ranks them rightly"
@@ -75,9 +75,9 @@ def roc(subject: Subject) -> Topic | None:
     )
     plot.guide((0, 0), (1, 1))
     plot.note((0.62, 0.45), "guessing")
-    styles = subject.styles_for(drawn)
+    styles = figures.styles_for(drawn)
     for at, style in styles.items():
-        points = cached.oob_thresholds(subject.tested, at, subject.workers).roc
+        points = oob_curves(figures.tested, at).roc
         plot.line([(point.false_positive_rate, point.true_positive_rate) for point in points], style, mark_end=False)
         plot.points(
             [(point.false_positive_rate, point.true_positive_rate) for point in points[:: 1 + len(points) // 6]], style
@@ -85,35 +85,35 @@ def roc(subject: Subject) -> Topic | None:
     return Topic(
         key="roc",
         title="Finding a class without false alarms",
-        finding=f"{finding} {percent(subject.oob.auc)} of the time (AUC).",
+        finding=f"{finding} {percent(figures.oob.auc)} of the time (AUC).",
         reading=(
             "Asking for fewer votes finds more of a class and raises more false alarms. The line traces that trade "
             "(a ROC curve). The nearer it comes to the top left corner, the better."
         ),
         scope=[
             f"The {len(drawn)} hardest classes, of {len(aucs):,}." if len(aucs) > _MOST_ROC_CURVES else "",
-            subject.tested_scope,
+            figures.tested_scope,
         ],
         charts=[Chart(plot.svg("ROC curve"))],
-        legend=[(f"{subject.class_names[at]} (AUC {aucs[at]:.3f})", style) for at, style in styles.items()],
+        legend=[(f"{figures.class_names[at]} (AUC {aucs[at]:.3f})", style) for at, style in styles.items()],
     )
 
 
-def predicted_against_actual(subject: Subject) -> Topic | None:
-    if subject.class_names or not subject.record.oob:
+def predicted_against_actual(figures: Figures) -> Topic | None:
+    if figures.class_names or not figures.info.oob:
         return None
-    outcomes = cached.outcomes(subject.tested, subject.workers)
-    rows = subject.draw(np.flatnonzero(outcomes.weights), MOST_POINTS)
+    outcomes = oob_outcomes(figures.tested)
+    rows = figures.draw(np.flatnonzero(outcomes.weights), MOST_POINTS)
     actual, predicted = outcomes.actual[rows].tolist(), outcomes.predicted[rows].tolist()
     both = actual + predicted
-    plot = Plot(linear_axis(f"Actual {subject.record.target}", both), linear_axis("Predicted", both), height=340)
+    plot = Plot(linear_axis(f"Actual {figures.info.target}", both), linear_axis("Predicted", both), height=340)
     plot.points(zip(actual, predicted, strict=True), opacity=0.35)
     plot.guide((min(both), min(both)), (max(both), max(both)))
     return Topic(
         key="predictions",
         title="How close the predictions come",
         finding=(
-            f"On average a prediction is off by {number(subject.record.oob['mae'])} (MAE). "
+            f"On average a prediction is off by {number(figures.info.oob['mae'])} (MAE). "
             "The typical miss at the top of the page gives more weight to big misses."
         ),
         reading=(
@@ -121,30 +121,28 @@ def predicted_against_actual(subject: Subject) -> Topic | None:
             "above, too high; below, too low. A forest averages, so it tends to fall short of the extremes."
         ),
         scope=[
-            f"A random sample of {len(rows):,} of the {subject.record.n_rows:,} rows."
-            if len(rows) == MOST_POINTS < subject.record.n_rows
+            f"A random sample of {len(rows):,} of the {figures.info.n_rows:,} rows."
+            if len(rows) == MOST_POINTS < figures.info.n_rows
             else ""
         ],
         charts=[Chart(plot.svg("Predicted against actual values"))],
     )
 
 
-def growth(subject: Subject) -> Topic | None:
-    if subject.oob is None:
+def growth(figures: Figures) -> Topic | None:
+    if figures.oob is None:
         return None
-    curve = subject.oob.curve
-    points = [
-        (point.trees, readable_error(subject.record, point.error)) for point in curve if math.isfinite(point.error)
-    ]
+    curve = figures.oob.curve
+    points = [(point.trees, readable_error(figures.info, point.error)) for point in curve if math.isfinite(point.error)]
     if len(points) < 2:
         return None
     sizes, errors = zip(*points, strict=True)
-    plot = Plot(count_axis("Trees", [0, *sizes]), subject.error_axis([0, *errors]), height=230)
+    plot = Plot(count_axis("Trees", [0, *sizes]), figures.error_axis([0, *errors]), height=230)
     plot.line(points)
     # Means over the third and the last quarter of the trees, as single points jitter.
     half, three_quarters = (len(errors) - 1) // 2, 3 * len(errors) // 4
     earlier, later = fmean(errors[half:three_quarters]), fmean(errors[three_quarters:])
-    noise = readable_error(subject.record, subject.oob.error + subject.oob.std_error) - errors[-1]
+    noise = readable_error(figures.info, figures.oob.error + figures.oob.std_error) - errors[-1]
     if errors[-1] > 0 and earlier - later > max(_SETTLED_WITHIN * earlier, noise):
         finding = "The error was still falling over the second half of the trees, so more trees may help."
     else:
@@ -154,6 +152,6 @@ def growth(subject: Subject) -> Topic | None:
         title="Are there enough trees?",
         finding=finding,
         reading="The out-of-bag error as trees are added. It should fall, then run flat. Extra trees only cost time.",
-        scope=[subject.tested_scope],
+        scope=[figures.tested_scope],
         charts=[Chart(plot.svg("Out-of-bag error by number of trees"))],
     )

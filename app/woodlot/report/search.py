@@ -4,7 +4,7 @@ from woodlot.report.charts.axes import count_axis, linear_axis
 from woodlot.report.charts.marks import HIGHLIGHT, PLAIN
 from woodlot.report.charts.plot import Plot
 from woodlot.report.charts.rows import Dots, dot_chart
-from woodlot.report.subject import Subject
+from woodlot.report.figures import Figures
 from woodlot.report.topic import Chart, Topic
 from woodlot.report.verdict import readable_error
 from woodlot.report.wording import number, percent, spelled_option
@@ -18,23 +18,23 @@ _FLATTERS = "The best of many tries always looks a little better than it is."
 _SCORE_TITLES = {"auc": "AUC (higher is better)", "log_loss": "Log loss (lower is better)"}
 
 
-def search_path(subject: Subject) -> Topic | None:
+def search_path(figures: Figures) -> Topic | None:
     """A grown model has none: its path is the curve of error by trees."""
-    search = subject.record.search
+    search = figures.info.search
     if search is None or search.kind == "grow":
         return None
-    return _tuning(subject, search) if search.kind == "tune" else _selection(subject, search)
+    return _tuning(figures, search) if search.kind == "tune" else _selection(figures, search)
 
 
-def _selection(subject: Subject, search: SearchReport) -> Topic | None:
+def _selection(figures: Figures, search: SearchReport) -> Topic | None:
     steps = [step for step in search.steps if isinstance(step, SelectionStep)]
     errors = {
-        step.n_features: readable_error(subject.record, step.oob_error) for step in steps if step.oob_error is not None
+        step.n_features: readable_error(figures.info, step.oob_error) for step in steps if step.oob_error is not None
     }
     kept = steps[search.best_step].n_features
     if kept not in errors:
         return None
-    plot = Plot(count_axis("Features kept", errors, logarithmic=True), subject.error_axis([0, *errors.values()]))
+    plot = Plot(count_axis("Features kept", errors, logarithmic=True), figures.error_axis([0, *errors.values()]))
     plot.line(errors.items())
     plot.points(errors.items())
     plot.points([(kept, errors[kept])], HIGHLIGHT)
@@ -48,22 +48,22 @@ def _selection(subject: Subject, search: SearchReport) -> Topic | None:
     )
 
 
-def _tuning(subject: Subject, search: SearchReport) -> Topic | None:
+def _tuning(figures: Figures, search: SearchReport) -> Topic | None:
     steps = [step for step in search.steps if isinstance(step, TuningStep)]
     scores = {at: step.score for at, step in enumerate(steps) if step.score is not None}
     if search.best_step not in scores:
         return None
     by_error = search.scoring not in _SCORE_TITLES
     if by_error:
-        scores = {at: readable_error(subject.record, score) for at, score in scores.items()}
+        scores = {at: readable_error(figures.info, score) for at, score in scores.items()}
     shown = sorted(scores, key=scores.__getitem__, reverse=search.scoring == "auc")[:_MOST_SETTINGS]
     values = [scores[at] for at in shown]
-    axis = subject.error_axis(values) if by_error else linear_axis(_SCORE_TITLES[str(search.scoring)], values)
+    axis = figures.error_axis(values) if by_error else linear_axis(_SCORE_TITLES[str(search.scoring)], values)
     lines = [
         Dots(
             _setting(steps[at].params),
             [(scores[at], HIGHLIGHT if at == search.best_step else PLAIN)],
-            percent(scores[at]) if by_error and subject.class_names else number(scores[at], 4),
+            percent(scores[at]) if by_error and figures.class_names else number(scores[at], 4),
         )
         for at in shown
     ]

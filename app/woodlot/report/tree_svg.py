@@ -6,11 +6,15 @@ from itertools import accumulate
 
 from markupsafe import Markup
 
-from woodlot.diagnostics.tree_listing import TreeListing, TreeNode
+from woodlot.diagnostics.tree_listing import TreeNode
 from woodlot.diagnostics.tree_text import condition
+from woodlot.errors import InvalidInputError
+from woodlot.model.model import Model
+from woodlot.model.operations.trees import TreeOptions, tree
 from woodlot.report.svg import ACCENT, MUTED, drawing, element, label, shorten, text_width, wrap
 from woodlot.tables.cells import count_of, label_text
 
+_DEFAULT_DEPTH, _MOST_DEPTH = 4, 6
 _MARGIN = 16
 _PADDING = 8
 _LINE_HEIGHT = 16
@@ -22,7 +26,12 @@ _LONGEST_NAME = 300  # a longer one would crowd out the cut
 _KEY = "Each box gives the rule that leads to it and the answer so far. Shaded boxes are leaves."
 
 
-def draw_tree(listing: TreeListing) -> str:
+def draw_tree(model: Model, n: int, max_depth: int | None = None) -> str:
+    if (max_depth or 0) > _MOST_DEPTH:
+        raise InvalidInputError(
+            "invalid_option", f"A drawing's `max_depth` is {_MOST_DEPTH} at most. Use format=text for more."
+        )
+    listing = tree(model, n, TreeOptions(max_depth=_DEFAULT_DEPTH if max_depth is None else max_depth))
     nodes = listing.nodes
     rules, whole_rules = _rules(nodes, _LONGEST_NAME), _rules(nodes, math.inf)
     rooms = [0.0] * (nodes[-1]["depth"] + 1)  # for text, at each depth

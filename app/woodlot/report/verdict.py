@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
+from woodlot.model.info import ModelInfo
 from woodlot.report.wording import number, percent
 from woodlot.search.report import oob_warnings
-from woodlot.server.store.records import ModelRecord
 from woodlot.tables.cells import count_of
 
 _STANDARD_ERRORS = 2
@@ -43,57 +43,57 @@ class _Errors:
     beats_baseline: bool  # by more than chance would give
 
 
-def judge(record: ModelRecord) -> Verdict:
-    errors = _honest_errors(record)
+def judge(info: ModelInfo) -> Verdict:
+    errors = _honest_errors(info)
     if errors is None:
-        return Verdict([], _UNMEASURED, _WHY_UNMEASURED, _warnings(record))
-    scores = [Score("This model", _spell(record, errors.model), _meaning(record))]
+        return Verdict([], _UNMEASURED, _WHY_UNMEASURED, _warnings(info))
+    scores = [Score("This model", _spell(info, errors.model), _meaning(info))]
     if errors.baseline is None:
-        return Verdict(scores, "This is the error to expect on new rows.", _method(record, errors), _warnings(record))
-    guess = "are wrong if you always say the commonest class" if record.classes else "if you always say the average"
-    scores.append(Score("Always guessing", _spell(record, errors.baseline), guess))
-    conclusion = (_success if errors.beats_baseline else _failure)(record, errors.model, errors.baseline)
-    return Verdict(scores, conclusion, _method(record, errors), _warnings(record), poor=not errors.beats_baseline)
+        return Verdict(scores, "This is the error to expect on new rows.", _method(info, errors), _warnings(info))
+    guess = "are wrong if you always say the commonest class" if info.classes else "if you always say the average"
+    scores.append(Score("Always guessing", _spell(info, errors.baseline), guess))
+    conclusion = (_success if errors.beats_baseline else _failure)(info, errors.model, errors.baseline)
+    return Verdict(scores, conclusion, _method(info, errors), _warnings(info), poor=not errors.beats_baseline)
 
 
-def short_error(record: ModelRecord) -> str | None:
-    errors = _honest_errors(record)
-    return None if errors is None else _spell(record, errors.model)
+def short_error(info: ModelInfo) -> str | None:
+    errors = _honest_errors(info)
+    return None if errors is None else _spell(info, errors.model)
 
 
-def readable_error(record: ModelRecord, error: float) -> float:
+def readable_error(info: ModelInfo, error: float) -> float:
     """A squared error is brought back to the target's units."""
-    return error if record.classes else math.sqrt(error)
+    return error if info.classes else math.sqrt(error)
 
 
-def _honest_errors(record: ModelRecord) -> _Errors | None:
-    oob, search = record.oob or {}, record.search
+def _honest_errors(info: ModelInfo) -> _Errors | None:
+    oob, search = info.oob or {}, info.search
     error, std_error, baseline = oob.get("error"), oob.get("std_error"), oob.get("baseline_error")
     validated = False
     if search and search.validation and search.validated_error is not None:
         error, std_error, validated = search.validated_error, search.validation.std_error, True
     if error is not None:
         beats = baseline is not None and error + _STANDARD_ERRORS * (std_error or 0) < baseline
-        return _Errors(readable_error(record, error), baseline and readable_error(record, baseline), validated, beats)
+        return _Errors(readable_error(info, error), baseline and readable_error(info, baseline), validated, beats)
     if oob:  # the target's square is beyond a float's range, but its RMSE and R² are not
         rmse, r2 = oob["rmse"], oob["r2"] or 0
         return _Errors(rmse, rmse / math.sqrt(1 - r2) if r2 < 1 else None, validated, r2 > 0)
     return None
 
 
-def _spell(record: ModelRecord, error: float) -> str:
-    return percent(error) if record.classes else f"±{number(error)}"
+def _spell(info: ModelInfo, error: float) -> str:
+    return percent(error) if info.classes else f"±{number(error)}"
 
 
-def _meaning(record: ModelRecord) -> str:
-    return "of its answers are wrong" if record.classes else f"is its typical miss in {record.target} (RMSE)"
+def _meaning(info: ModelInfo) -> str:
+    return "of its answers are wrong" if info.classes else f"is its typical miss in {info.target} (RMSE)"
 
 
-def _failure(record: ModelRecord, error: float, baseline: float) -> str:
+def _failure(info: ModelInfo, error: float, baseline: float) -> str:
     if baseline == 0:
-        return f"There was nothing to learn: {record.target} is the same in every row that was tested."
-    oob = record.oob or {}
-    if (oob.get("auc") or 0) >= _USEFUL_AUC and not oob_warnings(record.search):
+        return f"There was nothing to learn: {info.target} is the same in every row that was tested."
+    oob = info.oob or {}
+    if (oob.get("auc") or 0) >= _USEFUL_AUC and not oob_warnings(info.search):
         return (
             f"By mistakes alone it does not clearly beat guessing, but its votes rank the rows well "
             f"(AUC {oob['auc']:.2f}). That is usual when one class is rare: judge it class by class."
@@ -103,36 +103,36 @@ def _failure(record: ModelRecord, error: float, baseline: float) -> str:
     return "The model does no better than guessing. Don't rely on it or on its charts."
 
 
-def _success(record: ModelRecord, error: float, baseline: float) -> str:
+def _success(info: ModelInfo, error: float, baseline: float) -> str:
     if error == 0:
         return "The model made no mistakes. Check that no column gives the answer away."
-    if record.classes:
+    if info.classes:
         return f"The model makes {_whole_percent(1 - error / baseline)} fewer mistakes than guessing."
-    return f"The model explains {_whole_percent(1 - (error / baseline) ** 2)} of the variation in {record.target}."
+    return f"The model explains {_whole_percent(1 - (error / baseline) ** 2)} of the variation in {info.target}."
 
 
 def _whole_percent(share: float) -> str:
     return f"{share:.0%}" if 0.01 <= share <= 0.99 else percent(share)
 
 
-def _method(record: ModelRecord, errors: _Errors) -> str:
-    if errors.validated and record.search and record.search.validation:
+def _method(info: ModelInfo, errors: _Errors) -> str:
+    if errors.validated and info.search and info.search.validation:
         return (
-            f"A search chose this model, so the whole search was run {record.search.validation.folds} more times, "
+            f"A search chose this model, so the whole search was run {info.search.validation.folds} more times, "
             "each time tested on rows that it never saw (cross-validation)."
         )
-    rows = count_of(record.oob["n_covered"] if record.oob else 0, "row")
-    promise = "" if oob_warnings(record.search) else " Expect about the same on new rows from the same source."
+    rows = count_of(info.oob["n_covered"] if info.oob else 0, "row")
+    promise = "" if oob_warnings(info.search) else " Expect about the same on new rows from the same source."
     return f"Tested on {rows}, each predicted only by the trees that never saw it (out of bag, or OOB).{promise}"
 
 
-def _warnings(record: ModelRecord) -> list[str]:
+def _warnings(info: ModelInfo) -> list[str]:
     """The model's own, but for the one about searches, which speaks of fields that a page does not show."""
-    about_search = oob_warnings(record.search)
-    warnings = [warning for warning in record.warnings if warning not in about_search]
-    if not about_search or record.search is None:
+    about_search = oob_warnings(info.search)
+    warnings = [warning for warning in info.warnings if warning not in about_search]
+    if not about_search or info.search is None:
         return warnings
-    if record.search.validated_error is None:
+    if info.search.validated_error is None:
         flattered = "Its error here looks better than it will be on new rows; test it on other rows first."
     else:
         flattered = "The error above allows for that. The report's charts don't, so they flatter the model."

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from woodlot.diagnostics.out_of_bag import require_out_of_bag
+from woodlot.diagnostics.trained_forest import TrainedForest
 from woodlot.diagnostics.units import relative_weights
 from woodlot.errors import ConflictError, InvalidInputError, WoodlotError
 from woodlot.forest.params import ForestParams
@@ -15,7 +16,6 @@ from woodlot.forest.sampling import count_units
 from woodlot.forest.training import estimate_bytes
 from woodlot.hyperparameters import ForestOptions, resolve
 from woodlot.limits import Limits, setting_name
-from woodlot.model.model import Model
 from woodlot.search.compute import n_lanes
 from woodlot.search.grid import count_cells, default_grid, list_cells
 from woodlot.search.options import Cell, GrowthOptions, Scoring, SelectionOptions, TuningOptions, ValidatedOptions
@@ -62,7 +62,7 @@ class Plan(BaseModel):
 
 @dataclass(frozen=True)
 class Planner:
-    parent: Model
+    parent: TrainedForest
     given_options: dict[str, Any]
     history: SearchReport | None
     limits: Limits
@@ -70,9 +70,9 @@ class Planner:
     check_memory: Callable[[int], None]  # raises InvalidInputError
 
     def selection(self, options: SelectionOptions) -> Plan:
-        n_features = self.parent.dataset.examples.n_features
-        alternative = "Pick `features` by /importance?method=impurity"
-        require_out_of_bag(self.parent.dataset.examples, self.parent.forest, alternative)
+        n_features = self.parent.examples.n_features
+        alternative = "Pick `features` by importance with method=impurity"
+        require_out_of_bag(self.parent.examples, self.parent.forest, alternative)
         if options.min_features > n_features and "min_features" in options.model_fields_set:
             raise InvalidInputError(
                 "invalid_option", f"`min_features` is {options.min_features}, but the model has {n_features} features."
@@ -88,7 +88,7 @@ class Planner:
         return plan
 
     def tuning(self, options: TuningOptions) -> Plan:
-        examples = self.parent.dataset.examples
+        examples = self.parent.examples
         grid = options.grid
         if grid is None:
             grid = default_grid(self.parent.params, examples.n_rows, examples.n_features)
@@ -120,7 +120,7 @@ class Planner:
             )
         params = self._resolve({"n_estimators": options.n_estimators})
         plan = self._plan(options, GrowthStage(n_estimators=options.n_estimators))
-        plan.memory_bytes = estimate_bytes(self.parent.dataset.examples, params, self.n_threads)
+        plan.memory_bytes = estimate_bytes(self.parent.examples, params, self.n_threads)
         return plan
 
     def _plan(self, options: BaseModel, stage: Stage) -> Plan:
@@ -142,7 +142,7 @@ class Planner:
         return plan
 
     def _settle_memory(self, plan: Plan, forests: list[ForestParams]) -> None:
-        examples = self.parent.dataset.examples
+        examples = self.parent.examples
         if plan.needs_full_table:
             widest = max(stage.n_features for stage in plan.lineage.stages if isinstance(stage, SelectionStage))
             examples = replace(examples, x=np.broadcast_to(0.0, (examples.n_rows, widest)))
@@ -178,7 +178,7 @@ class Planner:
             )
 
     def _scoring(self, asked: Scoring | None) -> Scoring:
-        n_classes = self.parent.dataset.examples.n_classes
+        n_classes = self.parent.examples.n_classes
         if asked not in (None, "error") and not n_classes:
             raise InvalidInputError("invalid_option", f"`scoring` can't be `{asked}` for regression. Use `error`.")
         return asked or ("auc" if n_classes == 2 else "error")
@@ -187,7 +187,7 @@ class Planner:
         params = self._resolve(cell)
         if needs_out_of_bag and not _leaves_rows_out(params):
             raise ConflictError("no_out_of_bag", NO_OUT_OF_BAG)
-        self.check_memory(estimate_bytes(self.parent.dataset.examples, params, self.n_threads))
+        self.check_memory(estimate_bytes(self.parent.examples, params, self.n_threads))
         return params
 
     def _resolve(self, changes: Cell) -> ForestParams:
@@ -200,12 +200,12 @@ class Planner:
         return resolve(options, self.parent.dataset, self.limits)
 
     def _count_units(self) -> int:
-        examples = self.parent.dataset.examples
+        examples = self.parent.examples
         return count_units(examples, relative_weights(examples.weights, examples.n_rows))
 
     @property
     def _units(self) -> str:
-        return "rows" if self.parent.dataset.examples.groups is None else "groups"
+        return "rows" if self.parent.examples.groups is None else "groups"
 
 
 def no_usable_cell(first: TuningStep) -> InvalidInputError:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 
 
-class Tally:
+class Progress:
     """Adds up the amounts that it is called with, and reports the sum as a share of `total`."""
 
     def __init__(self, total: int, on_progress: Callable[[float], None]) -> None:

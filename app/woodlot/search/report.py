@@ -82,6 +82,11 @@ class SearchReport(BaseModel):
             self.oob_biased = parent.oob_biased
             self.validated_error, self.validation = parent.validated_error, parent.validation
 
+    def warnings(self) -> list[str]:
+        n_failed = sum(getattr(step, "error", None) is not None for step in self.steps)
+        failures = [f"{n_failed} of the grid's {len(self.steps)} cells failed: `search.steps` says why."]
+        return oob_warnings(self) + (failures if n_failed else [])
+
 
 def oob_warnings(search: SearchReport | None) -> list[str]:
     """What a reader of the model's out-of-bag figures has to know."""

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from woodlot.diagnostics.trained_forest import TrainedForest
 from woodlot.forest.arrays import Ints
 from woodlot.forest.ranking import Ranked
 from woodlot.limits import Limits
-from woodlot.model.model import Model
 from woodlot.search.candidates import Candidate
 from woodlot.search.compute import Compute
 from woodlot.search.plans import Plan, no_usable_cell
-from woodlot.search.progress import Tally
+from woodlot.search.progress import Progress
 from woodlot.search.report import SearchReport, SelectionStage, SelectionStep, TuningStage
 from woodlot.search.selection import eliminate
 from woodlot.search.trials import Trials
@@ -26,7 +26,7 @@ from woodlot.tables.spec import IgnoredColumn, TableSpec
 
 
 class Improved(NamedTuple):
-    model: Model
+    trained: TrainedForest
     options: dict[str, Any]  # its training options, as a user would give them
     report: SearchReport
 
@@ -43,7 +43,7 @@ def run_search(
     """`table` is the parent's, or has the columns that it dropped too if `plan.needs_full_table`."""
     lanes = compute.lanes(plan.trial_bytes)
     seed = plan.parent_options["random_state"]
-    trials = Trials(table, ranked, compute, lanes, limits, seed, Tally(plan.n_forests, on_progress))
+    trials = Trials(table, ranked, compute, lanes, limits, seed, Progress(plan.n_forests, on_progress))
     start = Candidate(_positions(parent, table.spec), plan.parent_options)
     origin = Candidate(np.arange(table.examples.n_features), plan.lineage.options)
     folds = trials.folds(plan.validation_folds) if plan.validation_folds else []
@@ -55,8 +55,8 @@ def run_search(
         else:
             assert isinstance(stage, TuningStage)
             winner, report = _tune(trials, start, stage, plan)
-        model = Model(_narrowed(table, parent, winner.features), *trials.keep(winner))
-        return Improved(model, winner.forest_options().model_dump(mode="json", exclude_unset=True), report)
+        trained = TrainedForest(_narrowed(table, parent, winner.features), *trials.keep(winner))
+        return Improved(trained, winner.forest_options().model_dump(mode="json", exclude_unset=True), report)
 
     searches: list[Callable[[], Any]] = [search_all_rows]
     searches += [functools.partial(validate_fold, trials, origin, plan.lineage.stages, fold) for fold in folds]

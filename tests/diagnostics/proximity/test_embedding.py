@@ -6,7 +6,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
-from tests.support.examples import make_examples, make_model
+from tests.support.examples import make_examples, make_trained
 from tests.support.proximity import CASES, case, look_up, naive_proximities
 from woodlot.diagnostics.proximity import embedding as embedding_module
 from woodlot.diagnostics.proximity.clusters import clusters
@@ -48,7 +48,7 @@ def test_random_labels_show_no_classes_by_default(sampled, request):
     if sampled:
         request.getfixturevalue("few_landmarks")
     y = np.random.default_rng(3).integers(2, size=600).astype(float)
-    lookup = look_up(make_model(make_examples(600, 20, y=y), n_estimators=100))
+    lookup = look_up(make_trained(make_examples(600, 20, y=y), n_estimators=100))
     assert separation(embedding(lookup, "gap", 2).coordinates, y) < 0.58
     assert separation(embedding(lookup, "all", 2).coordinates, y) > 0.7
 
@@ -56,14 +56,14 @@ def test_random_labels_show_no_classes_by_default(sampled, request):
 @pytest.mark.parametrize("kind", ["all", "gap"])
 def test_landmarks_place_every_row_with_its_class(kind, few_landmarks):
     examples = blobs(3_000)
-    found = clusters(look_up(make_model(examples)), kind, 3)
+    found = clusters(look_up(make_trained(examples)), kind, 3)
     assert found.n_reference_rows == 300
     assert adjusted_rand_score(examples.y, found.clusters) > 0.9
 
 
 def test_clusters_find_the_classes_and_are_numbered_by_size():
     examples = blobs(300)
-    found = clusters(look_up(make_model(examples, n_estimators=100)), "gap", 3)
+    found = clusters(look_up(make_trained(examples, n_estimators=100)), "gap", 3)
     assert adjusted_rand_score(examples.y, found.clusters) > 0.9
     assert list(found.sizes) == list(np.bincount(found.clusters)) == sorted(found.sizes, reverse=True)
 
@@ -74,7 +74,7 @@ def test_there_are_no_more_clusters_than_distinct_rows(name, sizes):
 
 
 def test_without_bootstrap_only_the_classical_picture_exists():
-    lookup = look_up(make_model(bootstrap=False))
+    lookup = look_up(make_trained(bootstrap=False))
     with pytest.raises(ConflictError, match="kind=all"):
         embedding(lookup, "gap", 2)
     assert embedding(lookup, "all", 2).eigenvalues[1] > 0

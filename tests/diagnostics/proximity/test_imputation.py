@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.support.examples import make_examples, make_model
+from tests.support.examples import make_examples, make_trained
 from tests.support.proximity import CASES, case, look_up, new_rows, same_leaf
 from woodlot.diagnostics.proximity import imputation
 from woodlot.diagnostics.proximity.imputation import impute, imputed_training_rows
@@ -46,14 +46,14 @@ def test_imputation_beats_the_median():
     complete = examples.x + examples.y[:, None]
     is_gap = np.random.default_rng(1).random(complete.shape) < 0.15
     x = np.where(is_gap, np.nan, complete)
-    filled = imputed_training_rows(look_up(make_model(replace(examples, x=x), n_estimators=100)))
+    filled = imputed_training_rows(look_up(make_trained(replace(examples, x=x), n_estimators=100)))
     assert np.square(filled - complete)[is_gap].mean() < 0.8 * np.square(np.nanmedian(x, 0) - complete)[is_gap].mean()
 
 
 def test_huge_values_stay_finite():
     examples = make_examples(missing=0.2)
     x = np.where(examples.x > 0, 1.7e308, 1e308) + 0 * examples.x
-    filled = imputed_training_rows(look_up(make_model(replace(examples, x=x))))
+    filled = imputed_training_rows(look_up(make_trained(replace(examples, x=x))))
     assert ((filled >= 1e308) & (filled <= 1.7e308)).all()
 
 

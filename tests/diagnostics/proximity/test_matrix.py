@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.support.examples import make_examples, make_model
+from tests.support.examples import make_examples, make_trained
 from tests.support.proximity import CASES, REGRESSIONS, case, look_up, naive_proximities
 from woodlot.diagnostics.out_of_bag import oob_outputs
 from woodlot.diagnostics.proximity.matrix import proximities
@@ -33,7 +33,7 @@ def test_gap_weights_reproduce_the_oob_means(name):
 
 def test_gap_weights_reproduce_the_oob_votes():
     examples = make_examples(n_classes=3)
-    model = make_model(examples, class_weight={"0": 5, "1": 1, "2": 0.5})
+    model = make_trained(examples, class_weight={"0": 5, "1": 1, "2": 0.5})
     votes = whole_matrix(model, "gap") @ np.eye(3)[examples.y.astype(int)]
     np.testing.assert_allclose(votes, oob_outputs(examples, model.forest), atol=1e-12)
 
@@ -41,4 +41,4 @@ def test_gap_weights_reproduce_the_oob_votes():
 @pytest.mark.parametrize("kind", ["oob", "gap"])
 def test_without_bootstrap_the_refusal_names_the_alternative(kind):
     with pytest.raises(ConflictError, match="kind=all"):
-        whole_matrix(make_model(bootstrap=False), kind)
+        whole_matrix(make_trained(bootstrap=False), kind)

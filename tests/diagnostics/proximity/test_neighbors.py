@@ -3,7 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from tests.support.examples import make_examples, make_model
+from tests.support.examples import make_examples, make_trained
 from tests.support.proximity import CASES, case, look_up, same_leaf
 from woodlot.diagnostics.proximity.neighbors import new_row_neighbors, quick_page_size, training_neighbors
 from woodlot.errors import InvalidInputError
@@ -29,7 +29,7 @@ def test_neighbours_are_the_top_of_each_matrix_row(name, k):
 @pytest.fixture(scope="module")
 def wide_square():
     """The square of its row count passes 2**31."""
-    return make_model(make_examples(46_341, 2, noise=0.0), n_estimators=10, max_depth=2)
+    return make_trained(make_examples(46_341, 2, noise=0.0), n_estimators=10, max_depth=2)
 
 
 def test_the_last_of_46341_rows_has_neighbours_in_bounded_memory(wide_square):

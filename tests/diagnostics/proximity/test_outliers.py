@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_iris
 
-from tests.support.examples import make_examples, make_model
+from tests.support.examples import make_examples, make_trained
 from tests.support.proximity import CASES, case, look_up, same_leaf
 from woodlot.diagnostics.proximity import outliers
 from woodlot.diagnostics.proximity.outliers import new_row_scores, training_scores, worst_first
@@ -49,14 +49,14 @@ def test_scores_match_the_definition(name):
 
 
 def test_mislabelled_rows_lead():
-    assert set(worst_first(look_up(make_model(mislabelled(600, 6), n_estimators=100)))[:6]) == set(range(6))
+    assert set(worst_first(look_up(make_trained(mislabelled(600, 6), n_estimators=100)))[:6]) == set(range(6))
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_uniform_class_does_not_crowd_out_mislabelled_rows(seed):
     x, y = load_iris(return_X_y=True)
     y[[60, 110]] = 2, 1
-    model = make_model(make_examples(150, 4, 3, x=x, y=y.astype(float)), n_estimators=1_000, random_state=seed)
+    model = make_trained(make_examples(150, 4, 3, x=x, y=y.astype(float)), n_estimators=1_000, random_state=seed)
     worst = worst_first(look_up(model))[:8]
     assert {60, 110} <= set(worst)
     assert (y[worst] != 0).all()
@@ -65,7 +65,7 @@ def test_a_uniform_class_does_not_crowd_out_mislabelled_rows(seed):
 @pytest.mark.parametrize("n_classes", [2, 0])
 def test_sampled_scores_are_disclosed_and_close_to_exact_ones(n_classes, monkeypatch):
     examples = mislabelled(3_000, 6)
-    model = make_model(replace(examples, n_classes=n_classes), n_estimators=60, min_samples_split=2)
+    model = make_trained(replace(examples, n_classes=n_classes), n_estimators=60, min_samples_split=2)
     exact = training_scores(look_up(model))
     monkeypatch.setattr(outliers, "_STEPS_FOR_SMALL_TABLES", 0)
     monkeypatch.setattr(outliers, "_STEPS", 0)

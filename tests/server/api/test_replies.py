@@ -5,8 +5,9 @@ import pyarrow as pa
 import pytest
 
 from woodlot.errors import InvalidInputError
-from woodlot.server.api.paging import PageOptions
-from woodlot.server.api.replies import row_labels, row_positions, to_json
+from woodlot.model.operations.paging import PageOptions
+from woodlot.model.operations.replies import row_labels, row_positions
+from woodlot.results import to_json
 from woodlot.tables.dataset import Dataset
 
 DATASET = Dataset(spec=None, examples=None, row_numbers=np.array([0, 2, 5]), ids=pa.array(["a", "c", "f"]))

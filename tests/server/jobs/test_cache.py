@@ -39,7 +39,7 @@ def test_values_that_depend_on_each_other_are_computed_once_in_a_small_pool(serv
 
     def derived(key):
         calls.append(key)
-        return loaded.cached("base", base) + 1
+        return loaded.cache.get("base", base) + 1
 
     async def ask():
         # Both threads go to values that need the base, while the request for the base itself is still queued.
@@ -78,8 +78,8 @@ def test_the_least_recently_used_value_goes_first(services, loaded):
     for key in "abac":
         run(services.compute(loaded, key, share_of_budget(0.4)))
         assert services.counters().cache_bytes <= BUDGET
-    assert [loaded.peek(key) is not None for key in "abc"] == [True, False, True]
-    assert loaded.model.dataset.examples.n_rows == 60  # evicted too, and read again
+    assert [loaded.cache.peek(key) is not None for key in "abc"] == [True, False, True]
+    assert loaded.dataset.examples.n_rows == 60  # evicted too, and read again
 
 
 def test_an_evicted_model_is_loaded_again_once(services, loaded):

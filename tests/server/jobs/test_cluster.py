@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from tests.support.cluster import Cluster
-from tests.support.examples import make_examples, make_model
+from tests.support.examples import make_examples, make_trained
 from tests.support.server import PENGUINS, wait_until
 from woodlot.forest.archive import to_arrays
 from woodlot.forest.ranking import rank
@@ -28,7 +28,9 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def local():
-    return make_model(make_examples(300, n_classes=3, n_levels=[80], missing=0.1), n_estimators=40, aggregation="mean")
+    return make_trained(
+        make_examples(300, n_classes=3, n_levels=[80], missing=0.1), n_estimators=40, aggregation="mean"
+    )
 
 
 @pytest.fixture
@@ -102,7 +104,7 @@ def test_cancelling_stops_a_running_task(cluster):
         if is_busy():
             raise CancelledError
 
-    model = make_model(make_examples(2000, 500, noise=100), n_estimators=1, max_features="all")
+    model = make_trained(make_examples(2000, 500, noise=100), n_estimators=1, max_features="all")
     endless = replace(model.params, n_estimators=20_000)
     with pytest.raises(CancelledError), open_compute(cluster.address, SERIAL) as compute:
         trial = OutOfBagTrial(None, np.arange(500), endless, False)

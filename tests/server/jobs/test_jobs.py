@@ -21,7 +21,8 @@ from tests.support.services import (
     submit,
     trained,
 )
-from woodlot.server.jobs.training import train
+from woodlot.search.options import GrowthOptions
+from woodlot.server.jobs.job import run_job as train
 from woodlot.server.store.database import Database
 from woodlot.server.store.schema import jobs
 
@@ -168,17 +169,18 @@ def test_a_disk_that_fills_refuses_new_jobs_and_fails_running_ones(tmp_path, mon
 
 def test_a_derived_job_outlives_its_parent(tmp_path):
     gate = Gate()
-    with running_services(tmp_path, {"train": train, "again": gate.kinds["train"]}) as services:
+    with running_services(tmp_path, {"train": train, "grow": gate.kinds["grow"]}) as services:
         parent = run(services.load(trained(services).id))
-        expected = predictions(services, parent.id)
-        child = run(services.derive(parent, "again", {}))
+        expected = predictions(services, trained(services, n_estimators=12).id)
+        plan = services.planner(parent).growth(GrowthOptions(n_estimators=12))
+        child = run(services.derive(parent, plan))
         run(services.delete(parent.id))
         with refused("model_not_found"):
-            run(services.derive(parent, "again", {}))
-    with running_services(tmp_path, {"again": train}) as services:
+            run(services.derive(parent, plan))
+    with running_services(tmp_path, {"grow": train}) as services:
         assert finish(services, child).parent_id == parent.id
         np.testing.assert_array_equal(predictions(services, child.id), expected)
-    assert sorted(path.name for path in tmp_path.glob("models/*/*")) == ["forest.arrays", "table.arrays"]
+    assert sorted(path.name for path in tmp_path.glob(f"models/{child.id}/*")) == ["forest.arrays", "table.arrays"]
 
 
 def test_a_shutdown_releases_those_who_wait(tmp_path):

@@ -105,7 +105,7 @@ def test_damaged_files_are_named_and_spare_what_does_not_need_them(tmp_path, dam
         assert str(tmp_path) not in caught.value.detail
         loaded = run(services.load(bad_table.id))
         with refused("model_damaged"):
-            run(services.offload(lambda: loaded.model))
+            run(services.offload(lambda: loaded.dataset))
         for record in (bad_forest, bad_table):
             run(services.delete(record.id))
         assert stored_files(tmp_path) == []
@@ -120,7 +120,7 @@ def test_loaded_models_and_running_jobs_sit_out_a_database_outage(tmp_path):
         running = submit(services)
         with database.outage():
             assert run(services.readiness()) == {"database": False, "disk": True}
-            assert run(services.load("live")).model.dataset.examples.n_rows == 60
+            assert run(services.load("live")).dataset.examples.n_rows == 60
             with refused("database_unavailable"):
                 run(services.page(0, 10))
             with refused("database_unavailable"):

@@ -39,8 +39,8 @@ def test_a_model_predicts_and_scores_as_it_did(services, alias):
     columns = {name: [row[name] for row in EXPECTED["rows"]] for name in EXPECTED["rows"][0]}
     x = loaded.encoder.encode(table_from_columns(columns, ReadOptions(), services.settings)).x
     np.testing.assert_allclose(loaded.forest.predict(x), EXPECTED["outputs"][alias], rtol=1e-12)
-    metrics = oob_metrics(loaded.model.dataset.examples, loaded.forest)
-    assert metrics.error == pytest.approx(loaded.record.oob["error"])
+    metrics = oob_metrics(loaded.dataset.examples, loaded.trained.forest)
+    assert metrics.error == pytest.approx(loaded.info.oob["error"])
 
 
 def test_queued_jobs_finish(services):

@@ -7,16 +7,14 @@ import pytest
 from tests.support.services import refused
 from woodlot.server.store.catalog import Catalog
 from woodlot.server.store.job_queue import JobQueue
-from woodlot.server.store.records import ModelRecord, new_model_id
+from woodlot.server.store.records import ModelRecord
 
 EXPIRED = -1  # a lease of this length has run out as soon as it is given
 
 
 def add_job(queue, started=False, **fields):
     fields = {"name": "", "classes": (), "features": (), "ignored": (), "options": {}, "params": {}} | fields
-    record = ModelRecord(
-        id=new_model_id(), kind="train", task="regression", target="y", n_rows=1, created_at=datetime.now(UTC), **fields
-    )
+    record = ModelRecord(kind="train", task="regression", target="y", n_rows=1, created_at=datetime.now(UTC), **fields)
     queue.add(record, {"seed": 1}, 100, started=started, place_files=lambda: None)
     return record
 

@@ -1,4 +1,5 @@
 import os
+import secrets
 from contextlib import closing
 
 import pytest
@@ -7,7 +8,6 @@ from tests.support.services import running_services, stored_files, trained
 from woodlot.server.store.catalog import Catalog
 from woodlot.server.store.data_folder import FOREST_FILE, TABLE_FILE, DataFolder
 from woodlot.server.store.database import Database
-from woodlot.server.store.records import new_model_id
 from woodlot.server.store.sweeping import sweep
 
 
@@ -45,9 +45,9 @@ def test_scratch_goes_only_with_its_replica(catalog, folder, tmp_path):
 
 
 def test_of_folders_without_a_row_only_old_unfinished_ones_go(catalog, folder):
-    being_accepted = leave(folder.file(new_model_id(), TABLE_FILE), long_ago=False)
-    never_accepted = leave(folder.file(new_model_id(), TABLE_FILE), long_ago=True)
-    of_another_database = leave(folder.file(new_model_id(), FOREST_FILE), long_ago=True)
+    being_accepted = leave(folder.file(secrets.token_hex(12), TABLE_FILE), long_ago=False)
+    never_accepted = leave(folder.file(secrets.token_hex(12), TABLE_FILE), long_ago=True)
+    of_another_database = leave(folder.file(secrets.token_hex(12), FOREST_FILE), long_ago=True)
     not_ours = leave(folder.file("notes", "todo.txt"), long_ago=True)
     sweep(catalog, folder)
     kept = [path.exists() for path in (being_accepted, never_accepted, of_another_database, not_ours)]
@@ -63,7 +63,7 @@ def test_an_interrupted_delete_is_completed(catalog, folder, tmp_path):
 
 
 def test_a_folder_placed_just_before_a_crash_goes_at_once(catalog, folder, tmp_path):
-    crashed, model_id = DataFolder(tmp_path, 0), new_model_id()  # never opened, so it holds no lock
+    crashed, model_id = DataFolder(tmp_path, 0), secrets.token_hex(12)  # never opened, so it holds no lock
     with crashed.staging(model_id) as staged:
         (staged / TABLE_FILE).touch()
         crashed.place_folder(staged, model_id)

@@ -6,9 +6,9 @@ import numpy as np
 
 from woodlot.diagnostics.proximity.embedding import embedding
 from woodlot.diagnostics.proximity.landmarks import MapKind
+from woodlot.diagnostics.trained_forest import TrainedForest
 from woodlot.forest.arrays import Floats2, Ints
 from woodlot.forest.examples import Examples
-from woodlot.model.leaf_lookup import LeafLookup
 
 MAX_CLUSTERS = 100
 
@@ -30,16 +30,16 @@ def default_n_clusters(examples: Examples) -> int:
     return min(examples.n_classes or _CLUSTERS_FOR_REGRESSION, MAX_CLUSTERS)
 
 
-def clusters(lookup: LeafLookup, kind: MapKind, n_clusters: int) -> Clusters:
+def clusters(trained: TrainedForest, kind: MapKind, n_clusters: int) -> Clusters:
     def find() -> Clusters:
         n_dimensions = min(max(n_clusters - 1, 2), _MOST_DIMENSIONS)  # k groups span k - 1 dimensions
-        embedded = embedding(lookup, kind, n_dimensions)
+        embedded = embedding(trained, kind, n_dimensions)
         labels = _k_means(embedded.coordinates, n_clusters)
         _, first_rows, labels, sizes = np.unique(labels, return_index=True, return_inverse=True, return_counts=True)
         order = np.lexsort((first_rows, -sizes))
         return Clusters(np.argsort(order)[labels], sizes[order], n_dimensions, embedded.n_reference_rows)
 
-    return lookup.cached(("clusters", kind, n_clusters), find)
+    return trained.cached(("clusters", kind, n_clusters), find)
 
 
 def _k_means(points: Floats2, n_clusters: int) -> Ints:

@@ -12,8 +12,8 @@ from woodlot.diagnostics.proximity.landmarks import Landmarks, MapKind, choose_l
 from woodlot.diagnostics.proximity.matrix import check_kind
 from woodlot.diagnostics.proximity.outliers import ALWAYS_EXACT_ROWS
 from woodlot.diagnostics.proximity.sampling import sample_rows
+from woodlot.diagnostics.trained_forest import TrainedForest
 from woodlot.forest.arrays import Floats, Floats2, Ints
-from woodlot.model.leaf_lookup import LeafLookup
 
 MAX_DIMENSIONS = 50
 
@@ -30,29 +30,29 @@ class Embedding:
     n_reference_rows: int
 
 
-def embedding(lookup: LeafLookup, kind: MapKind, n_dimensions: int) -> Embedding:
+def embedding(trained: TrainedForest, kind: MapKind, n_dimensions: int) -> Embedding:
     """Coordinates for every training row."""
 
     def embed() -> Embedding:
-        n_rows = lookup.model.dataset.examples.n_rows
+        n_rows = trained.examples.n_rows
         size = n_rows if n_rows <= ALWAYS_EXACT_ROWS else _SAMPLED_LANDMARKS
-        rows = sample_rows(lookup.model, min(size, _MOST_PAIRS // lookup.model.forest.n_trees))
-        return _embed(lookup, kind, rows, n_dimensions, place_all=len(rows) < n_rows)
+        rows = sample_rows(trained, min(size, _MOST_PAIRS // trained.forest.n_trees))
+        return _embed(trained, kind, rows, n_dimensions, place_all=len(rows) < n_rows)
 
-    return lookup.cached(("embedding", kind, n_dimensions), embed)
+    return trained.cached(("embedding", kind, n_dimensions), embed)
 
 
-def embed_sample(lookup: LeafLookup, kind: MapKind, rows: Ints, n_dimensions: int) -> Embedding:
+def embed_sample(trained: TrainedForest, kind: MapKind, rows: Ints, n_dimensions: int) -> Embedding:
     """Coordinates for the given rows alone."""
-    return _embed(lookup, kind, rows, n_dimensions, place_all=False)
+    return _embed(trained, kind, rows, n_dimensions, place_all=False)
 
 
-def _embed(lookup: LeafLookup, kind: MapKind, rows: Ints, n_dimensions: int, place_all: bool) -> Embedding:
-    check_kind(lookup.model, kind)
-    landmarks = choose_landmarks(lookup, kind, rows)
+def _embed(trained: TrainedForest, kind: MapKind, rows: Ints, n_dimensions: int, place_all: bool) -> Embedding:
+    check_kind(trained, kind)
+    landmarks = choose_landmarks(trained, kind, rows)
     values, vectors = _leading_eigenpairs(landmarks, len(rows), min(n_dimensions, len(rows) - 1))
     if place_all:
-        coordinates = spread_to_all_rows(lookup, landmarks, vectors / np.sqrt(values))
+        coordinates = spread_to_all_rows(trained, landmarks, vectors / np.sqrt(values))
         coordinates -= coordinates.mean(axis=0)
     else:
         coordinates = vectors * np.sqrt(values)

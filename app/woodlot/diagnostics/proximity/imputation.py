@@ -6,51 +6,49 @@ come from sums over each leaf, so a huge leaf is read once however many gaps it 
 
 import numpy as np
 
+from woodlot.diagnostics.leaf_index import LeafIndex, span
+from woodlot.diagnostics.trained_forest import TrainedForest
 from woodlot.forest.arrays import Floats, Floats2, Indices2, Ints, Out
 from woodlot.forest.jit import kernel, subkernel, unsigned
 from woodlot.limits import check_steps
-from woodlot.model.leaf_index import LeafIndex, span
-from woodlot.model.leaf_lookup import LeafLookup
 
 _PAIRS_AT_ONCE = 1 << 26
 _SUMS_AT_ONCE = 1 << 24
 _STEPS_PER_GAP = 10  # in one tree
 
 
-def impute(lookup: LeafLookup, x: Floats2) -> Floats2:
+def impute(trained: TrainedForest, x: Floats2) -> Floats2:
     """`x` with a value in place of each NaN. It is copied if it has any."""
     is_gap = np.isnan(x)
     rows = np.flatnonzero(is_gap.any(axis=1))
     if not len(rows):
         return x
-    _check_cost(lookup, is_gap.sum(axis=0))
-    index, filled = lookup.index(), x.copy()
+    _check_cost(trained, is_gap.sum(axis=0))
+    index, filled = trained.index(), x.copy()
     for block in np.array_split(rows, -(-len(rows) * len(index.members) // _PAIRS_AT_ONCE)):
-        _fill_rows(lookup, index, filled, block)
+        _fill_rows(trained, index, filled, block)
     return filled
 
 
-def imputed_training_rows(lookup: LeafLookup) -> Floats2:
-    return lookup.cached("imputed", lambda: impute(lookup, lookup.model.dataset.examples.x))
+def imputed_training_rows(trained: TrainedForest) -> Floats2:
+    return trained.cached("imputed", lambda: impute(trained, trained.examples.x))
 
 
-def _check_cost(lookup: LeafLookup, n_gaps: Ints) -> None:
-    index = lookup.index()
+def _check_cost(trained: TrainedForest, n_gaps: Ints) -> None:
+    index = trained.index()
     n_trees, n_slots = index.members.shape
     leaf_size = index.n_meetings.sum(dtype=float) / index.members.size  # as the average row finds it
-    n_sums = np.maximum(lookup.model.dataset.examples.n_levels, 1)
+    n_sums = np.maximum(trained.examples.n_levels, 1)
     n_readings = np.ceil(n_gaps * np.maximum(n_sums / _SUMS_AT_ONCE, n_trees / _PAIRS_AT_ONCE))
     reading = np.minimum(n_readings * n_slots, n_gaps * leaf_size)
     adding = n_gaps * (_STEPS_PER_GAP + np.minimum(n_sums, leaf_size))
     n_steps = float((n_trees * (reading + adding) + n_gaps * n_sums).sum())
-    check_steps(
-        n_steps, lookup.limits, f"Filling {n_gaps.sum():,} gaps", "Send the table to POST /impute in smaller parts"
-    )
+    check_steps(n_steps, trained.limits, f"Filling {n_gaps.sum():,} gaps", "Impute the table in smaller parts")
 
 
-def _fill_rows(lookup: LeafLookup, index: LeafIndex, x: Out[Floats2], rows: Ints) -> None:
-    examples, workers = lookup.model.dataset.examples, lookup.workers
-    leaves = lookup.model.forest.leaves(x[rows], workers)
+def _fill_rows(trained: TrainedForest, index: LeafIndex, x: Out[Floats2], rows: Ints) -> None:
+    examples, workers = trained.examples, trained.workers
+    leaves = trained.forest.leaves(x[rows], workers)
     is_gap = np.isnan(x[rows])
 
     def fill_feature(feature: int) -> None:

@@ -11,11 +11,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from woodlot.diagnostics.leaf_index import invert, tree_batches
+from woodlot.diagnostics.trained_forest import TrainedForest
 from woodlot.forest.arrays import Bytes, Bytes2, Floats, Floats2, Indices, Indices2, Ints, Out
 from woodlot.forest.jit import kernel, unsigned
 from woodlot.forest.nodes import Trees
-from woodlot.model.leaf_index import invert, tree_batches
-from woodlot.model.leaf_lookup import LeafLookup
 
 MapKind = Literal["gap", "all"]
 
@@ -41,13 +41,13 @@ class Landmarks:
         return np.asarray(product)
 
 
-def choose_landmarks(lookup: LeafLookup, kind: MapKind, rows: Ints) -> Landmarks:
+def choose_landmarks(trained: TrainedForest, kind: MapKind, rows: Ints) -> Landmarks:
     from scipy.sparse import coo_array
 
-    forest = lookup.model.forest
-    lookup.check_pairs(len(rows))
+    forest = trained.forest
+    trained.check_pairs(len(rows))
     draws = forest.in_bag.take(rows, axis=1)
-    cells, row_cells, n_cells = _find_cells(lookup, lookup.model.dataset.examples.x[rows], draws)
+    cells, row_cells, n_cells = _find_cells(trained, trained.examples.x[rows], draws)
     columns = np.broadcast_to(np.arange(len(rows), dtype=np.int32), draws.shape)
 
     def factor(values: Floats2) -> Any:
@@ -59,15 +59,15 @@ def choose_landmarks(lookup: LeafLookup, kind: MapKind, rows: Ints) -> Landmarks
         return Landmarks(
             kind, cells, factor(np.full(draws.shape, 1 / forest.n_trees)), factor(np.broadcast_to(1.0, draws.shape))
         )
-    shares = factor(draws * lookup.model.fitting_weights()[rows])
+    shares = factor(draws * trained.fitting_weights()[rows])
     shares.data /= np.bincount(shares.row, shares.data)[shares.row]
     is_out = draws == 0
     return Landmarks(kind, cells, factor(is_out / np.maximum(is_out.sum(axis=0), 1)), shares)
 
 
-def spread_to_all_rows(lookup: LeafLookup, landmarks: Landmarks, values: Floats2) -> Floats2:
+def spread_to_all_rows(trained: TrainedForest, landmarks: Landmarks, values: Floats2) -> Floats2:
     """Every training row's proximities to the landmarks, times `values` (n_landmarks, width)."""
-    forest, n_rows = lookup.model.forest, lookup.model.dataset.examples.n_rows
+    forest, n_rows = trained.forest, trained.examples.n_rows
     cell_values = np.ascontiguousarray(landmarks.shares @ values)
     sums, n_trees = np.zeros((n_rows, values.shape[1])), np.zeros(n_rows, np.int64)
     roots = forest.trees.roots - forest.trees.roots[0]
@@ -81,16 +81,16 @@ def spread_to_all_rows(lookup: LeafLookup, landmarks: Landmarks, values: Floats2
 
     for first in range(0, forest.n_trees, _TREES_AT_ONCE):
         trees = range(first, min(first + _TREES_AT_ONCE, forest.n_trees))
-        leaves = invert(lookup.index(), trees, lookup.workers)
-        lookup.workers.map(functools.partial(add, trees, leaves), lookup.workers.blocks(n_rows, _ROWS_WORTH_A_THREAD))
+        leaves = invert(trained.index(), trees, trained.workers)
+        trained.workers.map(functools.partial(add, trees, leaves), trained.workers.blocks(n_rows, _ROWS_WORTH_A_THREAD))
     return sums / np.maximum(n_trees, 1)[:, None]
 
 
-def _find_cells(lookup: LeafLookup, x: Floats2, draws: Bytes2) -> tuple[Indices, np.typing.NDArray[np.int32], int]:
+def _find_cells(trained: TrainedForest, x: Floats2, draws: Bytes2) -> tuple[Indices, np.typing.NDArray[np.int32], int]:
     """The cell of each node, the cell of each (tree, landmark), and the number of cells."""
-    forest = lookup.model.forest
+    forest = trained.forest
     roots = forest.trees.roots - forest.trees.roots[0]
-    leaves = forest.leaves(x, lookup.workers)
+    leaves = forest.leaves(x, trained.workers)
     cells, row_cells = np.empty(roots[-1], np.uint32), np.empty(leaves.shape, np.int32)
     counts = [max(1, len(np.unique(leaves[tree][draws[tree] > 0]))) for tree in range(forest.n_trees)]
     first_cells = np.cumsum([0, *counts])
@@ -101,7 +101,7 @@ def _find_cells(lookup: LeafLookup, x: Floats2, draws: Bytes2) -> tuple[Indices,
             _number_cells(forest.trees, tree, leaves[tree], draws[tree], int(first_cells[tree]), tree_cells)
             row_cells[tree] = tree_cells[leaves[tree]]
 
-    lookup.workers.map(number, tree_batches(forest, len(x), lookup.workers))
+    trained.workers.map(number, tree_batches(forest, len(x), trained.workers))
     return cells, row_cells, int(first_cells[-1])
 
 

@@ -4,13 +4,12 @@ from typing import Literal
 
 import numpy as np
 
+from woodlot.diagnostics.leaf_index import LeafIndex, bag_weight, leaf_sizes, leaf_weights, span
 from woodlot.diagnostics.out_of_bag import require_out_of_bag
+from woodlot.diagnostics.trained_forest import TrainedForest
 from woodlot.forest.arrays import Bytes2, Floats2, Indices2, Ints, Out
 from woodlot.forest.jit import kernel, unsigned
 from woodlot.limits import check_steps
-from woodlot.model.leaf_index import LeafIndex, bag_weight, leaf_sizes, leaf_weights, span
-from woodlot.model.leaf_lookup import LeafLookup
-from woodlot.model.model import Model
 
 Kind = Literal["all", "oob", "gap"]
 
@@ -20,20 +19,20 @@ _STEPS_PER_VISIT = 3
 _PAIRS_MULTIPLIED_AT_ONCE = 1 << 20
 
 
-def check_kind(model: Model, kind: Kind) -> None:
+def check_kind(trained: TrainedForest, kind: Kind) -> None:
     if kind != "all":
-        require_out_of_bag(model.dataset.examples, model.forest, f"In place of kind={kind}, ask for kind=all")
+        require_out_of_bag(trained.examples, trained.forest, f"In place of kind={kind}, ask for kind=all")
 
 
-def proximities(lookup: LeafLookup, kind: Kind, rows: Ints, columns: Ints | None = None) -> Floats2:
+def proximities(trained: TrainedForest, kind: Kind, rows: Ints, columns: Ints | None = None) -> Floats2:
     """The proximities of training rows to `columns`, by default to every training row. NaN where undefined."""
-    forest, x = lookup.model.forest, lookup.model.dataset.examples.x[rows]
-    check_kind(lookup.model, kind)
-    index = lookup.index() if columns is None else lookup.build(columns)
-    whole_index = lookup.index() if kind == "gap" else index
-    lookup.check_pairs(len(rows))
-    n_visits = sum(lookup.map_leaves(x, lambda leaves, _: int(leaf_sizes(index, leaves).sum())))
-    check_steps(n_visits * _STEPS_PER_VISIT, lookup.limits, f"A page of {len(rows):,} matrix rows", "Lower `limit`")
+    forest, x = trained.forest, trained.examples.x[rows]
+    check_kind(trained, kind)
+    index = trained.index() if columns is None else trained.build(columns)
+    whole_index = trained.index() if kind == "gap" else index
+    trained.check_pairs(len(rows))
+    n_visits = sum(trained.map_leaves(x, lambda leaves, _: int(leaf_sizes(index, leaves).sum())))
+    check_steps(n_visits * _STEPS_PER_VISIT, trained.limits, f"A page of {len(rows):,} matrix rows", "Lower `limit`")
     sums = np.zeros((len(rows), len(index.rows)))
     out_of_bag = forest.in_bag.take(rows, axis=1) == 0
 
@@ -45,7 +44,7 @@ def proximities(lookup: LeafLookup, kind: Kind, rows: Ints, columns: Ints | None
             scales = np.divide(scales, totals, out=np.zeros(leaves.shape), where=totals > 0)
         _add_leaf_members(index, forest.in_bag, _KIND_NUMBERS[kind], leaves, scales, sums[block])
 
-    lookup.map_leaves(x, add)
+    trained.map_leaves(x, add)
     if columns is None:
         sums[:, index.rows] = sums.copy()
     with np.errstate(invalid="ignore"):

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from woodlot.diagnostics.leaf_index import LeafIndex, find_spans
 from woodlot.diagnostics.proximity.tally import tally
+from woodlot.diagnostics.trained_forest import TrainedForest
 from woodlot.forest.arrays import Floats2, Indices2, Ints, Ints2, Out
 from woodlot.forest.jit import kernel, signed, subkernel
-from woodlot.model.leaf_index import LeafIndex, find_spans
-from woodlot.model.leaf_lookup import LeafLookup
 
 # A candidate is ranked by one integer: its count of trees, then in the low bits its row, inverted so the first wins.
 _ROW_BITS = 32
@@ -24,34 +24,34 @@ class Neighbors(NamedTuple):
     proximities: Floats2  # (n_queries, k)
 
 
-def training_neighbors(lookup: LeafLookup, positions: Ints, k: int) -> Neighbors:
+def training_neighbors(trained: TrainedForest, positions: Ints, k: int) -> Neighbors:
     """A row is not its own neighbour. There are fewer than `k` only if the table has no more rows."""
-    x = lookup.model.dataset.examples.x[positions]
-    lookup.check_rows(x, "neighbours")
-    return search(lookup, lookup.index(), x, positions, k)
+    x = trained.examples.x[positions]
+    trained.check_rows(x, "neighbours")
+    return search(trained, trained.index(), x, positions, k)
 
 
-def new_row_neighbors(lookup: LeafLookup, x: Floats2, k: int) -> Neighbors:
-    lookup.check_rows(x, "neighbours")
-    return search(lookup, lookup.index(), x, None, k)
+def new_row_neighbors(trained: TrainedForest, x: Floats2, k: int) -> Neighbors:
+    trained.check_rows(x, "neighbours")
+    return search(trained, trained.index(), x, None, k)
 
 
-def quick_page_size(lookup: LeafLookup, positions: Ints, k: int) -> int:
+def quick_page_size(trained: TrainedForest, positions: Ints, k: int) -> int:
     """How many of these training rows, from the first, get their neighbours in about a second. At least one."""
-    positions = positions[: min(_CELLS_IN_A_DEFAULT_PAGE, lookup.limits.max_reply_cells) // (2 * k)]
-    budget = min(_STEPS_IN_A_DEFAULT_PAGE, lookup.limits.max_diagnostic_steps)
-    return max(1, lookup.affordable_rows(lookup.model.dataset.examples.x[positions], budget))
+    positions = positions[: min(_CELLS_IN_A_DEFAULT_PAGE, trained.limits.max_reply_cells) // (2 * k)]
+    budget = min(_STEPS_IN_A_DEFAULT_PAGE, trained.limits.max_diagnostic_steps)
+    return max(1, trained.affordable_rows(trained.examples.x[positions], budget))
 
 
-def search(lookup: LeafLookup, index: LeafIndex, x: Floats2, positions: Ints | None, k: int) -> Neighbors:
+def search(trained: TrainedForest, index: LeafIndex, x: Floats2, positions: Ints | None, k: int) -> Neighbors:
     """The nearest among the rows of `index`. `positions` says which of those the rows of `x` are, if any."""
     own_rows = np.full(len(x), -1) if positions is None else positions
     ranks = np.full((len(x), min(k, len(index.rows) - (positions is not None))), -1, np.int64)
     n_fillers = min(ranks.shape[1] + 1, len(index.rows))
     fillers = np.argpartition(index.rows, n_fillers - 1)[:n_fillers]
-    lookup.map_leaves(x, lambda leaves, block: _keep_nearest(index, leaves, own_rows[block], fillers, ranks[block]))
+    trained.map_leaves(x, lambda leaves, block: _keep_nearest(index, leaves, own_rows[block], fillers, ranks[block]))
     ranks = np.sort(ranks, axis=1)[:, ::-1]
-    return Neighbors(_ROW_MASK - (ranks & _ROW_MASK), (ranks >> _ROW_BITS) / lookup.model.forest.n_trees)
+    return Neighbors(_ROW_MASK - (ranks & _ROW_MASK), (ranks >> _ROW_BITS) / trained.forest.n_trees)
 
 
 @subkernel

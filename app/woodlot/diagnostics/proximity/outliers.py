@@ -10,13 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from woodlot.diagnostics.leaf_index import LeafIndex, find_spans, seek
 from woodlot.diagnostics.proximity.tally import count_visits, tally
+from woodlot.diagnostics.trained_forest import STEPS_PER_WALK, TrainedForest
 from woodlot.forest.arrays import Floats, Floats2, Indices2, Ints, Ints2, Out
 from woodlot.forest.jit import kernel, signed, subkernel
 from woodlot.limits import check_steps
-from woodlot.model.leaf_index import LeafIndex, find_spans, seek
-from woodlot.model.leaf_lookup import STEPS_PER_WALK, LeafLookup, shuffled_rows
-from woodlot.model.model import Model
 
 ALWAYS_EXACT_ROWS = 10_000
 _STEPS_FOR_SMALL_TABLES = 30_000_000_000  # those rows in a single leaf of each of 300 trees
@@ -40,56 +39,56 @@ class _Reference(NamedTuple):
     spreads: Floats
 
 
-def training_scores(lookup: LeafLookup) -> Scores:
-    return _reference(lookup).training
+def training_scores(trained: TrainedForest) -> Scores:
+    return _reference(trained).training
 
 
-def worst_first(lookup: LeafLookup) -> Ints:
-    return lookup.cached("outlier order", lambda: np.argsort(-training_scores(lookup).scores, kind="stable"))
+def worst_first(trained: TrainedForest) -> Ints:
+    return trained.cached("outlier order", lambda: np.argsort(-training_scores(trained).scores, kind="stable"))
 
 
-def new_row_scores(lookup: LeafLookup, x: Floats2) -> tuple[Scores, Ints]:
+def new_row_scores(trained: TrainedForest, x: Floats2) -> tuple[Scores, Ints]:
     """The scores, and the predicted classes that they were scored in (all 0 for regression)."""
-    forest = lookup.model.forest
-    index, allowance = _plan(lookup)
+    forest = trained.forest
+    index, allowance = _plan(trained)
     if allowance == _UNLIMITED:
-        lookup.check_rows(x, "outlier scores")
+        trained.check_rows(x, "outlier scores")
     else:
         n_steps = len(x) * (allowance + STEPS_PER_WALK * forest.n_trees)
-        check_steps(n_steps, lookup.limits, f"Finding outlier scores for {len(x):,} rows", "Send fewer rows at a time")
-    reference = _reference(lookup)
-    classes = forest.predict(x, lookup.workers).argmax(axis=1) if forest.n_classes else np.zeros(len(x), np.int64)
-    raw = _raw_scores(lookup, index, allowance, classes, x)
+        check_steps(n_steps, trained.limits, f"Finding outlier scores for {len(x):,} rows", "Send fewer rows at a time")
+    reference = _reference(trained)
+    classes = forest.predict(x, trained.workers).argmax(axis=1) if forest.n_classes else np.zeros(len(x), np.int64)
+    raw = _raw_scores(trained, index, allowance, classes, x)
     return raw._replace(scores=(raw.scores - reference.medians[classes]) / reference.spreads[classes]), classes
 
 
-def _reference(lookup: LeafLookup) -> _Reference:
+def _reference(trained: TrainedForest) -> _Reference:
     def score() -> _Reference:
-        classes = _training_classes(lookup.model)
-        raw = _raw_scores(lookup, *_plan(lookup), classes)
-        by_class = np.split(raw.scores[np.argsort(classes)], _class_starts(lookup.model)[1:-1])
+        classes = _training_classes(trained)
+        raw = _raw_scores(trained, *_plan(trained), classes)
+        by_class = np.split(raw.scores[np.argsort(classes)], _class_starts(trained)[1:-1])
         medians, spreads = np.array([_median_and_spread(scores) for scores in by_class]).T
         return _Reference(raw._replace(scores=(raw.scores - medians[classes]) / spreads[classes]), medians, spreads)
 
-    return lookup.cached("outliers", score)
+    return trained.cached("outliers", score)
 
 
-def _plan(lookup: LeafLookup) -> tuple[LeafIndex, int]:
+def _plan(trained: TrainedForest) -> tuple[LeafIndex, int]:
     """The index to score against, and how many of its members one row may visit."""
-    index, model = lookup.index(), lookup.model
+    index = trained.index()
     n_trees, n_rows = index.members.shape
     if index.n_meetings.sum(dtype=float) <= (_STEPS_FOR_SMALL_TABLES if n_rows <= ALWAYS_EXACT_ROWS else _STEPS):
         return index, _UNLIMITED
-    if not model.forest.n_classes:  # there the usual index is in order of target, so its start is no fair sample
-        index = lookup.cached("shuffled leaf index", lambda: lookup.build(shuffled_rows(model)))
+    if not trained.forest.n_classes:  # there the usual index is in order of target, so its start is no fair sample
+        index = trained.cached("shuffled leaf index", lambda: trained.build(trained.shuffled_rows()))
     return index, max(_STEPS // n_rows, _FEWEST_VISITS_PER_TREE * n_trees)
 
 
 def _raw_scores(
-    lookup: LeafLookup, index: LeafIndex, allowance: int, classes: Ints, x: Floats2 | None = None
+    trained: TrainedForest, index: LeafIndex, allowance: int, classes: Ints, x: Floats2 | None = None
 ) -> Scores:
     """For the rows of `x`, or else the training rows."""
-    starts = _class_starts(lookup.model)
+    starts = _class_starts(trained)
     runs = np.column_stack([starts[classes], starts[classes + 1]])
     sums, n_compared = np.empty(len(classes)), np.empty(len(classes), np.int64)
 
@@ -97,20 +96,20 @@ def _raw_scores(
         _sum_squares(index, leaves, runs[block], allowance, sums[block], n_compared[block])
 
     if x is None:
-        lookup.map_training_leaves(score)
+        trained.map_training_leaves(score)
     else:
-        lookup.map_leaves(x, score)
+        trained.map_leaves(x, score)
     return Scores(len(index.rows) / sums, n_compared, bool((n_compared < runs[:, 1] - runs[:, 0]).any()))
 
 
-def _training_classes(model: Model) -> Ints:
-    examples = model.dataset.examples
+def _training_classes(trained: TrainedForest) -> Ints:
+    examples = trained.examples
     return examples.y.astype(np.int64) if examples.n_classes else np.zeros(examples.n_rows, np.int64)
 
 
-def _class_starts(model: Model) -> Ints:
+def _class_starts(trained: TrainedForest) -> Ints:
     """(n_classes + 1,) where each class's run of slots starts."""
-    return np.cumsum([0, *np.bincount(_training_classes(model), minlength=model.forest.n_outputs)])
+    return np.cumsum([0, *np.bincount(_training_classes(trained), minlength=trained.forest.n_outputs)])
 
 
 def _median_and_spread(scores: Floats) -> tuple[float, float]:

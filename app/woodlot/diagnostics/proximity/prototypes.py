@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from woodlot.diagnostics.leaf_index import LeafIndex
 from woodlot.diagnostics.proximity.neighbors import search
 from woodlot.diagnostics.proximity.outliers import ALWAYS_EXACT_ROWS
 from woodlot.diagnostics.proximity.sampling import sample_rows
+from woodlot.diagnostics.trained_forest import TrainedForest
 from woodlot.errors import ConflictError
 from woodlot.forest.arrays import Floats, Floats2, Ints
 from woodlot.forest.examples import Examples
-from woodlot.model.leaf_index import LeafIndex
-from woodlot.model.leaf_lookup import LeafLookup
 
 _STEPS_FOR_A_SAMPLE = 3_000_000_000
 
@@ -31,39 +31,39 @@ class Prototypes:
     n_reference_rows: int
 
 
-def prototypes(lookup: LeafLookup, k: int) -> Prototypes:
-    if not lookup.model.forest.n_classes:
+def prototypes(trained: TrainedForest, k: int) -> Prototypes:
+    if not trained.forest.n_classes:
         raise ConflictError(
             "not_classification",
-            "Prototypes describe classes, and this is a regression model. See /proximity/clusters.",
+            "Prototypes describe classes, and this is a regression model. See `clusters()`.",
         )
-    return lookup.cached(("prototypes", k), lambda: _find_prototypes(lookup, k))
+    return trained.cached(("prototypes", k), lambda: _find_prototypes(trained, k))
 
 
-def _find_prototypes(lookup: LeafLookup, k: int) -> Prototypes:
-    examples = lookup.model.dataset.examples
-    index = _reference_index(lookup)
+def _find_prototypes(trained: TrainedForest, k: int) -> Prototypes:
+    examples = trained.examples
+    index = _reference_index(trained)
     rows = index.rows.astype(np.int64)
-    neighbors = search(lookup, index, examples.x[rows], rows, k)
+    neighbors = search(trained, index, examples.x[rows], rows, k)
     classes = examples.y[rows].astype(np.int64)
     is_classmate = (examples.y[neighbors.positions] == classes[:, None]) & (neighbors.proximities > 0)
     # Many rows have only classmates around them. Among those, the one whose classmates are nearest wins.
-    closeness = np.rint(neighbors.proximities * is_classmate * lookup.model.forest.n_trees).sum(axis=1)
+    closeness = np.rint(neighbors.proximities * is_classmate * trained.forest.n_trees).sum(axis=1)
     ranking = np.lexsort((rows, -closeness, -is_classmate.sum(axis=1), classes))
     winners = ranking[np.unique(classes[ranking], return_index=True)[1]]
     found = [_describe(examples, int(rows[at]), neighbors.positions[at][is_classmate[at]]) for at in winners]
     return Prototypes(found, len(rows))
 
 
-def _reference_index(lookup: LeafLookup) -> LeafIndex:
+def _reference_index(trained: TrainedForest) -> LeafIndex:
     """All the rows of a small table. Otherwise a sample, which shrinks further if its leaves are huge."""
-    index = lookup.build(sample_rows(lookup.model, ALWAYS_EXACT_ROWS))
+    index = trained.build(sample_rows(trained, ALWAYS_EXACT_ROWS))
     n_steps = index.n_meetings.sum(dtype=float)
-    is_whole = len(index.rows) == lookup.model.dataset.examples.n_rows
-    if n_steps <= (lookup.limits.max_diagnostic_steps if is_whole else _STEPS_FOR_A_SAMPLE):
+    is_whole = len(index.rows) == trained.examples.n_rows
+    if n_steps <= (trained.limits.max_diagnostic_steps if is_whole else _STEPS_FOR_A_SAMPLE):
         return index
     size = int(len(index.rows) * min(1.0, np.sqrt(_STEPS_FOR_A_SAMPLE / n_steps)))
-    return lookup.build(sample_rows(lookup.model, max(size, lookup.model.forest.n_classes)))
+    return trained.build(sample_rows(trained, max(size, trained.forest.n_classes)))
 
 
 def _describe(examples: Examples, position: int, classmates: Ints) -> Prototype:

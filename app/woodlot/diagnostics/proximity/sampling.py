@@ -2,17 +2,16 @@
 
 import numpy as np
 
+from woodlot.diagnostics.trained_forest import TrainedForest
 from woodlot.forest.arrays import Ints
-from woodlot.model.leaf_lookup import shuffled_rows
-from woodlot.model.model import Model
 
 
-def sample_rows(model: Model, size: int) -> Ints:
+def sample_rows(trained: TrainedForest, size: int) -> Ints:
     """At most `size` rows, ascending. Classes keep their shares, but each gets about a quarter of an even one."""
-    examples = model.dataset.examples
+    examples = trained.examples
     if examples.n_rows <= size:
         return np.arange(examples.n_rows)
-    rows = shuffled_rows(model)
+    rows = trained.shuffled_rows()
     if examples.n_classes:
         rows = rows[np.argsort(examples.y[rows], kind="stable")]
         classes = examples.y[rows].astype(np.int64)

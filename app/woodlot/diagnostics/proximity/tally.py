@@ -1,8 +1,8 @@
 """Count the trees in which one row meets each other row, in time that follows the size of its leaves."""
 
+from woodlot.diagnostics.leaf_index import LeafIndex
 from woodlot.forest.arrays import Indices, Ints2, Out
 from woodlot.forest.jit import subkernel, unsigned
-from woodlot.model.leaf_index import LeafIndex
 
 
 @subkernel

@@ -5,10 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, Response
 from pydantic import Field
 
+from woodlot.model.operations.paging import Paged, PageOptions
 from woodlot.options import Options
 from woodlot.server.api.dependencies import AppServices
 from woodlot.server.api.intake import from_body, from_query
-from woodlot.server.api.paging import Paged, PageOptions
 from woodlot.server.api.replies import json_reply
 from woodlot.server.store.records import Alias
 

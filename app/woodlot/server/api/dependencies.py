@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Depends, Path, Request
 
-from woodlot.server.jobs.loaded import LoadedModel
+from woodlot.model.model import Model
 from woodlot.server.jobs.services import Services
 
 
@@ -17,8 +17,8 @@ AppServices = Annotated[Services, Depends(_services)]
 ModelReference = Annotated[str, Path(description="A model's id, or an alias.")]
 
 
-async def _ready_model(id: ModelReference, services: AppServices) -> LoadedModel:
+async def _ready_model(id: ModelReference, services: AppServices) -> Model:
     return await services.load(id)
 
 
-ReadyModel = Annotated[LoadedModel, Depends(_ready_model)]
+ReadyModel = Annotated[Model, Depends(_ready_model)]

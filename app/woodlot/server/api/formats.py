@@ -1,12 +1,12 @@
 """Replies that can also be had as a CSV or Parquet file."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-import pyarrow as pa
 from fastapi import Depends, Request, Response
 
+from woodlot.results import Result
 from woodlot.tables.formats.writing import write_csv, write_parquet
 
 Format = Literal["json", "csv", "parquet"]
@@ -49,16 +49,18 @@ async def _reply_format(request: Request) -> Format:
 ReplyFormat = Annotated[Format, Depends(_reply_format)]
 
 
-def table_reply(
-    table: pa.Table, reply_format: Format, warnings: Sequence[str] = (), headers: Mapping[str, str] | None = None
-) -> Response:
-    """A file has no place for warnings, so they go in a header."""
-    headers = {**(headers or {}), "Vary": "Accept"}
-    if warnings:
-        headers["Woodlot-Warnings"] = _warnings_header(warnings)
+def result_reply(result: Result, reply_format: Format) -> Response:
+    """A file has no place for the model's id or for warnings, so they go in headers."""
+    if reply_format == "json":
+        return Response(result.to_json(), media_type="application/json")
+    headers = {"Vary": "Accept"}
+    if "model_id" in result.fields:
+        headers["Woodlot-Model-ID"] = result.fields["model_id"]
+    if result.fields.get("warnings"):
+        headers["Woodlot-Warnings"] = _warnings_header(result.fields["warnings"])
     if reply_format == "csv":
-        return Response(write_csv(table), headers=headers, media_type=CSV)
-    return Response(write_parquet(table), headers=headers, media_type=PARQUET)
+        return Response(write_csv(result.to_arrow()), headers=headers, media_type=CSV)
+    return Response(write_parquet(result.to_arrow()), headers=headers, media_type=PARQUET)
 
 
 def _warnings_header(warnings: Sequence[str]) -> str:

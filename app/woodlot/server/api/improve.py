@@ -6,13 +6,12 @@ from typing import Annotated
 from fastapi import APIRouter, Response
 from pydantic import Field
 
+from woodlot.model.model import Model
 from woodlot.search.options import GrowthOptions, SelectionOptions, TuningOptions
 from woodlot.search.plans import Plan, Planner
 from woodlot.server.api.dependencies import AppServices, ReadyModel
 from woodlot.server.api.intake import from_body
 from woodlot.server.api.training import TRAINING_ROUTE, WaitOptions, training_reply
-from woodlot.server.jobs.loaded import LoadedModel
-from woodlot.server.jobs.search import planner_for
 from woodlot.server.jobs.services import Services
 
 router = APIRouter(prefix="/models/{id}", tags=["Improve"])
@@ -59,10 +58,8 @@ async def grow(
 
 
 async def _improve(
-    services: Services, parent: LoadedModel, options: _ImproveOptions, make_plan: Callable[[Planner], Plan]
+    services: Services, parent: Model, options: _ImproveOptions, make_plan: Callable[[Planner], Plan]
 ) -> Response:
-    plan = await services.offload(lambda: make_plan(planner_for(parent, services.settings)))
-    record = await services.derive(
-        parent, plan.kind, plan.model_dump(mode="json"), name=options.name, memory_bytes=plan.memory_bytes
-    )
+    plan = await services.offload(lambda: make_plan(services.planner(parent)))
+    record = await services.derive(parent, plan, options.name)
     return await training_reply(services, record, options.wait)

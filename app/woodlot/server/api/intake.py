@@ -19,7 +19,6 @@ from woodlot.options import OptionsT, check_names
 from woodlot.server.api.body import FILE_FIELD, Body, receive_body
 from woodlot.server.api.dependencies import AppServices
 from woodlot.server.api.options import Given, conflicting_option, parse_json, parse_options
-from woodlot.tables.encode.encoding import Encoded, Encoder
 from woodlot.tables.formats.json_body import JsonBody, looks_like_json
 from woodlot.tables.formats.reading import Source, read_table
 from woodlot.tables.options import ReadOptions
@@ -46,9 +45,6 @@ class Upload(Generic[_ReadOptionsT]):
 
     def read(self) -> Table:
         return read_table(self.source, self.options, self.limits)
-
-    def encode(self, encoder: Encoder) -> Encoded:
-        return encoder.read(self.source, self.options, self.limits)
 
     async def close(self) -> None:
         """For a route that goes on long after it has read the table."""

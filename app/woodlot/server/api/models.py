@@ -1,31 +1,26 @@
 """Train, list, show and delete models."""
 
-import time
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request, Response
-from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
-from woodlot.hyperparameters import ForestOptions
+from woodlot.model import training
+from woodlot.model.operations.paging import Page, Paged, PageOptions
 from woodlot.server.api.body import declared_size
 from woodlot.server.api.dependencies import AppServices, ModelReference
 from woodlot.server.api.intake import Upload, from_query, with_table
-from woodlot.server.api.paging import Page, Paged, PageOptions
 from woodlot.server.api.replies import json_reply
 from woodlot.server.api.training import TRAINING_ROUTE, WaitOptions, training_reply
 from woodlot.server.store.records import ModelRecord
-from woodlot.tables.infer.inference import build_dataset
-from woodlot.tables.options import ColumnOptions, ReadOptions
 
 router = APIRouter(prefix="/models", tags=["Models"])
 
 _MODELS_PER_PAGE = 100
-_LONGEST_NAME = 500
 
 
-class TrainOptions(WaitOptions, ReadOptions, ForestOptions, ColumnOptions):
-    name: str | None = Field(None, max_length=_LONGEST_NAME, description="Free text. By default, the file's name.")
+class TrainOptions(WaitOptions, training.TrainOptions):
+    pass
 
 
 class ModelPage(Paged):
@@ -42,15 +37,10 @@ async def train_model(
 ) -> Response:
     """Train a forest on a table. `target` is the one required option."""
     options = upload.options
-    started = time.perf_counter()
-    dataset, warnings = await run_in_threadpool(lambda: build_dataset(upload.read(), options, services.settings))
-    record = await services.train(
-        dataset,
-        ForestOptions.model_validate(options.model_dump(include=set(ForestOptions.model_fields), exclude_unset=True)),
-        name=options.name or (upload.file_name or options.target)[:_LONGEST_NAME],
-        warnings=warnings,
-        timings={"read": time.perf_counter() - started},
+    info, dataset = await run_in_threadpool(
+        training.prepare, upload.source, options, services.settings, upload.file_name
     )
+    record = await services.train(info, dataset)
     del dataset  # the wait may be long, and a queued job's table belongs on disk
     await upload.close()
     return await training_reply(services, record, options.wait)

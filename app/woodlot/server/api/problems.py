@@ -32,6 +32,12 @@ _STATUSES = {
     UnavailableError: 503,
     DiskFullError: 507,
 }
+# The core's advice names a model's methods.
+_ROUTES_OF_METHODS = {
+    "`evaluate()`": "POST /models/{id}/evaluate",
+    "`grow()`": "POST /models/{id}/grow",
+    "`clusters()`": "GET /models/{id}/proximity/clusters",
+}
 
 
 class Problem(Reply):
@@ -60,6 +66,8 @@ def problem_reply(
     scope: Scope, status: int, code: str, detail: str, headers: Mapping[str, str] | None = None
 ) -> Response:
     """The failure, in the shape that this request's protocol uses."""
+    for method, route in _ROUTES_OF_METHODS.items():
+        detail = detail.replace(method, route)
     detail = detail.encode(errors="backslashreplace").decode()  # it may quote half of a surrogate pair
     if speaks_inference_protocol(scope["path"]):
         return json_reply({"error": detail}, 400 if status == 422 else status, headers)

@@ -12,10 +12,10 @@ from fastapi import FastAPI
 from starlette.routing import compile_path
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from woodlot.model.model import Model
 from woodlot.server.api.formats import negotiate
 from woodlot.server.api.intake import SMALL_BODY_BYTES
 from woodlot.server.api.options import Given
-from woodlot.server.jobs.loaded import LoadedModel
 from woodlot.server.jobs.services import Services
 from woodlot.tables.formats.json_body import looks_like_json
 
@@ -26,7 +26,7 @@ _JSON = (b"content-type", b"application/json")
 class Shortcut:
     path: str  # the route's template, whose one parameter is `id`
     # From the model's name as sent, the model, the query and the body: the JSON reply, or None if it takes long.
-    answer: Callable[[Services, str, LoadedModel, Sequence[Given], bytes], bytes | None]
+    answer: Callable[[Services, str, Model, Sequence[Given], bytes], bytes | None]
 
 
 def with_shortcuts(app: FastAPI, shortcuts: Sequence[Shortcut]) -> ASGIApp:

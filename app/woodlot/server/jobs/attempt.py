@@ -2,27 +2,23 @@
 
 import logging
 import threading
-import time
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from woodlot.diagnostics.headline import headline
 from woodlot.errors import WoodlotError
-from woodlot.forest.archive import ENGINE_VERSION
-from woodlot.forest.params import ForestParams
 from woodlot.forest.workers import Workers
-from woodlot.hyperparameters import describe
+from woodlot.model.files import read_table, write_model
 from woodlot.model.model import Model
-from woodlot.server.jobs.job import Job, JobCancelled, JobKind, Outcome
+from woodlot.model.training import timed
+from woodlot.server.jobs.job import Job, JobCancelled, JobKind
 from woodlot.server.jobs.library import Library
 from woodlot.server.settings import Settings
 from woodlot.server.store.data_folder import FOREST_FILE, PARENT_FILE, TABLE_FILE, DataFolder
 from woodlot.server.store.errors import DiskFullError, UnavailableError, disk_errors
 from woodlot.server.store.job_queue import JobQueue
-from woodlot.server.store.model_files import params_from_json, read_forest, read_table, read_table_of, write_forest
-from woodlot.server.store.records import FeatureRecord, ModelRecord
+from woodlot.server.store.records import ModelRecord
 from woodlot.tables.dataset import Dataset
 
 logger = logging.getLogger(__name__)
@@ -31,22 +27,6 @@ MAX_ATTEMPTS = 3
 
 _SHARE_BEFORE_SAVING = 0.95
 _RETRY_SECONDS = 0.5
-
-
-def table_fields(dataset: Dataset, params: ForestParams) -> dict[str, Any]:
-    """The part of a model's record that follows from its table and parameters."""
-    spec = dataset.spec
-    copied = ("task", "target", "classes", "ignored", "id_column", "weight_column", "group_column")
-    return {name: getattr(spec, name) for name in copied} | {
-        "n_rows": dataset.examples.n_rows,
-        "features": tuple(FeatureRecord(name=f.name, type=f.type, n_missing=f.n_missing) for f in spec.features),
-        "params": describe(params, dataset),
-    }
-
-
-def job_request(params: ForestParams, options: Mapping[str, Any], parent: ModelRecord | None) -> dict[str, Any]:
-    """What is stored with a job. It has a copy of the parent's record, since the parent may be deleted meanwhile."""
-    return {"params": asdict(params), "options": dict(options), "parent": parent and parent.model_dump(mode="json")}
 
 
 @dataclass(eq=False)
@@ -97,77 +77,48 @@ class Workshop:
                 f"The server died while running this job {MAX_ATTEMPTS} times, perhaps for lack of memory. "
                 "Try fewer trees or rows, or lower WOODLOT_MAX_TRAINING_BYTES so that such jobs are refused.",
             )
-        job = self._gather(attempt)
-        start = time.perf_counter()
-        outcome = self.kinds[attempt.record.kind](job)
-        if not job.timings:
-            job.timings[attempt.record.kind] = time.perf_counter() - start
-        attempt.report(1.0)
-        with self.folder.staging(attempt.record.id) as staged:
-            record = self._save(attempt, job, outcome, staged / FOREST_FILE)
-            self._finish(attempt, record, lambda: self.folder.place_file(staged / FOREST_FILE, record.id))
-        self.library.keep(record, outcome.model)
-        if job.parent is not None:
-            self.folder.file(record.id, PARENT_FILE).unlink(missing_ok=True)
-
-    def _gather(self, attempt: Attempt) -> Job:
-        request, table = attempt.request, self.folder.file(attempt.record.id, TABLE_FILE)
-        parent = parent_record = None
-        if request["parent"] is None:
-            dataset = attempt.dataset or read_table(table)
-        else:
-            stored = read_forest(table.with_name(PARENT_FILE), self.workers)
-            dataset = read_table_of(table, stored)
-            parent = Model(dataset, stored.params, stored.forest)
-            parent_record = ModelRecord.model_validate(request["parent"])
-        return Job(
-            dataset=dataset,
-            full_dataset=lambda: read_table(table),
-            params=params_from_json(request["params"]),
-            options=request["options"],
-            parent=parent,
-            parent_record=parent_record,
-            workers=self.workers,
-            settings=self.settings,
-            report=attempt.report,
+        job = Job(
+            attempt.record,
+            self._start(attempt),
+            attempt.request["options"],
+            self.workers,
+            self.settings,
+            attempt.report,
         )
-
-    def _save(self, attempt: Attempt, job: Job, outcome: Outcome, path: Path) -> ModelRecord:
-        """Write the forest and complete the record. The OOB pass runs meanwhile, as writing mostly waits."""
-        model = outcome.model
-
-        def measure() -> Any:
-            with job.timed("oob"):
-                return headline(model.dataset.examples, model.forest, self.workers)
-
-        def write() -> None:
-            with job.timed("save"):
-                self.folder.check_room()
-                write_forest(path, model)
-
-        # This thread takes the first step. Were it the write, no thread would be free to help the other afterwards.
-        steps: list[Callable[[], Any]] = [measure, write]
-        (metrics, oob_warnings), _ = self.workers.map(lambda step: step(), steps)
-        attempt.stored.wait()
+        model = self.kinds[attempt.record.kind](job)
         attempt.report(1.0)
+        with self.folder.staging(model.id) as staged:
+            record = self._save(attempt, model, staged / FOREST_FILE)
+            self._finish(attempt, record, lambda: self.folder.place_file(staged / FOREST_FILE, record.id))
+        self.library.keep(record, model)
+        self.folder.file(record.id, PARENT_FILE).unlink(missing_ok=True)
+
+    def _start(self, attempt: Attempt) -> Dataset | Model:
+        table = self.folder.file(attempt.record.id, TABLE_FILE)
+        if attempt.request["parent"] is None:
+            with disk_errors():
+                return attempt.dataset or read_table(table)
+        parent = ModelRecord.model_validate(attempt.request["parent"])
+        return self.library.read(parent, table.with_name(PARENT_FILE), table).using(self.workers)
+
+    def _save(self, attempt: Attempt, model: Model, path: Path) -> ModelRecord:
+        timings = dict(model.info.timings)
+        self.folder.check_room()
         with disk_errors():
+            with timed(timings, "save"):
+                write_model(path, model)
+            attempt.stored.wait()
+            attempt.report(1.0)
             tree_bytes = path.stat().st_size
-            table_bytes = self.folder.file(attempt.record.id, TABLE_FILE).stat().st_size
-        fields = {
+            size_bytes = tree_bytes + self.folder.file(model.id, TABLE_FILE).stat().st_size
+        stored = {
             "status": "ready",
             "progress": 1.0,
-            "options": outcome.options,
-            "oob": metrics and metrics.model_dump(),
-            "warnings": tuple(dict.fromkeys((*attempt.record.warnings, *outcome.warnings, *oob_warnings))),
-            "size_bytes": tree_bytes + table_bytes,
+            "size_bytes": size_bytes,
             "tree_bytes": tree_bytes,
-            "engine_version": ENGINE_VERSION,
-            "timings": {stage: round(seconds, 6) for stage, seconds in (attempt.record.timings | job.timings).items()},
-            "search": outcome.search,
+            "timings": timings,
         }
-        if job.parent is not None:
-            fields |= table_fields(model.dataset, model.params)
-        return attempt.record.model_copy(update=fields)
+        return ModelRecord(**dict(model.info) | stored)
 
     def _record_failure(self, attempt: Attempt, error: Exception) -> None:
         attempt.stored.wait()

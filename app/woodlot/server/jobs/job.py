@@ -1,17 +1,16 @@
-"""What a kind of job is given, and what it gives back. A kind is a function from `Job` to `Outcome`."""
+"""What a job is given, and what it does."""
 
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from woodlot.errors import InvalidInputError
-from woodlot.forest.params import ForestParams
 from woodlot.forest.workers import Workers
 from woodlot.limits import MIB
 from woodlot.model.model import Model
-from woodlot.search.report import SearchReport
+from woodlot.model.training import Run
+from woodlot.search.plans import Plan
+from woodlot.server.jobs.cluster import open_compute
 from woodlot.server.settings import Settings
 from woodlot.server.store.records import ModelRecord
 from woodlot.tables.dataset import Dataset
@@ -21,37 +20,27 @@ class JobCancelled(BaseException):
     """The model was deleted, the lease was lost or the server is stopping. `except Exception` lets it through."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Job:
     """A crash can make a job run again, so all that it depends on, seeds included, is in here."""
 
-    dataset: Dataset
-    full_dataset: Callable[[], Dataset]  # with the features that a selection has dropped
-    params: ForestParams
-    options: dict[str, Any]
-    parent: Model | None
-    parent_record: ModelRecord | None
+    record: ModelRecord
+    start: Dataset | Model  # a table to train on, or a parent to improve
+    plan: dict[str, Any]  # for a parent
     workers: Workers
     settings: Settings
     report: Callable[[float], None]  # takes the share done, from any thread, and raises JobCancelled
-    timings: dict[str, float] = field(default_factory=dict)
-
-    @contextmanager
-    def timed(self, stage: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.timings[stage] = time.perf_counter() - start
 
 
-@dataclass(frozen=True)
-class Outcome:
-    model: Model  # on the job's rows, and on all or some of its features
-    options: dict[str, Any]  # the training options that were given rather than left to their defaults
-    search: SearchReport | None = None
-    warnings: Sequence[str] = ()
+JobKind = Callable[[Job], Model]
 
 
-JobKind = Callable[[Job], Outcome]
+def run_job(job: Job) -> Model:
+    with open_compute(job.settings.dask_scheduler, job.workers) as compute:
+        run = Run(job.workers, job.settings, compute, job.report)
+        if isinstance(job.start, Dataset):
+            return Model.fit(job.record, job.start, run)
+        return job.start.improve(job.record, Plan.model_validate(job.plan), run)
 
 
 def check_training_bytes(n_bytes: int, settings: Settings) -> None:

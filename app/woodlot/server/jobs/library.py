@@ -3,21 +3,26 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from woodlot.errors import ConflictError
 from woodlot.forest.workers import Workers
-from woodlot.model.model import Model
-from woodlot.server.jobs.loaded import LoadedModel, ModelCache
+from woodlot.model.ensemble import Ensemble
+from woodlot.model.files import read_bags, read_model, read_table_of
+from woodlot.model.model import Model, TrainingData
+from woodlot.server.jobs.loaded import BudgetedCache, ModelCache
+from woodlot.server.settings import Settings
 from woodlot.server.store.catalog import Catalog, check_ready
 from woodlot.server.store.data_folder import FOREST_FILE, TABLE_FILE, DataFolder
-from woodlot.server.store.model_files import ForestFile, read_forest, read_table_of
+from woodlot.server.store.errors import disk_errors
 from woodlot.server.store.records import ModelRecord
-from woodlot.tables.dataset import Dataset
+from woodlot.tables.spec import TableSpec
 
 
 class Library:
-    def __init__(self, catalog: Catalog, folder: DataFolder, max_cache_bytes: int, workers: Workers) -> None:
-        self.cache = ModelCache(max_cache_bytes)
+    def __init__(self, catalog: Catalog, folder: DataFolder, settings: Settings, workers: Workers) -> None:
+        self.cache = ModelCache(settings.max_cache_bytes)
+        self._settings = settings
         self.n_loads = 0
         self._catalog = catalog
         self._folder = folder
@@ -27,21 +32,26 @@ class Library:
         self._has_new_models = False
         self._following = threading.Lock()
 
-    def peek(self, ref: str) -> LoadedModel | None:
+    def peek(self, ref: str) -> Model | None:
         return self.cache.get(self._aliases.get(ref, ref))
 
-    def load(self, record: ModelRecord) -> LoadedModel:
+    def load(self, record: ModelRecord) -> Model:
         check_ready(record)
         if (loaded := self.cache.get(record.id)) is not None:
             return loaded
-        with self._unless_deleted(record.id):
-            stored = read_forest(self._folder.file(record.id, FOREST_FILE), self._workers)
+        model = self.read(record, self._folder.file(record.id, FOREST_FILE), self._folder.file(record.id, TABLE_FILE))
         self.n_loads += 1
-        return self._add(record, stored)
+        return self._add(model)
+
+    def read(self, record: ModelRecord, forest: Path, table: Path) -> Model:
+        with self._unless_deleted(record.id):
+            _, spec, ensemble = read_model(forest, self._workers)
+        return self._on_disk(record, spec, ensemble, forest, table)
 
     def keep(self, record: ModelRecord, model: Model) -> None:
         """Take in a model that has just been trained, so that its first use reads nothing."""
-        self._add(record, ForestFile(model.spec, model.params, model.forest)).keep_dataset(model.dataset)
+        files = self._folder.file(record.id, FOREST_FILE), self._folder.file(record.id, TABLE_FILE)
+        self._add(self._on_disk(record, model.spec, model.ensemble, *files)).keep(model.dataset, model.bags)
 
     def follow(self) -> None:
         """Catch up with the deletes and changes of alias that any replica has made."""
@@ -58,20 +68,24 @@ class Library:
                     self.cache.drop(model_id)
             self._revision = revision
 
-    def _add(self, record: ModelRecord, stored: ForestFile) -> LoadedModel:
-        def read_dataset() -> Dataset:
-            with self._unless_deleted(record.id):
-                return read_table_of(self._folder.file(record.id, TABLE_FILE), stored)
+    def _on_disk(self, record: ModelRecord, spec: TableSpec, ensemble: Ensemble, forest: Path, table: Path) -> Model:
+        reading = self._unless_deleted(record.id)
+        training = TrainingData(reading(lambda: read_table_of(table, record, spec)), reading(lambda: read_bags(forest)))
+        return Model(
+            record, spec, ensemble, training, self._workers, self._settings, BudgetedCache(self.cache, record.id)
+        )
 
-        loaded = self.cache.add(LoadedModel(record, stored, read_dataset, self.cache))
+    def _add(self, model: Model) -> Model:
+        model = self.cache.add(model)
         self._has_new_models = True  # it may have been deleted on its way in, under a revision already seen
-        return loaded
+        return model
 
     @contextmanager
     def _unless_deleted(self, model_id: str) -> Iterator[None]:
         """A missing file is damage only if the model is still there."""
         try:
-            yield
+            with disk_errors():
+                yield
         except ConflictError:
             self._catalog.get(model_id)
             raise

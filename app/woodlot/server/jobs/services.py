@@ -3,25 +3,23 @@
 import asyncio
 import functools
 import time
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 from woodlot.errors import NotFoundError, WoodlotError
-from woodlot.forest.params import ForestParams
 from woodlot.forest.workers import Workers
-from woodlot.hyperparameters import ForestOptions
+from woodlot.model.info import ModelInfo
+from woodlot.model.model import Model
+from woodlot.search.plans import Plan, Planner
 from woodlot.server.jobs.attempt import Workshop
-from woodlot.server.jobs.job import JobKind
+from woodlot.server.jobs.job import JobKind, check_training_bytes, run_job
 from woodlot.server.jobs.library import Library
-from woodlot.server.jobs.loaded import LoadedModel
 from woodlot.server.jobs.memory import release_freed_memory
 from woodlot.server.jobs.runner import Runner
-from woodlot.server.jobs.search import JOB_KINDS
 from woodlot.server.jobs.submission import Submissions
 from woodlot.server.jobs.threads import BoundedPool, Periodic, lower_priority
-from woodlot.server.jobs.training import train
 from woodlot.server.settings import Settings
 from woodlot.server.store.catalog import Catalog, check_alias, check_ready
 from woodlot.server.store.data_folder import DataFolder
@@ -34,7 +32,7 @@ from woodlot.tables.dataset import Dataset
 
 _Result = TypeVar("_Result")
 
-KINDS: Mapping[str, JobKind] = {"train": train, **JOB_KINDS}
+KINDS: Mapping[str, JobKind] = dict.fromkeys(("train", "select-features", "tune", "grow"), run_job)
 
 _FOLLOW_SECONDS = 0.25
 _SWEEP_SECONDS = 60
@@ -71,7 +69,7 @@ class Services:
         self._database = Database(url.get_secret_value() if url else None, folder.root)
         catalog = self._catalog = Catalog(self._database)
         self._queue = JobQueue(self._database, folder.replica, settings.lease_seconds, settings.max_queued_jobs)
-        self._library = Library(catalog, folder, settings.max_cache_bytes, self.workers)
+        self._library = Library(catalog, folder, settings, self.workers)
         job_workers = Workers(settings.threads, lower_priority)
         self._runner = Runner(Workshop(settings, kinds, job_workers, folder, self._queue, self._library), catalog)
         self._submissions = Submissions(settings, catalog, folder, self._runner)
@@ -149,31 +147,20 @@ class Services:
         if not self._runner.has_free_slot():
             await self._query(self._queue.check_room)
 
-    async def train(
-        self,
-        dataset: Dataset,
-        options: ForestOptions,
-        *,
-        name: str,
-        warnings: Sequence[str] = (),
-        timings: Mapping[str, float] | None = None,
-    ) -> ModelRecord:
+    async def train(self, info: ModelInfo, dataset: Dataset) -> ModelRecord:
         """Accept a training. Once this returns, the job survives a crash."""
-        return await self._files.run(lambda: self._submissions.train(dataset, options, name, warnings, timings or {}))
+        return await self._files.run(lambda: self._submissions.train(info, dataset))
 
-    async def derive(
-        self,
-        parent: LoadedModel,
-        kind: str,
-        options: Mapping[str, Any],
-        *,
-        name: str | None = None,
-        params: ForestParams | None = None,
-        memory_bytes: int | None = None,
-    ) -> ModelRecord:
-        """Accept a job that makes a new model from `parent`'s table. By default it is sized as one training."""
-        submit = functools.partial(self._submissions.derive, parent, kind, options, name, params, memory_bytes)
-        return await self._files.run(submit)
+    def planner(self, parent: Model) -> Planner:
+        """It may read the parent's table, so keep it off the event loop."""
+        check_memory = functools.partial(check_training_bytes, settings=self.settings)
+        return Planner(
+            parent.trained, parent.info.options, parent.info.search, self.settings, self.settings.threads, check_memory
+        )
+
+    async def derive(self, parent: Model, plan: Plan, name: str | None = None) -> ModelRecord:
+        """Accept a job that makes a new model from `parent`'s table."""
+        return await self._files.run(lambda: self._submissions.derive(parent, plan, name))
 
     async def wait(self, model_id: str, seconds: float) -> ModelRecord:
         """The record as soon as the job ends, or as it stands when the time is up."""
@@ -192,7 +179,7 @@ class Services:
 
     async def get(self, ref: str) -> ModelRecord:
         if (loaded := self.peek(ref)) is not None:
-            return loaded.record
+            return cast(ModelRecord, loaded.info)
         record = await self._query(lambda: self._catalog.get(ref))
         return record if record.finished else self._runner.current(record.id) or record
 
@@ -219,11 +206,11 @@ class Services:
         await self._query(lambda: self._catalog.delete_alias(alias))
         await self._query(self._library.follow)
 
-    def peek(self, ref: str) -> LoadedModel | None:
+    def peek(self, ref: str) -> Model | None:
         """The model if it is in memory. It takes no lock and asks no database."""
         return self._library.peek(ref)
 
-    async def load(self, ref: str) -> LoadedModel:
+    async def load(self, ref: str) -> Model:
         while (loaded := self.peek(ref)) is None:
             record = await self.get(ref)
             check_ready(record)
@@ -232,11 +219,11 @@ class Services:
                 return await self._files.run_shared(record.id, functools.partial(self._library.load, record))
         return loaded
 
-    async def compute(self, loaded: LoadedModel, key: Hashable, function: Callable[[], _Result]) -> _Result:
+    async def compute(self, loaded: Model, key: Hashable, function: Callable[[], _Result]) -> _Result:
         """A value that depends only on the model and the key: computed once, in a bounded pool, and cached."""
-        if (entry := loaded.peek(key)) is not None:
+        if (entry := loaded.cache.peek(key)) is not None:
             return cast(_Result, entry.value)
-        return await self._computations.run_shared((loaded.id, key), lambda: loaded.cached(key, function))
+        return await self._computations.run_shared((loaded.id, key), lambda: loaded.cache.get(key, function))
 
     async def offload(self, function: Callable[[], _Result]) -> _Result:
         """Run a function in the same pool as `compute`, without caching."""

@@ -64,7 +64,7 @@ async def list_columns(
 @router.get("/models/{id}/report", response_class=HTMLResponse)
 async def get_report(loaded: ReadyModel, services: AppServices) -> HTMLResponse:
     """One self-contained page on how good the model is and what it has learned."""
-    html = await services.compute(loaded, "report", lambda: write_report(loaded, services.workers))
+    html = await services.compute(loaded, "report", lambda: write_report(loaded))
     return HTMLResponse(html, headers=REPORT.headers)
 
 
@@ -88,7 +88,7 @@ async def _model_page(services: Services, reference: str, has_key: bool) -> HTML
     loaded = await services.load(record.id)
 
     def render() -> str:
-        fields = prediction_fields(loaded.model)
+        fields = prediction_fields(loaded)
         return _MODEL.render(has_key=has_key, record=record, verdict=judge(record), fields=fields)
 
     return HTMLResponse(await services.compute(loaded, "page", render), headers=_MODEL.headers)

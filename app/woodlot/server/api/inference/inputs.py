@@ -8,24 +8,19 @@ import numpy as np
 from pydantic import ValidationError
 
 from woodlot.errors import InvalidInputError
-from woodlot.limits import Limits
+from woodlot.model.operations.prediction import PredictionOptions, PredictOptions
 from woodlot.options import nearest_name, quote
 from woodlot.server.api.inference.messages import InferenceRequest, InputTensor
 from woodlot.server.api.options import parse_options
-from woodlot.server.api.predicting import PredictionOptions
-from woodlot.server.jobs.loaded import LoadedModel
 from woodlot.tables.cells import quote_some
-from woodlot.tables.encode.encoding import Encoded
 from woodlot.tables.formats.json_body import JsonBody
-from woodlot.tables.options import ReadOptions
 from woodlot.tables.spec import TableSpec
 
-_NO_OPTIONS = PredictionOptions()
-_AS_SENT = ReadOptions()
+_NO_OPTIONS = PredictOptions()
 _LENGTH_BYTES = 4  # before each item of a binary BYTES tensor
 
 
-def parse_request(content: bytes, n_json_bytes: int | None = None) -> tuple[InferenceRequest, PredictionOptions]:
+def parse_request(content: bytes, n_json_bytes: int | None = None) -> tuple[InferenceRequest, PredictOptions]:
     """Past `n_json_bytes` come the bytes of the tensors that have a `binary_data_size`, in order."""
     try:
         request = InferenceRequest.model_validate_json(content[:n_json_bytes])
@@ -38,17 +33,13 @@ def parse_request(content: bytes, n_json_bytes: int | None = None) -> tuple[Infe
     return request, _options(request)
 
 
-def _options(request: InferenceRequest) -> PredictionOptions:
+def _options(request: InferenceRequest) -> PredictOptions:
     """Clients add parameters of their own, so only ours are taken, and what looks like a slip for one of ours."""
     if not request.parameters:
         return _NO_OPTIONS
     known = PredictionOptions.model_fields
     given = [item for item in request.parameters.items() if nearest_name(item[0], known, cutoff=0.8)]
-    return parse_options(PredictionOptions, given)
-
-
-def encode_inputs(loaded: LoadedModel, tensors: list[InputTensor], limits: Limits) -> Encoded:
-    return loaded.encoder.encode_json(as_table(loaded.spec, tensors), _AS_SENT, limits)
+    return parse_options(PredictOptions, given)
 
 
 def as_table(spec: TableSpec, tensors: list[InputTensor]) -> JsonBody:

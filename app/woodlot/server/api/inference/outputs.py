@@ -4,9 +4,9 @@ from typing import Any
 
 from woodlot.errors import InvalidInputError
 from woodlot.options import quote
+from woodlot.results import Result
 from woodlot.server.api.inference.messages import Datatype, InferenceRequest
-from woodlot.server.api.predicting import Predictions
-from woodlot.server.api.replies import labels, to_json
+from woodlot.server.api.replies import to_json
 from woodlot.tables.spec import FeatureSpec, Label, TableSpec
 
 Tensor = dict[str, Any]
@@ -27,13 +27,13 @@ def output_metadata(spec: TableSpec, n_rows: int = _ANY_LENGTH) -> list[Tensor]:
     return [_tensor("predictions", _datatype(spec.classes), [n_rows]), probabilities]
 
 
-def output_tensors(spec: TableSpec, predictions: Predictions, request: InferenceRequest) -> list[Tensor]:
-    outputs = output_metadata(spec, len(predictions.values))
-    if predictions.shares is None:
-        outputs[0]["data"] = predictions.values
-    else:
-        outputs[0]["data"], outputs[1]["data"] = labels(spec, predictions.values), predictions.shares.ravel()
-    if (quantiles := predictions.quantiles) is not None:
+def output_tensors(spec: TableSpec, result: Result, request: InferenceRequest) -> list[Tensor]:
+    fields = result.fields
+    outputs = output_metadata(spec, len(fields["probabilities" if spec.classes else "predictions"]))
+    outputs[0]["data"] = fields["predictions"]
+    if spec.classes:
+        outputs[1]["data"] = fields["probabilities"].ravel()
+    if (quantiles := fields.get("quantiles")) is not None:
         outputs.append(_tensor("quantiles", "FP64", list(quantiles.shape)) | {"data": quantiles.ravel()})
     if not request.outputs:
         return outputs

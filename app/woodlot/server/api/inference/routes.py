@@ -8,18 +8,20 @@ from starlette.concurrency import run_in_threadpool
 
 from woodlot import __version__
 from woodlot.errors import ConflictError, NotFoundError
+from woodlot.model.model import Model
+from woodlot.model.operations.prediction import is_quick, predict
 from woodlot.options import quote
+from woodlot.results import Result
 from woodlot.server.api.dependencies import AppServices, ModelReference, ReadyModel
 from woodlot.server.api.health import readiness_checks
 from woodlot.server.api.inference import messages
-from woodlot.server.api.inference.inputs import encode_inputs, parse_request
+from woodlot.server.api.inference.inputs import as_table, parse_request
 from woodlot.server.api.inference.outputs import input_metadata, output_metadata, output_tensors
 from woodlot.server.api.intake import as_document
 from woodlot.server.api.options import Given
-from woodlot.server.api.predicting import Predictions, is_quick, predict, run_prediction
+from woodlot.server.api.predict import run_prediction
 from woodlot.server.api.replies import json_reply, to_json
 from woodlot.server.api.shortcut import Shortcut
-from woodlot.server.jobs.loaded import LoadedModel
 from woodlot.server.jobs.services import Services
 
 probes = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
@@ -93,8 +95,7 @@ async def v2_infer(
     request, options = await run_in_threadpool(parse_request, content, json_length)
 
     def answer() -> Response:
-        encoded = encode_inputs(loaded, request.inputs, services.settings)
-        return json_reply(_reply(id, loaded, request, predict(services, loaded, encoded, options)))
+        return json_reply(_reply(id, loaded, request, predict(loaded, as_table(loaded.spec, request.inputs), options)))
 
     return await run_prediction(services, options, answer)
 
@@ -128,22 +129,22 @@ async def v2_version_infer(
 
 
 def _answer_at_once(
-    services: Services, name: str, loaded: LoadedModel, query: Sequence[Given], content: bytes
+    services: Services, name: str, loaded: Model, query: Sequence[Given], content: bytes
 ) -> bytes | None:
     request, options = parse_request(content)
-    encoded = encode_inputs(loaded, request.inputs, services.settings)
+    encoded = loaded.encoder.read(as_table(loaded.spec, request.inputs), options, loaded.limits)
     if not is_quick(loaded, len(encoded.x), options):
         return None
-    return to_json(_reply(name, loaded, request, predict(services, loaded, encoded, options)))
+    return to_json(_reply(name, loaded, request, predict(loaded, encoded, options)))
 
 
 SHORTCUT = Shortcut(f"{router.prefix}/infer", _answer_at_once)
 
 
-def _reply(name: str, loaded: LoadedModel, request: messages.InferenceRequest, found: Predictions) -> dict[str, Any]:
+def _reply(name: str, loaded: Model, request: messages.InferenceRequest, found: Result) -> dict[str, Any]:
     reply: dict[str, Any] = {"model_name": name, "model_version": loaded.id, "id": request.id or ""}
-    if found.warnings:
-        reply["parameters"] = {"warnings": "\n".join(found.warnings)}
+    if warnings := found.fields["warnings"]:
+        reply["parameters"] = {"warnings": "\n".join(warnings)}
     reply["outputs"] = output_tensors(loaded.spec, found, request)
     return reply
 

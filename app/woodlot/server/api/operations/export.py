@@ -43,7 +43,7 @@ async def export_model(
         inputs = "columns" if any(feature.type == "category" for feature in model.spec.features) else "matrix"
 
     def export() -> list[bytes]:
-        from woodlot.model.onnx_export import export_onnx
+        from woodlot.model.export.graph import export_onnx
 
         with _one_at_a_time:
             return export_onnx(model.spec, model.forest, inputs, services.settings.max_training_bytes)

@@ -1,0 +1,44 @@
+"""What a model says about itself. It is stored as JSON, so a field added in a later release needs a default."""
+
+import secrets
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from woodlot.search.report import SearchReport
+from woodlot.tables.spec import ColumnType, IgnoredColumn, Label, Task
+
+
+class FeatureInfo(BaseModel, frozen=True):
+    name: str
+    type: ColumnType
+    n_missing: int
+
+
+class ModelInfo(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    id: str = Field(default_factory=lambda: secrets.token_hex(12))
+    name: str
+    kind: str = Field(description="What made the model: train, select-features, tune or grow.")
+    task: Task
+    target: str
+    classes: tuple[Label, ...] = Field(description="Sorted. Empty for regression.")
+    class_counts: tuple[int, ...] = Field((), description="Training rows in each class.")
+    n_rows: int
+    features: tuple[FeatureInfo, ...]
+    ignored: tuple[IgnoredColumn, ...]
+    id_column: str | None = None
+    weight_column: str | None = None
+    group_column: str | None = None
+    options: dict[str, Any] = Field(description="The training options as they were given.")
+    params: dict[str, Any] = Field(description="The training options with every default resolved.")
+    oob: dict[str, Any] | None = Field(None, description="Out-of-bag metrics. Null if no row is ever out of bag.")
+    warnings: tuple[str, ...] = ()
+    table_warnings: tuple[str, ...] = Field((), description="Those about the table, which descendants inherit.")
+    engine_version: int | None = Field(None, description="One version grows the same trees from the same seed.")
+    created_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    timings: dict[str, float] = Field({}, description="Seconds by stage.")
+    parent_id: str | None = None
+    search: SearchReport | None = None

@@ -1,0 +1,100 @@
+"""What each feature does to a model's predictions."""
+
+from typing import TYPE_CHECKING, Any
+
+from pydantic import Field
+
+from woodlot.diagnostics import partial_dependence as dependence
+from woodlot.diagnostics import shap
+from woodlot.errors import InvalidInputError
+from woodlot.forest.covers import covers
+from woodlot.limits import check_steps
+from woodlot.model.operations.replies import (
+    Reply,
+    check_reply_cells,
+)
+from woodlot.options import Options, nearest_name, quote
+from woodlot.results import Result
+from woodlot.tables.formats.reading import Source
+from woodlot.tables.options import ReadOptions
+from woodlot.tables.spec import Label, TableSpec
+
+if TYPE_CHECKING:
+    from woodlot.model.model import Model
+
+
+class DependenceOptions(Options):
+    feature: str
+    n_values: int | None = Field(
+        None,
+        ge=2,
+        le=dependence.MOST_VALUES,
+        description=f"Most values to try. By default {dependence.DEFAULT_NUMBERS}, or a category's levels.",
+    )
+    max_rows: int = Field(dependence.DEFAULT_ROWS, ge=1, description="Above this, a seeded sample is used.")
+
+
+class Explanation(Reply):
+    model_id: str
+    features: list[str]
+    classes: list[Label] | None = None
+    baseline: float | list[float] = Field(description="The prediction with no feature known; one for each class.")
+    contributions: list[list[float]] | list[list[list[float]]] = Field(
+        description="By row, then feature, then class. With the baseline, a row's add up to its prediction."
+    )
+    ids: list[Label | None] | None = None
+    warnings: list[str]
+
+
+def partial_dependence(model: "Model", options: DependenceOptions) -> Result:
+    return Result(dict(dependence_curve(model, options)))
+
+
+def dependence_curve(model: "Model", options: DependenceOptions) -> dependence.PartialDependence:
+    feature, trained = _feature_number(model.spec, options.feature), model.trained
+    n_rows = min(options.max_rows, model.info.n_rows)
+    steps = dependence.estimate_steps(trained, feature, options.n_values, n_rows)
+    check_steps(steps, model.limits, f"Averaging over {n_rows:,} rows", "Lower `max_rows` or `n_values`")
+    return dependence.partial_dependence(trained, feature, options.n_values, n_rows)
+
+
+def explain(model: "Model", table: Source, options: ReadOptions) -> Result:
+    spec, limits = model.spec, model.limits
+    encoded = model.encoder.read(table, options, limits)
+    n_rows = len(encoded.x)
+    check_reply_cells(encoded.x.size * model.forest.n_outputs, limits, "Send fewer rows at a time.")
+    explainer = model.cache.get("explainer", lambda: _explainer(model))
+    most_rows = limits.max_diagnostic_steps // max(explainer.steps_per_row, 1)
+    advice = f"Send at most {most_rows:,} at a time" if most_rows else "Train fewer or shallower trees"
+    check_steps(n_rows * explainer.steps_per_row, limits, f"Explaining {n_rows:,} rows", advice)
+    contributions = shap.explain(model.forest, explainer, encoded.x, model.workers)
+    fields: dict[str, Any] = {"model_id": model.id, "features": [feature.name for feature in spec.features]}
+    if spec.classes:
+        fields |= {"classes": spec.classes, "baseline": explainer.baseline, "contributions": contributions}
+    else:
+        fields |= {"baseline": explainer.baseline[0], "contributions": contributions[:, :, 0]}
+    if encoded.ids is not None:
+        fields["ids"] = encoded.ids
+    return Result(fields | {"warnings": encoded.warnings}, spec.id_column)
+
+
+def _explainer(model: "Model") -> shap.Explainer:
+    trained = model.trained
+    node_covers = covers(trained.forest, trained.examples.x, trained.fitting_weights(), model.workers)
+    return shap.prepare_explainer(model.forest, node_covers, len(model.spec.features))
+
+
+def _feature_number(spec: TableSpec, name: str) -> int:
+    names = [feature.name for feature in spec.features]
+    if name in names:
+        return names.index(name)
+    reasons = {column.name: column.reason for column in spec.ignored}
+    if name == spec.target:
+        advice = "It is the target."
+    elif name in reasons:
+        advice = f"That column was ignored: {reasons[name].rstrip('.')}."
+    elif nearest := nearest_name(name, names, cutoff=0.6):
+        advice = f"Did you mean {quote(nearest)}?"
+    else:
+        advice = "The model's `features` lists them."
+    raise InvalidInputError("unknown_feature", f"The model has no feature {quote(name)}. {advice}")

@@ -1,0 +1,82 @@
+"""Routes that describe a model. Each passes its options, and any table, to a method of the model."""
+
+import functools
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Path, Response
+
+from woodlot.diagnostics.evaluation import Evaluation
+from woodlot.diagnostics.importance import ImportanceReport
+from woodlot.diagnostics.partial_dependence import PartialDependence
+from woodlot.diagnostics.thresholds import ThresholdCurves
+from woodlot.diagnostics.tree_listing import TreeListing
+from woodlot.diagnostics.tree_text import write_tree
+from woodlot.model.model import Model
+from woodlot.model.operations import (
+    errors,
+    explanations,
+    importance,
+    trees,
+)
+from woodlot.options import Options
+from woodlot.report.tree_svg import draw_tree
+from woodlot.server.api.calls import get_route, post_route
+from woodlot.server.api.dependencies import AppServices, ReadyModel
+from woodlot.server.api.intake import from_query
+from woodlot.server.api.replies import json_reply
+from woodlot.tables.options import ReadOptions
+
+router = APIRouter(prefix="/models/{id}", tags=["Diagnose"])
+get, post = functools.partial(get_route, router), functools.partial(post_route, router)
+
+get("/oob", "get_oob", Model.oob, Options, Evaluation, is_cached=True)
+get(
+    "/oob/predictions", "get_oob_predictions", Model.oob_predictions, errors.OobPredictionOptions, errors.OobPredictions
+)
+get(
+    "/oob/thresholds",
+    "get_oob_thresholds",
+    Model.oob_thresholds,
+    errors.ThresholdOptions,
+    ThresholdCurves,
+    is_cached=True,
+)
+post("/evaluate", "evaluate", Model.evaluate, errors.EvaluateOptions, Evaluation)
+get("/importance", "get_importance", Model.importance, importance.ImportanceOptions, ImportanceReport, is_cached=True)
+get(
+    "/partial-dependence",
+    "get_partial_dependence",
+    Model.partial_dependence,
+    explanations.DependenceOptions,
+    PartialDependence,
+    is_cached=True,
+)
+post("/explain", "explain", Model.explain, ReadOptions, explanations.Explanation)
+
+
+class TreeOptions(trees.TreeOptions):
+    format: Literal["json", "text", "svg"] = "json"
+
+
+@router.get(
+    "/trees/{n}", response_model=TreeListing, responses={200: {"content": {"text/plain": {}, "image/svg+xml": {}}}}
+)
+async def get_tree(
+    model: ReadyModel,
+    services: AppServices,
+    n: Annotated[int, Path(description="The tree's number, from 0.")],
+    options: Annotated[TreeOptions, from_query(TreeOptions)],
+) -> Response:
+    """One tree, with its cut points in the columns' own units."""
+
+    def reply() -> Response:
+        if options.format == "svg":
+            return Response(draw_tree(model, n, options.max_depth), media_type="image/svg+xml")
+        listing = trees.tree(model, n, options)
+        return (
+            json_reply(dict(listing))
+            if options.format == "json"
+            else Response(write_tree(listing), media_type="text/plain")
+        )
+
+    return await services.offload(reply)
