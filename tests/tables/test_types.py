@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from tests.tables.support import build, feature_of, listed, one_column, parquet, refusal, workbook
 from woodlot.tables.column import to_floats
-from woodlot.tables.infer.dates import parse_date
-from woodlot.tables.infer.numbers import parse_number
+from woodlot.tables.dates import parse_date
+from woodlot.tables.numbers import parse_number
 
 SEEDED = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 

@@ -1,9 +1,10 @@
 """Single cells: how they are tidied, spelled, and known to be missing."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
 
+from woodlot.options import nearest_name
 from woodlot.tables.spec import Label
 
 Cell = Label | None
@@ -19,10 +20,6 @@ MISSING_AMONG_NUMBERS = frozenset(
     | {"", "na", "n.a.", "none", "(null)", "-nan", ".", "..", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}"}
 )
 
-# Spreadsheets translate their booleans, and write them in capitals.
-_LOCAL_BOOLEANS = dict.fromkeys(("WAHR", "VRAI", "VERDADERO", "VERO", "WAAR", "VERDADEIRO"), True) | dict.fromkeys(
-    ("FALSCH", "FAUX", "FALSO", "ONWAAR"), False
-)
 _INVISIBLE = "\N{ZERO WIDTH NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{LEFT-TO-RIGHT MARK}\N{RIGHT-TO-LEFT MARK}"
 
 
@@ -39,12 +36,6 @@ def clean_text(text: str) -> str:
 def is_missing_number(cell: Cell) -> bool:
     """Whether the cell is a gap in a column of numbers, dates or booleans."""
     return cell is None or (isinstance(cell, str) and cell.lower() in MISSING_AMONG_NUMBERS)
-
-
-def parse_boolean(cell: Cell) -> bool | None:
-    if isinstance(cell, str):
-        return {"true": True, "false": False}.get(cell.lower(), _LOCAL_BOOLEANS.get(cell))
-    return cell if isinstance(cell, bool) else None
 
 
 def plain_number(number: float) -> int | float:
@@ -76,6 +67,12 @@ def quote_some(cells: Iterable[Cell], at_most: int = 5) -> str:
     listed = list(cells)
     rest = f" and {len(listed) - at_most:,} more" if len(listed) > at_most else ""
     return ", ".join(map(quote, listed[:at_most])) + rest
+
+
+def suggest(name: str, known: Collection[str], lead: str) -> str:
+    """A question that points to the nearest of the known names, or else a list of them."""
+    nearest = nearest_name(name, known)
+    return f"Did you mean {quote(nearest)}?" if nearest else f"{lead} {quote_some(known, 12)}."
 
 
 def count_of(count: int, noun: str) -> str:

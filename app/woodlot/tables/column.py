@@ -1,6 +1,7 @@
 """One column of a table, seen the same way whatever file it came from."""
 
 import functools
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Bools, Floats, Ints
 from woodlot.forest.workers import Workers
-from woodlot.tables.cells import Cell, clean_text, date_text, label_text, quote
+from woodlot.tables.cells import Cell, clean_text, date_text, is_missing_number, label_text, quote
 from woodlot.tables.table import Table, Values
 
 _Item = TypeVar("_Item")
@@ -41,6 +42,10 @@ class Distinct:
         """(n_rows,) from one result a cell."""
         return np.fromiter(results, dtype, len(self.cells))[self.codes]
 
+    def present(self) -> list[Cell]:
+        """The cells that would be no gap among numbers."""
+        return [cell for cell in self.cells if not is_missing_number(cell)]
+
     def cells_of(self, rows: Bools) -> list[Cell]:
         """The different cells in the marked rows."""
         return list(dict.fromkeys(self.cells[code] for code in np.unique(self.codes[rows]).tolist()))
@@ -61,35 +66,36 @@ class Column:
 
     def distinct(self) -> Distinct:
         if self._distinct is None:
-            cells, codes = (
-                _distinct_in_list(self.values) if isinstance(self.values, list) else self._distinct_in_arrow()
-            )
+            cells, codes = _distinct_cells(self.values)
             self._distinct = Distinct([self._tidy(cell) for cell in cells], codes)
         return self._distinct
 
     def sample(self) -> "Column":
         """Evenly spread rows, to rule a reading out before it is tried on all."""
-        if len(self) <= 2 * _SAMPLE_ROWS:
-            return self
-        if self._sample is None:
-            values = self.values
-            if isinstance(values, list):
-                taken = values[:: len(self) // _SAMPLE_ROWS]
-            else:
-                # Slices, because taking single rows would first join all the chunks.
-                runs = (values.slice(start, _SAMPLE_ROWS // 4) for start in range(0, len(self), -(-len(self) // 4)))
-                taken = pa.chunked_array([chunk for run in runs for chunk in run.chunks], values.type)
-            self._sample = self.with_values(taken).spelled_out()
-        return self._sample
+        if self._sample is None and len(self) > 2 * _SAMPLE_ROWS:
+            # Slices, because taking single rows would first join all the chunks.
+            starts = range(0, len(self), -(-len(self) // 4))
+            runs = [self.values[start : start + _SAMPLE_ROWS // 4] for start in starts]
+            parts = [part for run in runs for part in getattr(run, "chunks", run)]
+            self._sample = self._with(parts if isinstance(self.values, list) else pa.chunked_array(parts)).spelled_out()
+        return self._sample or self
 
-    def with_values(self, values: Values) -> "Column":
-        return Column(self.table, self.name, self.missing, values)
+    def sample_then_all(self) -> list["Column"]:
+        return [self] if self.kind == "number" or self.sample() is self else [self.sample(), self]
 
     def spelled_out(self) -> "Column":
         """Dictionary-encoded text as plain text, which Arrow's string functions take."""
         if isinstance(self.values, list) or not pa.types.is_dictionary(self.values.type):
             return self
-        return self.with_values(self.values.cast(self.values.type.value_type))
+        return self._with(self.values.cast(self.values.type.value_type))
+
+    def without_unit(self, unit: str | None) -> "Column":
+        if unit is None:
+            return self
+        column, pattern = self.spelled_out(), f"([0-9])[ \N{NO-BREAK SPACE}]?{unit} *$"
+        if isinstance(column.values, list):
+            return self._with([re.sub(pattern, r"\1", c) if isinstance(c, str) else c for c in column.values])
+        return self._with(pc.replace_substring_regex(column.values, pattern, r"\1")) if column.kind == "text" else self
 
     def holds(self, text: str) -> bool:
         """Whether any cell contains the text."""
@@ -108,22 +114,8 @@ class Column:
             code, f"Column {quote(self.name)} has {shown} in {self.table.place(position)}{more}, {problem}"
         )
 
-    def _distinct_in_arrow(self) -> tuple[list[Cell], Ints]:
-        values: pa.ChunkedArray = self.values
-        if pa.types.is_null(values.type) or not len(values):
-            return [None], np.zeros(len(values), np.int64)
-        is_encoded = pa.types.is_dictionary(values.type)
-        encoded = values.unify_dictionaries() if is_encoded else values.dictionary_encode()
-        dictionary = encoded.chunks[-1].dictionary
-        indices = pa.chunked_array([chunk.indices for chunk in encoded.chunks]).cast(pa.int64())
-        codes = (indices.fill_null(len(dictionary)) if indices.null_count else indices).to_numpy()
-        gap: list[Cell] = [None] if indices.null_count else []
-        if is_encoded:  # a file's dictionary may list values that none of these rows has
-            used = np.zeros(len(dictionary) + 1, np.bool_)
-            used[codes] = True
-            if not used[:-1].all():
-                dictionary, codes = dictionary.filter(used[:-1]), (np.cumsum(used) - 1)[codes]
-        return _to_cells(pa.chunked_array([dictionary])) + gap, codes
+    def _with(self, values: Values) -> "Column":
+        return Column(self.table, self.name, self.missing, values)
 
     def _tidy(self, cell: Cell) -> Cell:
         if isinstance(cell, str):
@@ -144,10 +136,20 @@ def _kind(values: Values) -> Kind:
     return "datetime" if pa.types.is_temporal(arrow_type) else "other"
 
 
-def _distinct_in_list(cells: list[Cell]) -> tuple[list[Cell], Ints]:
-    positions: dict[tuple[type, Cell], int] = {}  # with the type, because True == 1
-    codes = [positions.setdefault((type(cell), cell), len(positions)) for cell in cells]
-    return [cell for _, cell in positions], np.array(codes, np.int64)
+def _distinct_cells(values: Values) -> tuple[list[Cell], Ints]:
+    if isinstance(values, list):
+        positions: dict[tuple[type, Cell], int] = {}  # with the type, because True == 1
+        codes = np.array([positions.setdefault((type(cell), cell), len(positions)) for cell in values], np.int64)
+        return [cell for _, cell in positions], codes
+    if values.null_count == len(values):
+        return [None], np.zeros(len(values), np.int64)
+    encoded = values.unify_dictionaries() if pa.types.is_dictionary(values.type) else values.dictionary_encode()
+    dictionary = encoded.chunks[-1].dictionary
+    indices = pa.chunked_array([chunk.indices for chunk in encoded.chunks]).cast(pa.int64())
+    codes = (indices.fill_null(len(dictionary)) if indices.null_count else indices).to_numpy()
+    used = np.bincount(codes, minlength=len(dictionary) + 1) > 0  # a file's dictionary may list values that no row has
+    cells = _to_cells(pa.chunked_array([dictionary.filter(used[:-1])])) + [None] * int(used[-1])
+    return cells, codes if used[:-1].all() else (np.cumsum(used) - 1)[codes]
 
 
 def _to_cells(values: pa.ChunkedArray) -> list[Cell]:

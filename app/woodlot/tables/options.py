@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
 from woodlot.tables.cells import clean_text, label_text
-from woodlot.tables.infer.dates import check_date_format
+from woodlot.tables.dates import check_date_format
 from woodlot.tables.spec import ColumnType, DecimalMark
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}

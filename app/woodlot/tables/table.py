@@ -1,5 +1,6 @@
 """A table as it was uploaded: named columns whose cells have not been interpreted yet."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -146,36 +147,27 @@ def table_from_columns(columns: Mapping[str, Any], options: ReadOptions, limits:
             )
     values, unusable, partly = {}, {}, set()
     for name, cells in zip(names, columns.values(), strict=True):
-        if (converted := _to_values(cells)) is None:
-            converted, unusable[name] = pa.chunked_array([pa.nulls(n_rows)]), "lists or objects"
+        try:
+            values[name] = to_values(cells)
+        except TypeError:
+            values[name], unusable[name] = pa.chunked_array([pa.nulls(n_rows)]), "lists or objects"
             if not all(cell is None or isinstance(cell, list | dict) for cell in cells):
                 row = next(row for row, cell in enumerate(cells) if isinstance(cell, list | dict))
                 unusable[name] = f"a list or an object in row {row} (counted from 0)"
                 partly.add(name)
-        values[name] = converted
     return Table(values, n_rows, options, unusable=unusable, partly_unusable=partly)
 
 
-_ARROW_TYPES = {
-    frozenset[type](): pa.null(),
-    frozenset({bool}): pa.bool_(),
-    frozenset({int}): pa.int64(),
-    frozenset({float}): pa.float64(),
-    frozenset({int, float}): pa.float64(),
-    frozenset({str}): pa.string(),
-}
-
-
-def _to_values(cells: Any) -> Values | None:
-    """None for a column with lists or objects."""
+def to_values(cells: Any) -> Values:
+    """Raises TypeError for a column with lists or objects."""
     if isinstance(cells, np.ndarray):
         cells = pa.array(cells) if cells.dtype.kind in "biuf" else cells.tolist()
     if isinstance(cells, pa.Array | pa.ChunkedArray):
         return pa.chunked_array([cells]) if isinstance(cells, pa.Array) else cells
-    types = frozenset(map(type, cells)) - {type(None)}
+    types = set(map(type, cells)) - {type(None)}
     if types & {list, dict}:
-        return None
-    try:
-        return pa.chunked_array([pa.array(cells, _ARROW_TYPES[types])])
-    except (KeyError, OverflowError, pa.ArrowInvalid):  # mixed types, or integers that Arrow would round
-        return list(cells)
+        raise TypeError
+    if len(types) <= 1 or types == {int, float}:
+        with contextlib.suppress(OverflowError, pa.ArrowInvalid):  # integers that Arrow would round
+            return pa.chunked_array([pa.array(cells)])
+    return list(cells)

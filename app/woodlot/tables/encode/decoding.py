@@ -7,14 +7,14 @@ import pyarrow as pa
 
 from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Floats, Floats2
-from woodlot.tables.cells import Cell, date_text, label_text
+from woodlot.tables.cells import Cell, date_text
 from woodlot.tables.column import Column, to_floats
 from woodlot.tables.dataset import Dataset
 from woodlot.tables.encode.encoding import Encoder
-from woodlot.tables.encode.levels import LevelIndex
 from woodlot.tables.infer.features import FeatureReader
+from woodlot.tables.labels import LevelIndex
 from woodlot.tables.spec import FeatureSpec, Label, TableSpec
-from woodlot.tables.table import Table, as_arrow
+from woodlot.tables.table import Table, as_arrow, to_values
 
 _FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799  # of the years 1 and 9999
 
@@ -70,9 +70,13 @@ def _filled(column: Column, feature: FeatureSpec, values: Floats) -> pa.Array | 
     if column.kind == "datetime" and feature.type == "datetime":
         return _typed_dates(column, values)
     decoded = decode_feature(feature, values)
-    if feature.type == "category":
-        return _keep_unseen(column, feature, decoded)
-    return decoded if pa.types.is_floating(as_arrow(column.values).type) else _whole_as_integers(decoded)
+    if feature.type != "category":
+        return decoded if pa.types.is_floating(as_arrow(column.values).type) else _whole_as_integers(decoded)
+    _, unseen = LevelIndex(feature.levels).match(column)  # these are encoded as missing, but they are no gaps
+    if not unseen.any():
+        return decoded
+    sent = np.array(column.distinct().cells, object)[column.distinct().codes]
+    return as_arrow(to_values(np.where(unseen, sent, np.array(decoded.to_pylist(), object)).tolist()))
 
 
 def _whole_as_integers(values: pa.Array) -> pa.Array:
@@ -96,19 +100,6 @@ def _typed_dates(column: Column, seconds: Floats) -> pa.Array:
 def _take_labels(labels: tuple[Label, ...], positions: Floats) -> pa.Array:
     gaps = ~(positions >= 0)
     return pa.array(labels).take(pa.array(np.where(gaps, 0, positions).astype(np.int64), mask=gaps))
-
-
-def _keep_unseen(column: Column, feature: FeatureSpec, decoded: pa.Array) -> pa.Array:
-    """An unseen level is encoded as missing, but it is no gap."""
-    _, unseen = LevelIndex(feature.levels).match(column)
-    if not unseen.any():
-        return decoded
-    distinct, cells = column.distinct(), decoded.to_pylist()
-    for row in np.flatnonzero(unseen).tolist():
-        cells[row] = distinct.cells[distinct.codes[row]]
-    if set(map(type, cells)) <= {int, float, type(None)} and all(abs(cell or 0) < 1 << 53 for cell in cells):
-        return pa.array(cells)
-    return pa.array([None if cell is None else label_text(cell) for cell in cells], pa.string())
 
 
 def _as_sent(reader: FeatureReader, name: str) -> pa.Array | pa.ChunkedArray:

@@ -10,20 +10,18 @@ from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Floats, Floats2
 from woodlot.forest.examples import Examples
 from woodlot.limits import Limits
-from woodlot.tables.cells import count_of, quote, quote_some
+from woodlot.tables.cells import count_of, quote, quote_some, suggest
 from woodlot.tables.column import Column, in_parallel
 from woodlot.tables.dataset import Dataset
-from woodlot.tables.encode.levels import LevelIndex
-from woodlot.tables.encode.matrix import stack_columns, stack_plain_numbers
+from woodlot.tables.dates import NO_ORDER
 from woodlot.tables.encode.row_packer import NOT_PLAIN, RowPacker
 from woodlot.tables.formats.json_body import JsonBody
 from woodlot.tables.formats.reading import Source, read_table
 from woodlot.tables.infer import roles
-from woodlot.tables.infer.dates import NO_ORDER
-from woodlot.tables.infer.inference import suggest_column
-from woodlot.tables.infer.numbers import EITHER_MARK
-from woodlot.tables.infer.quantities import KNOWN_DATES, NUMBERS
-from woodlot.tables.infer.units import without_unit
+from woodlot.tables.infer.quantities import DATES, NUMBERS
+from woodlot.tables.labels import LevelIndex
+from woodlot.tables.matrix import stack_columns, stack_plain_numbers
+from woodlot.tables.numbers import EITHER_MARK
 from woodlot.tables.options import ReadOptions
 from woodlot.tables.spec import FeatureSpec, TableSpec
 from woodlot.tables.table import Table
@@ -109,10 +107,11 @@ class Encoder:
         """The values, and a warning if some are unseen levels."""
         column = self.column(table, feature.name)
         if feature.type == "number":
-            return NUMBERS.read_as_trained(without_unit(column, feature.unit), _presumed_mark(table, feature)), None
+            mark = _presumed_mark(table, feature.decimal, feature.thousands_points)
+            return NUMBERS.read_as_trained(column.without_unit(feature.unit), mark), None
         if feature.type == "datetime":
             date_format = table.options.date_format or feature.date_format or NO_ORDER
-            return KNOWN_DATES.read_as_trained(column, date_format), None
+            return DATES.read_as_trained(column, date_format), None
         values, unseen = self._indexes[feature.name].match(column)
         if not unseen.any():
             return values, None
@@ -138,18 +137,14 @@ class Encoder:
         return y
 
     def _read_like_target(self, column: Column) -> Floats:
-        as_number = FeatureSpec(name=column.name, type="number", n_missing=0, decimal=self.spec.target_decimal)
-        return NUMBERS.read_as_trained(
-            without_unit(column, self.spec.target_unit), _presumed_mark(column.table, as_number)
-        )
+        mark = _presumed_mark(column.table, self.spec.target_decimal)
+        return NUMBERS.read_as_trained(column.without_unit(self.spec.target_unit), mark)
 
     def _require(self, table: Table, names: Sequence[str]) -> None:
         if not table.n_rows:
             raise InvalidInputError("empty_table", "The table has no rows. Send one or more.")
         if absent := [name for name in names if name not in table.columns]:
-            needed = set(names)
-            advice = suggest_column(absent[0], (name for name in table.columns if name not in needed))
-            advice = advice or f"It has {quote_some(table.columns, 12)}."
+            advice = suggest(absent[0], sorted(table.columns.keys() - names) or table.names, "It has")
             raise InvalidInputError(
                 "missing_column",
                 f"The model needs {'column' if len(absent) == 1 else 'columns'} {quote_some(absent, 10)}, which the "
@@ -168,14 +163,14 @@ class Encoder:
                 )
 
 
-def _presumed_mark(table: Table, feature: FeatureSpec) -> str | None:
+def _presumed_mark(table: Table, trained: str | None, thousands_points: bool = False) -> str | None:
     """The decimal mark for a cell such as 1,200. None where training and the kind of file suggest different ones."""
     if table.options.decimal:
         return table.options.decimal
-    if feature.decimal is None:
+    if trained is None:
         return None if table.delimiter == ";" else "."
-    if feature.decimal == "." or table.delimiter not in (",", None):
-        return feature.decimal
-    if not feature.thousands_points:
+    if trained == "." or table.delimiter not in (",", None):
+        return trained
+    if not thousands_points:
         return EITHER_MARK
     return None if table.delimiter else ","

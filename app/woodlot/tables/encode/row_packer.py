@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from woodlot.forest.arrays import Floats2
 from woodlot.tables.cells import clean_text
-from woodlot.tables.infer.dates import NO_ORDER, parse_date
+from woodlot.tables.dates import NO_ORDER, parse_date
 from woodlot.tables.infer.quantities import drop_missing_numbers
 from woodlot.tables.spec import FeatureSpec, TableSpec
 

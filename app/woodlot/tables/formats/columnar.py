@@ -1,21 +1,15 @@
 """Parquet and Arrow files. Their sizes are checked from their metadata, before anything is unpacked."""
 
-import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
-
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.ipc
 import pyarrow.parquet
 
-from woodlot.errors import InvalidInputError
 from woodlot.limits import Limits
 from woodlot.tables.formats.arrow_sizes import measure
 from woodlot.tables.formats.text import Data
-from woodlot.tables.formats.unpacking import check_unpacked_size
+from woodlot.tables.formats.unpacking import check_unpacked_size, reporting_damage
 from woodlot.tables.options import ReadOptions
 from woodlot.tables.table import Table, check_size, column_names
 
@@ -25,27 +19,8 @@ _THREADED_CELLS = 50_000
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
-@contextmanager
-def _readable(format_name: str) -> Iterator[None]:
-    try:
-        yield
-    except (
-        pa.ArrowException,
-        OSError,
-        EOFError,
-        ValueError,
-        LookupError,
-        OverflowError,
-        TypeError,
-        struct.error,
-    ) as error:
-        raise InvalidInputError(
-            "damaged_file", f"The {format_name} file is damaged or cut short ({str(error)[:200]}). Save it again."
-        ) from None
-
-
 def read_parquet(data: Data, options: ReadOptions, limits: Limits) -> Table:
-    with _readable("Parquet"):
+    with reporting_damage("Parquet"):
         source = pa.BufferReader(pa.py_buffer(data))
         file = pyarrow.parquet.ParquetFile(source)
         metadata, schema = file.metadata, file.schema_arrow
@@ -56,11 +31,10 @@ def read_parquet(data: Data, options: ReadOptions, limits: Limits) -> Table:
         column_names(schema.names)
 
         # Nested columns are never read: a short list can be repeated into gigabytes.
-        types = schema.types
-        usable = [position for position, arrow_type in enumerate(types) if _is_usable(arrow_type)]
-        leaves = _first_leaves(types)
-        texts = [leaves[position] for position in usable if _is_text(types[position])]
-        wanted = [leaves[position] for position in usable], n_rows * len(usable) > _THREADED_CELLS
+        leaves = {path[0]: leaf for leaf, path in enumerate(file.reader.column_paths)}
+        usable = [leaves[field.name] for field in schema if _is_usable(field.type)]
+        texts = [leaves[field.name] for field in schema if _is_text(field.type)]
+        wanted = usable, n_rows * len(usable) > _THREADED_CELLS
         try:
             # A long string can be repeated too, so each is kept once.
             encoded = pyarrow.parquet.ParquetFile(source, metadata=metadata, read_dictionary=texts) if texts else file
@@ -68,33 +42,23 @@ def read_parquet(data: Data, options: ReadOptions, limits: Limits) -> Table:
         except OSError:
             # Arrow can't do that for delta encodings. Asking it for a column's encoding first is no option:
             # `RowGroupMetaData.column` aborts the process on damaged metadata.
-            _check_text_size(file, texts, limits)
+            n_bytes = 0  # such strings have no size on record, so they are measured first, without being kept
+            for batch in file.reader.iter_batches(256, range(file.num_row_groups), texts, use_threads=False):
+                n_bytes += batch.nbytes
+                check_unpacked_size(n_bytes, limits)
             read = file.reader.read_all(*wanted)
-        columns: list[pa.ChunkedArray | None] = [None] * len(types)
-        for position, values in zip(usable, read.columns, strict=True):
-            columns[position] = values
-        return _to_table(schema, columns, read.num_rows if usable else n_rows, options, limits)
+        return _to_table(schema, read, options, limits)
 
 
 def read_arrow(data: Data, options: ReadOptions, limits: Limits) -> Table:
-    with _readable("Arrow"):
+    with reporting_damage("Arrow"):
         buffer = pa.py_buffer(data)
         is_file = data[: len(ARROW_FILE)] == ARROW_FILE
         reader = pyarrow.ipc.open_file(buffer) if is_file else pyarrow.ipc.open_stream(buffer)
         n_rows, n_bytes = measure(buffer, is_file=is_file)
         check_size(n_rows, len(reader.schema), limits)
         check_unpacked_size(n_bytes, limits)
-        table = reader.read_all()
-        columns = [values if _is_usable(values.type) else None for values in table.columns]
-        return _to_table(table.schema, columns, table.num_rows, options, limits)
-
-
-def _check_text_size(file: pyarrow.parquet.ParquetFile, leaves: list[int], limits: Limits) -> None:
-    """Strings that borrow their beginning from the one before have no size on record. Measure without keeping them."""
-    n_bytes = 0
-    for batch in file.reader.iter_batches(256, range(file.num_row_groups), leaves, use_threads=False):
-        n_bytes += batch.nbytes
-        check_unpacked_size(n_bytes, limits)
+        return _to_table(reader.schema, reader.read_all(), options, limits)
 
 
 def _spelled_out_size(values: pa.ChunkedArray) -> int:
@@ -102,19 +66,6 @@ def _spelled_out_size(values: pa.ChunkedArray) -> int:
     if not pa.types.is_dictionary(values.type):
         return 0
     return sum(pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices)).as_py() or 0 for chunk in values.chunks)
-
-
-def _first_leaves(types: list[pa.DataType]) -> list[int]:
-    """Parquet stores a nested column as several leaves."""
-
-    def count(arrow_type: pa.DataType) -> int:
-        arrow_type = getattr(arrow_type, "storage_type", arrow_type)
-        return sum(count(arrow_type.field(child).type) for child in range(arrow_type.num_fields)) or 1
-
-    firsts = [0]
-    for arrow_type in types:
-        firsts.append(firsts[-1] + count(arrow_type))
-    return firsts
 
 
 def _is_text(arrow_type: pa.DataType) -> bool:
@@ -130,19 +81,18 @@ def _is_usable(arrow_type: pa.DataType) -> bool:
     return is_known or _is_text(arrow_type)
 
 
-def _to_table(
-    schema: pa.Schema, columns: list[pa.ChunkedArray | None], n_rows: int, options: ReadOptions, limits: Limits
-) -> Table:
-    table = Table({}, n_rows, options)
-    unusable = {}
-    for name, arrow_type, values in zip(column_names(schema.names), schema.types, columns, strict=True):
-        if values is None or (simple := _simplify(values)) is None:
-            simple, unusable[name] = pa.chunked_array([pa.nulls(n_rows)]), f"values of type {str(arrow_type)[:60]}"
-        table.columns[name] = simple
-    check_unpacked_size(sum(map(_spelled_out_size, table.columns.values())), limits)
+def _to_table(schema: pa.Schema, read: pa.Table, options: ReadOptions, limits: Limits) -> Table:
+    """`read` may lack the schema's unusable columns."""
+    columns, unusable = {}, {}
+    for name, field in zip(column_names(schema.names), schema, strict=True):
+        values = _simplify(read[field.name]) if _is_usable(field.type) else None
+        if values is None:
+            values, unusable[name] = pa.chunked_array([pa.nulls(len(read))]), f"values of type {str(field.type)[:60]}"
+        columns[name] = values
+    check_unpacked_size(sum(map(_spelled_out_size, columns.values())), limits)
     # pandas puts its index last here, but first in a CSV file.
-    first = {name: table.columns[name] for name in _pandas_index(schema) if name in table.columns}
-    return replace(table, columns=first | table.columns, unusable=unusable)
+    first = {name: columns[name] for name in _pandas_index(schema) if name in columns}
+    return Table(first | columns, len(read), options, unusable=unusable)
 
 
 def _pandas_index(schema: pa.Schema) -> list[str]:
@@ -177,18 +127,16 @@ def _to_text(values: pa.ChunkedArray) -> pa.ChunkedArray | None:
     try:
         if not pa.types.is_dictionary(values.type):
             return values if pa.types.is_string(values.type) else values.cast(pa.large_string())
-        chunks = [
-            pa.DictionaryArray.from_arrays(chunk.indices.cast(pa.int32()), chunk.dictionary.cast(pa.large_string()))
-            for chunk in values.chunks
-        ]
+        encoded = values.cast(pa.dictionary(pa.int32(), pa.large_string()))
     except pa.ArrowInvalid:
         return None
-    # Arrow can't merge dictionaries that hold a null.
-    chunks = [_null_in_indices(chunk) if chunk.dictionary.null_count else chunk for chunk in chunks]
-    return pa.chunked_array(chunks, pa.dictionary(pa.int32(), pa.large_string()))
+    return pa.chunked_array(map(_null_in_indices, encoded.chunks), encoded.type)
 
 
 def _null_in_indices(chunk: pa.DictionaryArray) -> pa.DictionaryArray:
+    """Arrow can't merge dictionaries that hold a null."""
+    if not chunk.dictionary.null_count:
+        return chunk
     indices = pc.if_else(chunk.dictionary.is_valid().take(chunk.indices), chunk.indices, None)
     return pa.DictionaryArray.from_arrays(indices, chunk.dictionary.fill_null(""))
 

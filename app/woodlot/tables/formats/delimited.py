@@ -1,6 +1,7 @@
 """CSV and its kin, into columns of text."""
 
 import io
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -20,6 +21,8 @@ _SCAN_BYTES = 1 << 18
 _CHUNK_CELLS = 1 << 18
 _TRAILING = b"\r\n\x1a"  # DOS programs end a file with Ctrl-Z
 
+_Parsed = tuple[list[pa.ChunkedArray], Sequence[int] | None]  # the columns, and each row's line if that is known
+
 
 def read_delimited(data: Data, options: ReadOptions, limits: Limits, warnings: Sequence[str]) -> Table:
     dialect = sniff(data, options, limits)
@@ -28,34 +31,28 @@ def read_delimited(data: Data, options: ReadOptions, limits: Limits, warnings: S
     body = pa.py_buffer(data)[dialect.start : len(data) - len(tail) + len(tail.rstrip(_TRAILING))]
     found = None if dialect.is_irregular or not body.size else _read_quickly(data, body, dialect, limits)
     columns, lines = found or _read_carefully(data, body, dialect, limits)
-    table = Table(
-        dict(zip(names, columns, strict=True)),
-        len(columns[0]),
-        options,
-        (*warnings, *dialect.warnings),
-        dialect.delimiter,
-        lines,
-    )
-    table = tidy(table)
-    _check_overflow(table, names)
+    named, said = dict(zip(names, columns, strict=True)), (*warnings, *dialect.warnings)
+    table = tidy(Table(named, len(columns[0]), options, said, dialect.delimiter, lines))
+    # Where lines end in a delimiter, a row with a field too many spills into the unnamed column after the last.
+    if len(names) > 1 and names[-1].startswith(UNNAMED) and names[-1] in table.columns and lines is not None:
+        filled = np.flatnonzero(pc.is_valid(table.columns[names[-1]]).to_numpy())
+        if len(filled) < table.n_rows / 2:
+            raise ragged_row(lines[filled[0]], len(names), len(names) - 1)
     return table
 
 
-def count_lines(data: Any) -> int:
-    """The number of line ends."""
+def _count_line_ends(data: Any) -> int:
     array = np.frombuffer(data, np.uint8)
     parts = [array[start : start + _SCAN_BYTES] for start in range(0, len(array), _SCAN_BYTES)]
     return sum(int(np.count_nonzero(part == 10)) or int(np.count_nonzero(part == 13)) for part in parts)
 
 
-def _read_quickly(
-    data: Data, body: pa.Buffer, dialect: Dialect, limits: Limits
-) -> tuple[list[pa.ChunkedArray], Sequence[int] | None] | None:
+def _read_quickly(data: Data, body: pa.Buffer, dialect: Dialect, limits: Limits) -> _Parsed | None:
     """Arrow's reader. None if it fails, or if it may have joined rows: it does not check that quotes are closed."""
     width = len(dialect.header)
     names = [str(position) for position in range(width)]
     has_quotes = data.find(b'"', dialect.start) >= 0
-    n_lines = count_lines(body) + 1
+    n_lines = _count_line_ends(body) + 1
     bare_na = dialect.bare_na_is_missing
     arguments = (
         # Every block makes a chunk of every column, so a wide table wants large blocks.
@@ -73,7 +70,8 @@ def _read_quickly(
     )
     try:
         if n_lines > limits.max_rows or n_lines * width > limits.max_cells:
-            _check_row_count(pyarrow.csv.open_csv(pa.BufferReader(body), *arguments), width, limits)
+            for n_rows in itertools.accumulate(map(len, pyarrow.csv.open_csv(pa.BufferReader(body), *arguments))):
+                check_size(n_rows, width, limits)  # the rows are counted without being kept
         table = pyarrow.csv.read_csv(pa.BufferReader(body), *arguments)
     except pa.ArrowInvalid:
         return None
@@ -84,21 +82,11 @@ def _read_quickly(
     return None if spans_lines or n_lines * width < _CHUNK_CELLS // 8 else (table.columns, None)
 
 
-def _check_row_count(batches: Iterator[pa.RecordBatch], width: int, limits: Limits) -> None:
-    """Count the rows without keeping them."""
-    n_rows = 0
-    for batch in batches:
-        n_rows += batch.num_rows
-        check_size(n_rows, width, limits)
-
-
-def _read_carefully(
-    data: Data, body: pa.Buffer, dialect: Dialect, limits: Limits
-) -> tuple[list[pa.ChunkedArray], Sequence[int]]:
+def _read_carefully(data: Data, body: pa.Buffer, dialect: Dialect, limits: Limits) -> _Parsed:
     """Python's reader, which takes padded quotes and knows which line is wrong."""
     width = len(dialect.header)
     if body.size > _SCAN_BYTES:
-        check_line_count(count_lines(body), limits)
+        check_line_count(_count_line_ends(body), limits)
     gaps = pa.array(["", "NA"] if dialect.bare_na_is_missing and data.find(b'"NA"') < 0 else [""])
     chunks: list[list[pa.Array]] = [[] for _ in range(width)]
     cells: list[str] = []
@@ -128,28 +116,10 @@ def _read_carefully(
 
 def _records(body: pa.Buffer, dialect: Dialect) -> Iterator[tuple[int, list[str]]]:
     """Each record, with the line on which it starts."""
-    consumed: list[str] = []
-
-    def remember() -> Iterator[str]:
-        with io.TextIOWrapper(pa.BufferReader(body), "utf-8", newline="") as stream:
-            for text in stream:
-                consumed.append(text)
-                yield text
-
     line = dialect.first_line
-    for fields in split_records(remember(), dialect.delimiter, escapes=dialect.escapes_quotes):
-        if len(consumed) > 1:
-            check_quotes(consumed, dialect.delimiter, line)
+    parsed, written = itertools.tee(io.TextIOWrapper(pa.BufferReader(body), "utf-8", newline=""))
+    for fields in (reader := split_records(parsed, dialect.delimiter, escapes=dialect.escapes_quotes)):
+        n_lines = dialect.first_line + reader.line_num - line
+        check_quotes(list(itertools.islice(written, n_lines)), dialect.delimiter, line)
         yield line, fields
-        line += len(consumed)
-        consumed.clear()
-
-
-def _check_overflow(table: Table, names: list[str]) -> None:
-    """Where lines end in a delimiter, a row with a field too many spills into the unnamed column after the last."""
-    last = names[-1]
-    if len(names) < 2 or not last.startswith(UNNAMED) or last not in table.columns or table.lines is None:
-        return
-    filled = np.flatnonzero(pc.is_valid(table.columns[last]).to_numpy())
-    if len(filled) < table.n_rows / 2:
-        raise ragged_row(table.lines[filled[0]], len(names), len(names) - 1)
+        line += n_lines

@@ -1,6 +1,6 @@
 """How a delimited file is written, judged from its first lines."""
 
-import csv
+import importlib.util
 import itertools
 import re
 from collections import Counter
@@ -10,9 +10,8 @@ from typing import Any
 
 from woodlot.errors import InvalidInputError
 from woodlot.limits import Limits
-from woodlot.tables.formats.layout import HEADER_SEARCH_ROWS, find_header, is_blank, title_warnings
+from woodlot.tables.formats.layout import HEADER_SEARCH_ROWS, find_header, is_blank, is_word, title_warnings
 from woodlot.tables.formats.text import Data
-from woodlot.tables.infer.quantities import is_word
 from woodlot.tables.options import ReadOptions
 from woodlot.tables.table import check_size
 
@@ -24,7 +23,11 @@ _SAMPLE_BYTES = 1 << 17
 _LONGEST_SAMPLE = 32 << 20
 _R_WORDS = {"NA", "TRUE", "FALSE", "Inf", "NaN"}
 
-csv.field_size_limit((1 << 31) - 1)
+# The csv module's limit on a cell's length holds for the whole process, so this is a private instance of its parser.
+_CSV_SPEC: Any = importlib.util.find_spec("_csv")
+_csv = importlib.util.module_from_spec(_CSV_SPEC)
+_CSV_SPEC.loader.exec_module(_csv)
+_csv.field_size_limit((1 << 31) - 1)
 
 
 @dataclass(frozen=True)
@@ -44,12 +47,11 @@ def split_records(lines: Iterable[str], delimiter: str, *, escapes: bool = False
     if delimiter == " ":
         lines = (line.strip(" \r\n") + "\n" for line in lines)
     escape = "\\" if escapes else None
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, escapechar=escape, strict=strict)
+    return _csv.reader(lines, delimiter=delimiter, skipinitialspace=True, escapechar=escape, strict=strict)
 
 
 def sniff(data: Data, options: ReadOptions, limits: Limits) -> Dialect:
-    preamble = _PREAMBLE.match(data)
-    assert preamble is not None
+    preamble: Any = _PREAMBLE.match(data)  # it matches the empty text too
     start, skipped = _skip_lines(data, preamble.end(), bool(preamble[1]), options.header_row)
     raw_lines = list(_sample_lines(data, start))
     lines = [line.decode(errors="replace") for line in raw_lines]
@@ -65,7 +67,7 @@ def sniff(data: Data, options: ReadOptions, limits: Limits) -> Dialect:
     header, end = records[position]
     begin = records[position - 1][1] if position else 0
     check_size(0, len(header), limits)
-    _check_header(lines[begin:end], delimiter, skipped + begin + 1)
+    check_quotes(lines[begin:end], delimiter, skipped + begin + 1)
 
     body = [row for row in rows[position + 1 :] if not all(map(is_blank, row))]
     quoted_header = lines[begin].startswith('"')
@@ -89,8 +91,7 @@ def _skip_lines(data: Data, start: int, has_sep_line: bool, header_row: int | No
         start, skipped = line.end(), skipped + 1
     if header_row and start == len(data):
         raise InvalidInputError("empty_table", f"header_row is {header_row}, but the file has {skipped:,} lines.")
-    blank = _BLANK_LINES.match(data, start, start + _SAMPLE_BYTES)
-    assert blank is not None
+    blank: Any = _BLANK_LINES.match(data, start, start + _SAMPLE_BYTES)
     return blank.end(), skipped + len(blank[0].splitlines())
 
 
@@ -109,9 +110,7 @@ def _find_delimiter(lines: list[str]) -> str:
     lines = [line for line in lines if not line.startswith("# ")] or lines
     scores = {each: _score(lines, each) for each in _DELIMITERS if any(each in line for line in lines)}
     best = max(scores, key=scores.__getitem__, default=",")
-    if scores.get(best, 0) < 0.5 and _is_spaced(lines):
-        return " "
-    return best
+    return " " if scores.get(best, 0) < 0.5 and _is_spaced(lines) else best
 
 
 def _score(lines: list[str], delimiter: str) -> float:
@@ -146,24 +145,19 @@ def _is_valid(lines: list[str], delimiter: str) -> bool:
     try:
         for _ in split_records(lines, delimiter, strict=True):
             pass
-    except csv.Error:
+    except _csv.Error:
         return False
     return True
 
 
 def check_quotes(lines: list[str], delimiter: str, line: int) -> None:
     """A record may span lines, but a stray quote must not swallow the rows below it."""
-    if not _is_valid(lines, delimiter):
+    if len(lines) > 1 and not _is_valid(lines, delimiter):
         raise InvalidInputError(
             "unclosed_quote",
             f'Line {line} has a cell that starts with a quote (") that is not closed. '
             'Remove the quote, or put the cell in quotes and write its own quotes as "".',
         )
-
-
-def _check_header(lines: list[str], delimiter: str, line: int) -> None:
-    if len(lines) > 1:
-        check_quotes(lines, delimiter, line)
 
 
 def _fit_header(header: list[str], body: list[list[str]], *, quoted: bool) -> list[str]:

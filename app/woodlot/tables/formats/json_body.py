@@ -60,7 +60,8 @@ class JsonBody:
         self.options: dict[str, Any] = {}
         self.is_strict = is_strict  # orjson parsed it, so no number is NaN or infinite
         if type(document) is list:
-            self._take_array(document)
+            has_header = document and type(document[0]) is list and set(map(type, document[0])) == {str}
+            self.header, self.rows = (document[0], document[1:]) if has_header else (None, document)
         elif type(document) is not dict:
             raise _not_a_table("The JSON is a single value.")
         elif "rows" in document:
@@ -98,12 +99,6 @@ class JsonBody:
             if type(header) is not list or not set(map(type, header)) <= {str, int}:
                 raise _not_a_table("columns is not a list of names.")
             self.header = header
-
-    def _take_array(self, rows: list[Any]) -> None:
-        if rows and type(rows[0]) is list and set(map(type, rows[0])) == {str}:
-            self.header, self.rows = rows[0], rows[1:]
-        else:
-            self.rows = rows
 
     def _take_object(self, document: dict[str, Any]) -> None:
         values = list(document.values())

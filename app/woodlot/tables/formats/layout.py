@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 
 from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Ints
-from woodlot.tables.cells import Cell, count_of, quote
+from woodlot.tables.cells import Cell, count_of, is_missing_number, quote
 from woodlot.tables.column import Column
-from woodlot.tables.infer.numbers import MARKS
-from woodlot.tables.infer.quantities import is_word, read_numbers
+from woodlot.tables.dates import cell_type
+from woodlot.tables.numbers import MARKS, parse_number
 from woodlot.tables.table import UNNAMED, Table, Values
 
 HEADER_SEARCH_ROWS = 60
@@ -24,6 +24,10 @@ _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|summe|gesamt|totale|totaal|å
 
 def is_blank(cell: Cell) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip())
+
+
+def is_word(cell: Cell) -> bool:
+    return isinstance(cell, str) and not is_missing_number(cell.strip()) and cell_type(cell.strip()) == "category"
 
 
 def find_header(rows: Sequence[Sequence[Cell]], *, given: bool) -> int:
@@ -63,9 +67,8 @@ def title_warnings(rows: Sequence[Sequence[Cell]], header_line: int, unit: str) 
 
 def tidy(table: Table) -> Table:
     """Drop what a spreadsheet leaves around a table: empty margins, blank rows at the end, a row of totals."""
-    columns = {
-        name: values for name, values in table.columns.items() if not (name.startswith(UNNAMED) and _is_empty(values))
-    }
+    margins = {name for name in table.columns if name.startswith(UNNAMED) and _blank_cells(table.columns[name]).all()}
+    columns = {name: values for name, values in table.columns.items() if name not in margins}
     if not columns:
         return replace(table, columns={}, n_rows=0)
     table = replace(table, columns=columns)
@@ -82,10 +85,6 @@ def tidy(table: Table) -> Table:
 
 def _first_rows(table: Table, n_rows: int) -> Table:
     return replace(table, columns={name: values[:n_rows] for name, values in table.columns.items()}, n_rows=n_rows)
-
-
-def _is_empty(values: Values) -> bool:
-    return bool(_blank_cells(values).all())
 
 
 def _blank_cells(values: Values) -> np.ndarray:
@@ -112,12 +111,12 @@ def _ends_in_totals(table: Table) -> bool:
     label = next((cell for cell in ends if not is_blank(cell)), None)
     if not isinstance(label, str) or not _TOTAL.fullmatch(label.strip()):
         return False
-    for name in table.columns:
-        for mark in MARKS:
-            values = read_numbers(Column(table, name, frozenset()), mark).values
-            with np.errstate(all="ignore"):
-                if np.count_nonzero(values[:-1] > 0) > 1 and abs(np.nansum(values[:-1]) / values[-1] - 1) < 1e-4:
-                    return True
+    for name, mark in itertools.product(table.columns, MARKS):
+        distinct = Column(table, name, frozenset()).distinct()
+        values = np.array([parse_number(cell, mark) for cell in distinct.cells], np.float64)[distinct.codes]
+        with np.errstate(all="ignore"):
+            if np.count_nonzero(values[:-1] > 0) > 1 and abs(np.nansum(values[:-1]) / values[-1] - 1) < 1e-4:
+                return True
     return False
 
 

@@ -4,14 +4,13 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from woodlot.errors import InvalidInputError
 from woodlot.limits import Limits
 from woodlot.tables.cells import quote_some
 from woodlot.tables.formats.columnar import ARROW_FILE, read_arrow, read_parquet
 from woodlot.tables.formats.delimited import read_delimited
 from woodlot.tables.formats.json_body import JsonBody, looks_like_json
-from woodlot.tables.formats.text import Data, to_utf8
-from woodlot.tables.formats.unpacking import check_json_size, is_workbook, map_file, unpack
+from woodlot.tables.formats.text import to_utf8, unsupported_format
+from woodlot.tables.formats.unpacking import check_unpacked_size, is_workbook, map_file, unpack
 from woodlot.tables.formats.workbook import read_workbook
 from woodlot.tables.options import ReadOptions
 from woodlot.tables.table import Table
@@ -55,18 +54,11 @@ def read_table(source: Source, options: ReadOptions, limits: Limits) -> Table:
         return read_workbook(data, options, limits)
     for signature, description in _OTHER_FORMATS.items():
         if re.match(signature, head):
-            raise InvalidInputError(
-                "unsupported_format",
-                f"The file is {description}. Send CSV, TSV, Parquet, Arrow, xlsx, JSON or JSON Lines.",
-            )
-    return _read_text(data, options, limits)
-
-
-def _read_text(data: Data, options: ReadOptions, limits: Limits) -> Table:
+            raise unsupported_format(description)
     text, warnings = to_utf8(data, options.encoding)
     if not looks_like_json(text[:_HEAD_BYTES]):
         return read_delimited(text, options, limits, warnings)
-    check_json_size(len(text), limits, "The JSON")
+    check_unpacked_size(len(text), limits, "max_json_bytes")
     # The line end makes a lone object a line of JSON Lines.
     body = JsonBody(text[:].strip() + b"\n")
     if body.options:

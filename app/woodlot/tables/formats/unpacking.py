@@ -1,6 +1,7 @@
 """Compressed files, unpacked to disk under the limits."""
 
 import bz2
+import errno
 import gzip
 import io
 import lzma
@@ -8,7 +9,6 @@ import mmap
 import re
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,9 +16,9 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from woodlot.errors import InvalidInputError, TooLargeError
+from woodlot.errors import InvalidInputError, TooLargeError, WoodlotError
 from woodlot.limits import Limits, setting_name
-from woodlot.tables.formats.text import Data
+from woodlot.tables.formats.text import Data, unsupported_format
 from woodlot.tables.table import check_line_count
 
 ZIP = b"PK\x03\x04"
@@ -29,6 +29,7 @@ _OPENERS: dict[bytes, Any] = {
     rb"BZh[1-9]1AY&SY": bz2.open,
     rb"\xfd7zXZ\x00": lzma.open,
     rb"\x28\xb5\x2f\xfd": lambda stream: pa.CompressedInputStream(stream, "zstd"),
+    ZIP: lambda stream: _open_only_member(stream),
 }
 _BINARY_TABLE = re.compile(rb"PAR1|ARROW1|\xff\xff\xff\xff|PK\x03\x04")
 
@@ -38,30 +39,32 @@ def map_file(file: IO[bytes]) -> Data:
     return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if file.seek(0, io.SEEK_END) else b""
 
 
-def check_unpacked_size(n_bytes: int, limits: Limits) -> None:
-    if n_bytes > limits.max_unpacked_bytes:
+def check_unpacked_size(n_bytes: int, limits: Limits, limit: str = "max_unpacked_bytes") -> None:
+    if n_bytes > getattr(limits, limit):
         raise TooLargeError(
             "unpacked_too_large",
-            f"The file unpacks to more than {limits.max_unpacked_bytes:,} bytes. "
-            f"Send a smaller table, or raise {setting_name('max_unpacked_bytes')}.",
+            f"The file's content takes more than {getattr(limits, limit):,} bytes. "
+            f"Send a smaller table, best as CSV or Parquet, or raise {setting_name(limit)}.",
         )
 
 
 @contextmanager
-def _intact() -> Iterator[None]:
+def reporting_damage(format_name: str) -> Iterator[None]:
+    """The libraries raise many kinds of error for a broken file."""
     try:
         yield
-    except (OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-        if isinstance(error, OSError) and error.errno not in (None, 22):  # the disk failed, not the file
+    except (WoodlotError, MemoryError):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # the disk failed, not the file
             raise
-        raise InvalidInputError(
-            "damaged_file", f"The compressed file is damaged, encrypted or cut short ({error}). Save it again."
-        ) from None
+        detail = f"The {format_name} file is damaged, encrypted or cut short ({str(error)[:200]}). Save it again."
+        raise InvalidInputError("damaged_file", detail) from None
 
 
 def zip_members(data: Data) -> list[zipfile.ZipInfo]:
-    with _intact(), zipfile.ZipFile(pa.BufferReader(pa.py_buffer(data))) as archive:
-        return [each for each in archive.infolist() if not each.is_dir() and not each.filename.startswith("__MACOSX")]
+    with reporting_damage("compressed"), zipfile.ZipFile(pa.BufferReader(pa.py_buffer(data))) as archive:
+        return archive.infolist()
 
 
 def is_workbook(data: Data) -> bool:
@@ -72,21 +75,19 @@ def is_workbook(data: Data) -> bool:
 
 def unpack(data: Data, limits: Limits, folder: Path | None) -> Data:
     """The content of a gzip, bzip2, xz, Zstandard or one-file zip archive. Other bytes are returned as they are."""
-    head = data[:16]
-    if head.startswith(ZIP) and not is_workbook(data):
-        members = zip_members(data)
-        if len(members) != 1:
-            raise InvalidInputError(
-                "unsupported_format", f"The zip archive holds {len(members):,} files. Send the table by itself."
-            )
-        check_unpacked_size(members[0].file_size, limits)
-        with _intact(), zipfile.ZipFile(pa.BufferReader(pa.py_buffer(data))) as archive:
-            return _spill(archive.open(members[0]), limits, folder)
     for signature, opener in _OPENERS.items():
-        if re.match(signature, head):
-            with _intact():
+        if re.match(signature, data[:16]) and not is_workbook(data):
+            with reporting_damage("compressed"):
                 return _spill(opener(pa.BufferReader(pa.py_buffer(data))), limits, folder)
     return data
+
+
+def _open_only_member(stream: IO[bytes]) -> IO[bytes]:
+    archive = zipfile.ZipFile(stream)
+    members = [each for each in archive.infolist() if not each.is_dir() and not each.filename.startswith("__MACOSX")]
+    if len(members) != 1:
+        raise unsupported_format(f"a zip archive of {len(members):,} files", " Send the table by itself.")
+    return archive.open(members[0])
 
 
 def _spill(stream: IO[bytes], limits: Limits, folder: Path | None) -> Data:
@@ -105,16 +106,7 @@ def _spill(stream: IO[bytes], limits: Limits, folder: Path | None) -> Data:
                     n_ends = chunk.count(b"\n") or chunk.count(b"\r")
                     n_lines, line_bytes = n_lines + n_ends, 0 if n_ends else line_bytes + len(chunk)
                     check_line_count(n_lines, limits)
-                    check_json_size(line_bytes, limits, "A line of the file")
+                    check_unpacked_size(line_bytes, limits, "max_json_bytes")
                 file.write(chunk)
                 chunk = stream.read(_CHUNK_BYTES)
             return map_file(file)
-
-
-def check_json_size(n_bytes: int, limits: Limits, what: str) -> None:
-    if n_bytes > limits.max_json_bytes:
-        raise TooLargeError(
-            "unpacked_too_large",
-            f"{what} has more than {limits.max_json_bytes:,} bytes. "
-            f"Send a large table as CSV or Parquet, or raise {setting_name('max_json_bytes')}.",
-        )

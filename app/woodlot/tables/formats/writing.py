@@ -17,7 +17,7 @@ def write_csv(table: pa.Table) -> bytes:
     """Text that a spreadsheet would run gets a leading apostrophe."""
     names = _defuse(pa.array(table.column_names, pa.string())).to_pylist()
     columns = [_defuse(column) for column in table.columns]
-    header = ",".join(_quote(name) if re.search(r'[,;\t"\r\n]|^$', name) else name for name in names)
+    header = ",".join(_in_quotes(name) if re.search(r'[,;\t"\r\n]|^$', name) else name for name in names)
     sink = pa.BufferOutputStream()
     sink.write(header.encode() + b"\n")
     pyarrow.csv.write_csv(
@@ -34,7 +34,7 @@ def write_parquet(table: pa.Table) -> bytes:
     return bytes(sink.getvalue())
 
 
-def _quote(text: str) -> str:
+def _in_quotes(text: str) -> str:
     return '"' + text.replace('"', '""') + '"'
 
 

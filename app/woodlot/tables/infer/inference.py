@@ -1,6 +1,5 @@
 """From an uploaded table to a training set, and the spec that says how it was read."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,19 +8,19 @@ import pyarrow as pa
 from woodlot.errors import InvalidInputError
 from woodlot.forest.examples import Examples
 from woodlot.limits import Limits
-from woodlot.options import nearest_name
-from woodlot.tables.cells import quote, quote_some
+from woodlot.tables.cells import quote, suggest
 from woodlot.tables.column import in_parallel
 from woodlot.tables.dataset import Dataset
-from woodlot.tables.encode.matrix import stack_columns
 from woodlot.tables.infer import roles, screening
 from woodlot.tables.infer.features import Feature, FeatureReader
-from woodlot.tables.infer.numbers import parse_number
+from woodlot.tables.matrix import stack_columns
+from woodlot.tables.numbers import parse_number
 from woodlot.tables.options import ColumnOptions
 from woodlot.tables.spec import ColumnType, IgnoredColumn, TableSpec
 from woodlot.tables.table import Table
 
 _PREVIEW_ROWS = 1000
+_MOST_WARNINGS = 20
 _ROLES = ("target", "id_column", "weight_column", "group_column")
 
 
@@ -43,10 +42,10 @@ def build_dataset(table: Table, options: ColumnOptions, limits: Limits) -> tuple
         )
     reader = FeatureReader(table)
     target = roles.read_target(reader, options, limits)
-    labelled, y, unlabelled = roles.labelled_rows(table, options.target, target.feature.values)
+    labelled, y, unlabelled = roles.labelled_rows(table, options.target, target.values)
     if labelled is not table:
         reader = FeatureReader(labelled)
-    features, ignored = _choose_features(labelled, reader, options)
+    features, ignored = _choose_features(reader, options)
 
     weights = groups = ids = None
     if options.weight_column:
@@ -58,16 +57,17 @@ def build_dataset(table: Table, options: ColumnOptions, limits: Limits) -> tuple
         ids = roles.read_ids(reader.column(options.id_column))
 
     columns = [feature.values for feature in features]
-    warnings = [*table.warnings, *unlabelled, *screening.feature_warnings(target.feature, is_alone=True)]
-    warnings += _first_few(
-        w for each in features for w in screening.feature_warnings(each, is_alone=len(features) == 1)
-    )
+    warnings = [*table.warnings, *unlabelled, *screening.feature_warnings(target, is_alone=True)]
+    remarks = [text for each in features for text in screening.feature_warnings(each, is_alone=len(features) == 1)]
+    warnings += remarks[:_MOST_WARNINGS]
+    if len(remarks) > _MOST_WARNINGS:
+        warnings.append(f"{len(remarks) - _MOST_WARNINGS:,} more warnings about columns are not shown.")
     if groups is None:
         warnings += screening.duplicate_warnings([*columns, y])
     spec = TableSpec(
         target=options.target,
-        task=target.task,
-        classes=target.feature.spec.levels,
+        task="regression" if target.spec.type == "number" else "classification",
+        classes=target.spec.levels,
         features=tuple(feature.spec for feature in features),
         ignored=tuple(ignored),
         id_column=options.id_column or None,
@@ -75,8 +75,8 @@ def build_dataset(table: Table, options: ColumnOptions, limits: Limits) -> tuple
         group_column=options.group_column or None,
         columns=tuple(table.columns),
         missing_values=tuple(table.options.missing_values or ()),
-        target_decimal=target.feature.spec.decimal,
-        target_unit=target.feature.spec.unit,
+        target_decimal=target.spec.decimal,
+        target_unit=target.spec.unit,
         numeric_ids=ids is not None and not pa.types.is_string(ids.type),
     )
     examples = Examples(stack_columns(columns, len(y)), y, len(spec.classes), spec.n_levels(), weights, groups)
@@ -85,24 +85,16 @@ def build_dataset(table: Table, options: ColumnOptions, limits: Limits) -> tuple
 
 def preview_columns(table: Table) -> list[ColumnPreview]:
     """What training would probably make of each column, from the first rows."""
-    table = table.take(np.arange(min(table.n_rows, _PREVIEW_ROWS)))
-    reader = FeatureReader(table)
+    reader = FeatureReader(table.take(np.arange(min(table.n_rows, _PREVIEW_ROWS))))
 
-    def preview(name: str) -> ColumnPreview:
+    def preview(name: str) -> tuple[ColumnType | None, str | None]:
         try:
-            found = _screen(table, reader, name, None, is_wanted=False, is_alone=len(table.columns) <= 2)
+            found = _screen(reader, name, None, is_wanted=False, is_alone=len(table.columns) <= 2)
         except InvalidInputError as error:
-            return ColumnPreview(name, None, error.detail)
-        return (
-            ColumnPreview(name, None, found) if isinstance(found, str) else ColumnPreview(name, found.spec.type, None)
-        )
+            return None, error.detail
+        return (None, found) if isinstance(found, str) else (found.spec.type, None)
 
-    return [preview(name) if table.n_rows else ColumnPreview(name, None, screening.EMPTY) for name in table.columns]
-
-
-def suggest_column(name: str, names: Iterable[str]) -> str | None:
-    """A question that points to the nearest of the names, if one is near."""
-    return f"Did you mean {quote(nearest)}?" if (nearest := nearest_name(name, names)) else None
+    return [ColumnPreview(name, *preview(name)) for name in table.columns]
 
 
 def _named_columns(options: ColumnOptions) -> list[tuple[str, str]]:
@@ -113,29 +105,22 @@ def _named_columns(options: ColumnOptions) -> list[tuple[str, str]]:
 
 
 def _check_options(table: Table, options: ColumnOptions) -> None:
-    named = _named_columns(options)
-    for option, name in named:
+    for option, name in _named_columns(options):
         if name not in table.columns:
             raise _unknown_column(table, option, name)
         if name in table.unusable and option != "ignore":
             raise InvalidInputError(
                 "invalid_value", f"{option} names column {quote(name)}, which holds {table.unusable[name]}."
             )
-    clashes = [
-        ("target", option, name) for option, name in named[1:] if name == options.target and option != "column_types"
-    ]
-    clashes += [
-        ("features", "ignore", name) for name in sorted(set(options.features or ()) & set(options.ignore or ()))
-    ]
-    if clashes:
-        first, second, name = clashes[0]
-        raise InvalidInputError("conflicting_columns", f"Both {first} and {second} name {quote(name)}. Choose one.")
+        if name == options.target and option not in ("target", "column_types"):
+            raise InvalidInputError("conflicting_columns", f"Both target and {option} name {quote(name)}. Choose one.")
+    if both := set(options.features or ()) & set(options.ignore or ()):
+        raise InvalidInputError("conflicting_columns", f"Both features and ignore name {quote(min(both))}. Choose one.")
 
 
 def _unknown_column(table: Table, option: str, name: str) -> InvalidInputError:
-    suggestion = suggest_column(name, table.columns)
-    advice = suggestion or f"The table has {quote_some(table.columns, 12)}."
-    if not suggestion and (table.delimiter or table.lines is not None):
+    advice = suggest(name, table.columns, "The table has")
+    if not advice.endswith("?") and (table.delimiter or table.lines is not None):
         if len(table.columns) == 1:
             advice += " If that is several columns, set delimiter."
         elif any(parse_number(each, ".") is not None for each in table.names[:12]):
@@ -145,9 +130,8 @@ def _unknown_column(table: Table, option: str, name: str) -> InvalidInputError:
     return InvalidInputError("unknown_column", detail)
 
 
-def _choose_features(
-    table: Table, reader: FeatureReader, options: ColumnOptions
-) -> tuple[list[Feature], list[IgnoredColumn]]:
+def _choose_features(reader: FeatureReader, options: ColumnOptions) -> tuple[list[Feature], list[IgnoredColumn]]:
+    table = reader.table
     wanted, forced = set(options.features or ()), options.column_types or {}
     reasons = dict.fromkeys(options.ignore or (), "listed in ignore")
     reasons |= {name: f"used as {role}" for role in _ROLES if (name := getattr(options, role)) and name not in wanted}
@@ -157,7 +141,7 @@ def _choose_features(
 
     def screen(name: str) -> Feature | str:
         is_wanted = name in wanted or name in forced
-        return _screen(table, reader, name, forced.get(name), is_wanted=is_wanted, is_alone=len(names) == 1)
+        return _screen(reader, name, forced.get(name), is_wanted=is_wanted, is_alone=len(names) == 1)
 
     found = dict(zip(names, in_parallel(screen, names, table.n_rows), strict=True))
     reasons |= {name: reason for name, reason in found.items() if isinstance(reason, str)}
@@ -175,9 +159,10 @@ def _choose_features(
 
 
 def _screen(
-    table: Table, reader: FeatureReader, name: str, forced: ColumnType | None, *, is_wanted: bool, is_alone: bool
+    reader: FeatureReader, name: str, forced: ColumnType | None, *, is_wanted: bool, is_alone: bool
 ) -> Feature | str:
     """The column as a feature, or the reason to leave it out."""
+    table = reader.table
     if name in table.partly_unusable:
         raise InvalidInputError(
             "invalid_value", f"Column {quote(name)} holds {table.unusable[name]}. Correct it, or list it in ignore."
@@ -188,13 +173,7 @@ def _screen(
     if not is_wanted and screening.is_free_text(column):
         return screening.IDENTIFIER
     feature = reader.read(column, forced)
-    if screening.is_empty(column, feature):
+    if screening.is_empty(feature):
         return screening.EMPTY
     is_first = name == next(iter(table.columns))
     return (not is_wanted and screening.reason_to_ignore(feature, is_first=is_first, is_alone=is_alone)) or feature
-
-
-def _first_few(warnings: Iterable[str], at_most: int = 20) -> list[str]:
-    listed = list(warnings)
-    rest = [f"{len(listed) - at_most:,} more warnings about columns are not shown."] if len(listed) > at_most else []
-    return listed[:at_most] + rest

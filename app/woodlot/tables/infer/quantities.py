@@ -15,13 +15,9 @@ from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Bools, Floats
 from woodlot.tables.cells import MISSING_AMONG_NUMBERS, Cell, is_missing_number
 from woodlot.tables.column import Column, to_floats
-from woodlot.tables.infer.dates import DATE_ORDERS, likely_orders, parse_date, parse_known_date
-from woodlot.tables.infer.numbers import EITHER_MARK, MARKS, parse_number
-from woodlot.tables.table import as_arrow
+from woodlot.tables.dates import likely_orders, parse_known_date
+from woodlot.tables.numbers import EITHER_MARK, MARKS, parse_number
 
-_FLOAT = pa.float64()
-_TO_FLOAT = pc.CastOptions(_FLOAT)
-_CAST = pc.get_function("cast")
 _MISSING_SPELLINGS = sorted(
     {spell(word) for word in MISSING_AMONG_NUMBERS for spell in (str, str.upper, str.title)} | {"NaT"}
 )
@@ -30,73 +26,70 @@ _MISSING_SPELLINGS = sorted(
 @dataclass(frozen=True)
 class Reading:
     values: Floats  # (n_rows,) NaN for a gap, and for a cell that could not be read
-    unread: Bools | None = None  # None when every cell was read
-    plain: bool = False  # no cell needed more than Arrow's own parser
+    unread: Bools  # (n_rows,)
+    plain: bool  # no cell needed more than Arrow's own parser
 
 
 @dataclass(frozen=True)
 class Quantity:
     """Numbers, or dates."""
 
-    read: Callable[[Column, str], Reading]  # under one notation
-    notations: Callable[[Column], Sequence[str]]  # those that a column may be in
     noun: str
-    code: str  # of the error for a cell that can't be read
-    ambiguity_code: str
+    read_plain: Callable[[Column, str], Floats | None]  # the fast way, or None if it can't read every cell
+    parse: Callable[[Cell, str], float | None]
+    notations: Callable[[Column], Sequence[str]]  # those that a column may be in
     ambiguity: str
 
-    def complete_readings(self, column: Column, notations: Iterable[str]) -> dict[str, Reading]:
-        """The notations that fit every cell."""
-        sample = column.sample()
-        likely = [each for each in notations if sample is column or self.read(sample, each).unread is None]
-        return {each: reading for each in likely if (reading := self.read(column, each)).unread is None}
+    def read(self, column: Column, notation: str) -> Reading:
+        if (values := self.read_plain(column, notation)) is not None:
+            return Reading(values, np.zeros(len(values), np.bool_), plain=True)
+        distinct = column.distinct()
+        parsed = [math.nan if is_missing_number(cell) else self.parse(cell, notation) for cell in distinct.cells]
+        unread = distinct.spread((value is None for value in parsed), np.bool_)
+        return Reading(np.array(parsed, np.float64)[distinct.codes], unread, plain=False)
 
-    def check_agreement(self, column: Column, readings: Iterable[Reading]) -> None:
-        values = [reading.values for reading in readings]
-        if len(values) > 1 and (differ := np.fmin.reduce(values) < np.fmax.reduce(values)).any():
-            raise column.refuse(differ, self.ambiguity_code, self.ambiguity)
+    def best_readings(self, column: Column, notations: Iterable[str]) -> dict[str, Reading]:
+        """By notation, for those that read the most cells."""
+        for part in column.sample_then_all():
+            readings = {each: self.read(part, each) for each in notations}
+            n_unread = {each: np.count_nonzero(reading.unread) for each, reading in readings.items()}
+            notations = [each for each in readings if n_unread[each] == min(n_unread.values())]
+        return {each: readings[each] for each in notations}
 
-    def unreadable(self, column: Column, unread: Bools, advice: str = "") -> InvalidInputError:
-        return column.refuse(
-            unread,
-            self.code,
-            f"which is not a {self.noun}. Correct it, or list it in missing_values if it marks a gap{advice}.",
-        )
+    def read_whole(self, column: Column, notation: str) -> Reading | None:
+        """None unless the notation fits every cell."""
+        for part in column.sample_then_all():
+            if (reading := self.read(part, notation)).unread.any():
+                return None
+        return reading
 
     def read_as_trained(self, column: Column, presumed: str | None) -> Floats:
         """Read new rows. The other rows of a batch may get a cell refused, but never give it another value."""
-        if presumed is None:
-            fitting = self.complete_readings(column, self.notations(column))
-            readings = list(fitting.values()) or [self.read(column, each) for each in self.notations(column)]
-        elif (expected := self.read(column, presumed)).unread is None:
-            return check_finite(column, expected.values)
-        else:
-            readings = [expected, *(self.read(column, each) for each in self.notations(column) if each != presumed)]
-        self.check_agreement(column, readings)
-        masks = [reading.unread for reading in readings if reading.unread is not None]
-        if len(masks) == len(readings) and (unread := np.logical_and.reduce(masks)).any():
+        if presumed is not None and (reading := self.read_whole(column, presumed)):
+            return self.settle(column, [reading])
+        others = self.notations(column)
+        readings = [self.read(column, each) for each in {*others, others[0] if presumed is None else presumed}]
+        fitting = [reading for reading in readings if presumed is None and not reading.unread.any()]
+        return self.settle(column, fitting or readings)
+
+    def settle(self, column: Column, readings: Sequence[Reading]) -> Floats:
+        """Each cell's value. Some reading must give it one, and no two may differ."""
+        values, unread = readings[0].values, readings[0].unread
+        for other in readings[1:]:
+            if (differ := (values < other.values) | (values > other.values)).any():
+                raise column.refuse(differ, f"ambiguous_{self.noun}", self.ambiguity)
+            values, unread = np.fmax(values, other.values), unread & other.unread
+        if unread.any():
             raise self.unreadable(column, unread)
-        return check_finite(column, np.fmax.reduce([reading.values for reading in readings]))
+        if (infinite := np.isinf(values)).any():
+            problem = "which is infinite. Replace it with a finite number, or leave the cell empty."
+            raise column.refuse(infinite, "infinite_value", problem)
+        return drop_missing_numbers(values, column.missing) if self is NUMBERS else values
 
-
-def check_finite(column: Column, values: Floats) -> Floats:
-    if (infinite := np.isinf(values)).any():
-        raise column.refuse(
-            infinite, "infinite_value", "which is infinite. Replace it with a finite number, or leave the cell empty."
-        )
-    return values
-
-
-def read_numbers(column: Column, mark: str) -> Reading:
-    if column.kind == "number":
-        reading = Reading(to_floats(column.values), plain=True)
-    elif (values := read_plain_numbers(column, mark)) is not None:
-        reading = Reading(values, plain=True)
-    else:
-        reading = _read_cells(column, parse_number, mark)
-    if not column.missing:
-        return reading
-    return Reading(drop_missing_numbers(reading.values, column.missing), reading.unread, reading.plain)
+    def unreadable(self, column: Column, unread: Bools, advice: str = "") -> InvalidInputError:
+        noun = self.noun if self is NUMBERS else "date (see date_format)"
+        problem = f"which is not a {noun}. Correct it, or list it in missing_values if it marks a gap{advice}."
+        return column.refuse(unread, f"invalid_{self.noun}", problem)
 
 
 def drop_missing_numbers(values: Floats, missing: Iterable[str]) -> Floats:
@@ -106,95 +99,51 @@ def drop_missing_numbers(values: Floats, missing: Iterable[str]) -> Floats:
 
 
 def read_plain_numbers(column: Column, mark: str) -> Floats | None:
-    """The fast way, for text with nothing but digits, signs, the mark and gaps."""
-    if column.kind != "text":
+    """Typed numbers, or text with nothing but digits, signs, the mark and gaps."""
+    if column.kind == "number":
+        return drop_missing_numbers(to_floats(column.values), column.missing)
+    if column.kind != "text" or (mark == "," and column.holds(".")):
         return None
-    first = as_arrow(column.values)[0].as_py() if len(column) else None
-    if first and first[0].isalpha() and is_word(first) and first.strip() not in column.missing:
-        return None
-    # Arrow takes far longer to fail on every row than to succeed, so a sample goes first.
-    for part in dict.fromkeys((column.sample(), column)):
-        if mark == "," and part.holds("."):
-            return None
-        text = pc.replace_substring(part.values, ",", ".") if "," in mark else part.values
-        if (numbers := _cast(part, text, _TO_FLOAT)) is None:
-            return None
-    return to_floats(numbers)
+    return _cast(column, pc.replace_substring(column.values, ",", ".") if "," in mark else column.values, pa.float64())
 
 
-def read_dates(column: Column, date_format: str) -> Reading:
-    """Read a column that may or may not hold dates."""
-    return read_plain_dates(column, date_format) or _read_cells(column, parse_date, date_format)
-
-
-def read_known_dates(column: Column, date_format: str) -> Reading:
-    return read_plain_dates(column, date_format) or _read_cells(column, parse_known_date, date_format)
-
-
-def read_plain_dates(column: Column, date_format: str) -> Reading | None:
-    """The fast way, for typed dates and ISO 8601."""
+def _read_plain_dates(column: Column, date_format: str) -> Floats | None:
+    """Typed dates, or ISO 8601."""
     if column.kind == "datetime" and not column.missing:
-        return Reading(to_floats(column.values), plain=True)
+        return to_floats(column.values)
     if column.kind != "text" or "%" in date_format:
         return None
-    for zone in (None, "UTC"):
-        cast = pc.CastOptions(pa.timestamp("us", zone))
-        sample = column.sample()
-        if _cast(sample, sample.values, cast) is not None and (dates := _cast(column, column.values, cast)) is not None:
-            return Reading(to_floats(dates), plain=True)
+    local = _cast(column, column.values, pa.timestamp("us"))
+    return _cast(column, column.values, pa.timestamp("us", "UTC")) if local is None else local
+
+
+def _cast(column: Column, text: pa.ChunkedArray, arrow_type: pa.DataType) -> Floats | None:
+    """Arrow takes far longer to fail on every row than to succeed, so the first rows go first."""
+    for has_words in (True,) if column.missing else (False, True):
+        if has_words:
+            text = pc.ascii_trim_whitespace(text)
+            gaps = pc.is_in(text, pa.array([*_MISSING_SPELLINGS, *column.missing], text.type))
+            text = pc.if_else(gaps, pa.scalar(None, text.type), text)
+        try:
+            if len(text) > 1000:
+                text[:100].cast(arrow_type)
+            return to_floats(text.cast(arrow_type))
+        except pa.ArrowInvalid:
+            pass
     return None
 
 
-def _cast(column: Column, text: pa.ChunkedArray, cast: pc.CastOptions) -> pa.ChunkedArray | None:
-    if not column.missing:
-        try:
-            return _CAST.call([text], cast)
-        except pa.ArrowInvalid:
-            pass
-    text = pc.ascii_trim_whitespace(text)
-    gaps = pc.is_in(text, pa.array([*_MISSING_SPELLINGS, *column.missing], text.type))
-    try:
-        return _CAST.call([pc.if_else(gaps, pa.scalar(None, text.type), text)], cast)
-    except pa.ArrowInvalid:
-        return None
-
-
-def _read_cells(column: Column, parse: Callable[[Cell, str], float | None], notation: str) -> Reading:
-    distinct = column.distinct()
-    parsed = [math.nan if is_missing_number(cell) else parse(cell, notation) for cell in distinct.cells]
-    values = distinct.spread((math.nan if value is None else value for value in parsed), np.float64)
-    return Reading(values, distinct.spread((value is None for value in parsed), np.bool_) if None in parsed else None)
-
-
-def might_hold_quantities(column: Column) -> bool:
-    """False if a sample has words, and not one number or date."""
-    cells = [cell for cell in column.sample().distinct().cells if not is_missing_number(cell)]
-    return not cells or not all(map(is_word, cells))
-
-
-def is_word(cell: Cell) -> bool:
-    if not isinstance(cell, str) or is_missing_number(text := cell.strip()):
-        return False
-    if text.isalpha():
-        return parse_number(text, ".") is None  # it may be inf
-    numbers = (parse_number(text, mark) for mark in MARKS)
-    return all(value is None for value in (*numbers, *(parse_date(text, order) for order in DATE_ORDERS)))
-
-
-def _date_orders(column: Column) -> Sequence[str]:
-    return likely_orders(column.sample().distinct().cells)
-
-
-_WHICH_ORDER = (
-    "where day and month can't be told apart. Set date_format to dmy, mdy or ymd, or write dates as 2024-12-31."
-)
 NUMBERS = Quantity(
-    read_numbers,
-    lambda _: MARKS,
     "number",
-    "invalid_number",
-    "ambiguous_number",
+    read_plain_numbers,
+    parse_number,
+    lambda _: MARKS,
     "which may have a decimal mark or a thousands separator. Set decimal to '.' or ','.",
 )
-DATES = Quantity(read_dates, _date_orders, "date (see date_format)", "invalid_date", "ambiguous_date", _WHICH_ORDER)
-KNOWN_DATES = Quantity(read_known_dates, _date_orders, DATES.noun, DATES.code, DATES.ambiguity_code, _WHICH_ORDER)
+DATES = Quantity(
+    "date",
+    _read_plain_dates,
+    parse_known_date,
+    lambda column: likely_orders(column.sample().distinct().cells),
+    "where day and month can't be told apart. Set date_format to dmy, mdy or ymd, or write dates as 2024-12-31.",
+)

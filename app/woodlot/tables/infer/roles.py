@@ -1,7 +1,5 @@
 """The columns that are not features: the target, the weights, the groups and the ids."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,12 +7,12 @@ import pyarrow.compute as pc
 from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Floats, Ints
 from woodlot.limits import Limits, setting_name
-from woodlot.tables.cells import Cell, count_of, label_text, plain_number, quote
+from woodlot.tables.cells import count_of, plain_number, quote
 from woodlot.tables.column import Column
 from woodlot.tables.infer.features import Feature, FeatureReader, count_distinct, is_whole
 from woodlot.tables.options import ColumnOptions
-from woodlot.tables.spec import ColumnType, Task
-from woodlot.tables.table import Table, as_arrow
+from woodlot.tables.spec import ColumnType
+from woodlot.tables.table import Table, as_arrow, to_values
 
 _MOST_NUMBERED_CLASSES = 20
 _FEWEST_ROWS_PER_CLASS = 3
@@ -22,13 +20,8 @@ _LARGEST_TARGET = 1e300  # so that its sum over all trees is finite
 _PLAIN_INTEGER = r"^(0|-?[1-9]\d{0,14})$"
 
 
-@dataclass(frozen=True)
-class Target:
-    task: Task
-    feature: Feature  # its levels are the classes
-
-
-def read_target(reader: FeatureReader, options: ColumnOptions, limits: Limits) -> Target:
+def read_target(reader: FeatureReader, options: ColumnOptions, limits: Limits) -> Feature:
+    """A number for regression, or a category whose levels are the classes."""
     column = reader.column(options.target)
     types: dict[str, ColumnType] = {"classification": "category", "regression": "number"}
     forced = types.get(options.task) or (options.column_types or {}).get(column.name)
@@ -41,10 +34,10 @@ def read_target(reader: FeatureReader, options: ColumnOptions, limits: Limits) -
         )
     if feature and feature.spec.type == "number" and (forced or not _are_classes(column, feature)):
         check_regression_target(column, feature.values)
-        return Target("regression", feature)
+        return feature
     classes = reader.category(column, *(feature.warnings if feature else ()), keep_text=column.table.delimiter is None)
     _check_classes(classes, limits, chosen=forced is not None)
-    return Target("classification", classes)
+    return classes
 
 
 def check_regression_target(column: Column, y: Floats) -> Floats:
@@ -126,18 +119,8 @@ def read_ids(column: Column, *, numeric: bool = True) -> pa.Array:
         if numeric and column.table.delimiter and pc.all(pc.match_substring_regex(text, _PLAIN_INTEGER)).as_py():
             return text.cast(pa.int64())
         return text
-    if column.kind == "number" and (numbers := as_arrow(column.values)).type == pa.int64():
-        return numbers.combine_chunks()
+    if column.kind == "number" and as_arrow(column.values).type == pa.int64():
+        return as_arrow(column.values).combine_chunks()
     distinct = column.distinct()
-    return _ids_from_cells(distinct.cells).take(distinct.codes)
-
-
-def _ids_from_cells(cells: list[Cell]) -> pa.Array:
-    numbers = [plain_number(cell) if type(cell) is float else cell for cell in cells]
-    types = set(map(type, numbers)) - {type(None)}
-    if types and types <= {int, float}:
-        try:
-            return pa.array(numbers, pa.int64() if types == {int} else pa.float64())
-        except (OverflowError, pa.ArrowInvalid):
-            pass
-    return pa.array([None if cell is None else label_text(cell) for cell in cells], pa.string())
+    ids = as_arrow(to_values([plain_number(cell) if type(cell) is float else cell for cell in distinct.cells]))
+    return (ids if ids.type in (pa.int64(), pa.float64()) else ids.cast(pa.string())).chunk(0).take(distinct.codes)

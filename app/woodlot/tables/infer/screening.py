@@ -12,9 +12,7 @@ import pyarrow.compute as pc
 from woodlot.forest.arrays import Floats
 from woodlot.tables.cells import is_missing_number, quote, quote_some
 from woodlot.tables.column import Column
-from woodlot.tables.infer.features import NEARLY_ALL, Feature, count_distinct, is_whole
-from woodlot.tables.infer.quantities import might_hold_quantities
-from woodlot.tables.infer.units import find_unit
+from woodlot.tables.infer.features import NEARLY_ALL, Feature, count_distinct, is_whole, likely_type
 from woodlot.tables.spec import Label
 from woodlot.tables.table import UNNAMED
 
@@ -48,15 +46,14 @@ def is_free_text(column: Column) -> bool:
     sample = column.sample()
     if sample is column or sample.kind != "text" or isinstance(column.values, list):
         return False
-    if pc.count_distinct(sample.values).as_py() < NEARLY_ALL * len(sample) or might_hold_quantities(sample):
+    if pc.count_distinct(sample.values).as_py() < NEARLY_ALL * len(sample) or likely_type(sample)[0] != "category":
         return False
-    return not find_unit(sample) and pc.count_distinct(column.spelled_out().values).as_py() >= NEARLY_ALL * len(column)
+    return pc.count_distinct(column.spelled_out().values).as_py() >= NEARLY_ALL * len(column)
 
 
-def is_empty(column: Column, feature: Feature) -> bool:
-    if feature.spec.n_missing == len(column):
-        return True
-    return len(feature.spec.levels) == 1 and is_missing_number(feature.spec.levels[0])
+def is_empty(feature: Feature) -> bool:
+    levels = feature.spec.levels
+    return feature.spec.n_missing == len(feature.values) or (len(levels) == 1 and is_missing_number(levels[0]))
 
 
 def reason_to_ignore(feature: Feature, *, is_first: bool, is_alone: bool) -> str | None:

@@ -18,12 +18,14 @@ _SAME_SIGNS = str.maketrans(
     | _FULL_WIDTH
 )
 CURRENCY = re.compile(r"(?:US|CA|AU|NZ|HK|[ACR])?\$|[€£¥￥₹₩₽₺₪₫฿]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|kr\.?|zł|Kč")
-_UNIT = rf"(?:{CURRENCY.pattern})"
-_DRESSED = re.compile(
-    rf"(?P<before>[-+]? ?{_UNIT}? ?[-+(]? ?{_UNIT}? ?)(?P<digits>[\d.,](?:[\d.,' ]*\d)?[.,]?)"
-    rf"(?:[eE](?P<exponent>[-+]?\d{{1,4}}))?(?P<after> ?(?:%|{_UNIT})? ?[-)]? ?(?:%|{_UNIT})?)",
+_MONEY = rf"(?:{CURRENCY.pattern})"
+_SIGNED = re.compile(
+    rf"(?P<before>[-+]? ?{_MONEY}? ?[-+(]? ?{_MONEY}? ?)(?P<digits>[\d.,](?:[\d.,' ]*\d)?[.,]?)"
+    rf"(?:[eE](?P<exponent>[-+]?\d{{1,4}}))?(?P<after> ?(?:%|{_MONEY})? ?[-)]? ?(?:%|{_MONEY})?)",
     re.ASCII,
 )
+# With no space before it, a capital is more likely the end of a code, as in 12B.
+_MEASUREMENT = re.compile(r"-?\d[\d.,]*(?: ([^\W\d][\w/]{0,9}|°[CF]?)|([a-zµ][a-z/²³]{0,5}|°[CF]?))")
 _CLOCK = re.compile(r"([01]?\d|2[0-4]):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?", re.ASCII)
 _INFINITY = re.compile(r"([-+]?)(?:inf|infinity|∞)", re.IGNORECASE)
 _CODE = re.compile(r"0\d+|\d{16,}", re.ASCII)
@@ -51,8 +53,8 @@ def parse_number(cell: Cell, mark: str) -> float | None:
     text = cell if cell.isascii() else cell.translate(_SAME_SIGNS)
     if mark == EITHER_MARK:
         text, mark = text.replace(",", "."), "."
-    if dressed := _DRESSED.fullmatch(" ".join(text.split())):
-        return _undress(dressed, mark)
+    if signed := _SIGNED.fullmatch(" ".join(text.split())):
+        return _signed_value(signed, mark)
     if clock := _CLOCK.fullmatch(text):
         return int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3] or 0)
     if infinity := _INFINITY.fullmatch(text):
@@ -60,8 +62,8 @@ def parse_number(cell: Cell, mark: str) -> float | None:
     return None
 
 
-def _undress(dressed: re.Match[str], mark: str) -> float | None:
-    before, written, exponent, after = dressed.groups("0")
+def _signed_value(signed: re.Match[str], mark: str) -> float | None:
+    before, written, exponent, after = signed.groups("0")
     digits = _DIGITS[mark].fullmatch(written)
     signs = "".join(sign for sign in before + after if sign in "+-()")
     if digits is None or not written.strip(".,") or signs not in ("", "+", "-", "()"):
@@ -70,6 +72,12 @@ def _undress(dressed: re.Match[str], mark: str) -> float | None:
     # Shifting the exponent gives the double nearest to the true value, which dividing by 100 may not.
     number = float(f"0{whole}.{digits['fraction'] or 0}e{int(exponent) - 2 * ('%' in after)}")
     return -number if signs in ("-", "()") else number
+
+
+def unit_of(cell: Cell) -> str | None:
+    """The word after a number, as in 70 kg."""
+    measurement = _MEASUREMENT.fullmatch(str(cell))
+    return measurement[1] or measurement[2] if measurement else None
 
 
 def is_code(cell: Cell) -> bool:

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from datetime import UTC, date, datetime
 
 from woodlot.tables.cells import EPOCH, Cell, label_text
+from woodlot.tables.numbers import MARKS, parse_number
+from woodlot.tables.spec import ColumnType
 
 # "ymd" differs from the others only where the year has two digits.
 DATE_ORDERS = ("dmy", "mdy", "ymd")
@@ -97,6 +99,17 @@ def parse_known_date(cell: Cell, date_format: str) -> float | None:
         return parse_date("-".join(compact.groups()), "ymd")
     # From 1973 to 2286, the size of a count since 1970 tells its unit.
     return next((number / unit for unit in (1, 1e3, 1e6, 1e9) if 1e8 <= abs(number) / unit < 1e10), None)
+
+
+def cell_type(cell: Cell, date_format: str = NO_ORDER) -> ColumnType:
+    """What a cell that is no gap spells, in any notation. A strptime pattern can claim digits too."""
+    if isinstance(cell, bool) or (isinstance(cell, str) and cell.isalpha() and parse_number(cell, ".") is None):
+        return "category"
+    if "%" in date_format and parse_date(cell, date_format) is not None:
+        return "datetime"
+    if any(parse_number(cell, mark) is not None for mark in MARKS):
+        return "number"
+    return "datetime" if any(parse_date(cell, order) is not None for order in DATE_ORDERS) else "category"
 
 
 def _order_of(pattern: str) -> str:
