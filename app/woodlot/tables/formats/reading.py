@@ -9,7 +9,7 @@ from woodlot.tables.cells import quote_some
 from woodlot.tables.formats.columnar import ARROW_FILE, read_arrow, read_parquet
 from woodlot.tables.formats.delimited import read_delimited
 from woodlot.tables.formats.json_body import JsonBody, looks_like_json
-from woodlot.tables.formats.text import to_utf8, unsupported_format
+from woodlot.tables.formats.text import Data, to_utf8, unsupported_format
 from woodlot.tables.formats.unpacking import check_unpacked_size, is_workbook, map_file, unpack
 from woodlot.tables.formats.workbook import read_workbook
 from woodlot.tables.options import ReadOptions
@@ -32,7 +32,7 @@ _OTHER_FORMATS = {
 
 
 # A file's bytes or path, parsed JSON, or a table that has been read already.
-Source = bytes | Path | JsonBody | Table
+Source = Data | Path | JsonBody | Table
 
 
 def read_table(source: Source, options: ReadOptions, limits: Limits) -> Table:
@@ -42,9 +42,8 @@ def read_table(source: Source, options: ReadOptions, limits: Limits) -> Table:
         return source.table(options, limits)
     if isinstance(source, Path):
         with source.open("rb") as file:
-            data = unpack(map_file(file), limits, source.parent)
-    else:
-        data = unpack(source, limits, None)
+            source = map_file(file)
+    data = unpack(source, limits)
     head = data[:_HEAD_BYTES]
     if _PARQUET.match(head):
         return read_parquet(data, options, limits)

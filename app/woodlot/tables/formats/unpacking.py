@@ -11,7 +11,6 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
@@ -53,7 +52,7 @@ def reporting_damage(format_name: str) -> Iterator[None]:
     """The libraries raise many kinds of error for a broken file."""
     try:
         yield
-    except (WoodlotError, MemoryError):
+    except WoodlotError:
         raise
     except Exception as error:
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # the disk failed, not the file
@@ -73,12 +72,12 @@ def is_workbook(data: Data) -> bool:
     return any(member.filename in ("[Content_Types].xml", "content.xml") for member in zip_members(data))
 
 
-def unpack(data: Data, limits: Limits, folder: Path | None) -> Data:
+def unpack(data: Data, limits: Limits) -> Data:
     """The content of a gzip, bzip2, xz, Zstandard or one-file zip archive. Other bytes are returned as they are."""
     for signature, opener in _OPENERS.items():
         if re.match(signature, data[:16]) and not is_workbook(data):
             with reporting_damage("compressed"):
-                return _spill(opener(pa.BufferReader(pa.py_buffer(data))), limits, folder)
+                return _spill(opener(pa.BufferReader(pa.py_buffer(data))), limits)
     return data
 
 
@@ -90,7 +89,7 @@ def _open_only_member(stream: IO[bytes]) -> IO[bytes]:
     return archive.open(members[0])
 
 
-def _spill(stream: IO[bytes], limits: Limits, folder: Path | None) -> Data:
+def _spill(stream: IO[bytes], limits: Limits) -> Data:
     with stream:
         chunk = stream.read(_CHUNK_BYTES)
         check_unpacked_size(len(chunk), limits)
@@ -98,7 +97,7 @@ def _spill(stream: IO[bytes], limits: Limits, folder: Path | None) -> Data:
             return chunk
         is_text = not _BINARY_TABLE.match(chunk)
         n_bytes = n_lines = line_bytes = 0
-        with tempfile.TemporaryFile(dir=folder) as file:
+        with tempfile.TemporaryFile() as file:
             while chunk:
                 n_bytes += len(chunk)
                 check_unpacked_size(n_bytes, limits)

@@ -52,6 +52,8 @@ class FeatureReader:
         if column_type == "category":
             return self.category(column)
         column, options = column.without_unit(unit), self.table.options
+        given: str | None
+        presumed: str | None
         if column_type == "number":
             quantity, given, presumed = NUMBERS, options.decimal, self._mark
         else:

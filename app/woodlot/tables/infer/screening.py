@@ -48,7 +48,7 @@ def is_free_text(column: Column) -> bool:
         return False
     if pc.count_distinct(sample.values).as_py() < NEARLY_ALL * len(sample) or likely_type(sample)[0] != "category":
         return False
-    return pc.count_distinct(column.spelled_out().values).as_py() >= NEARLY_ALL * len(column)
+    return int(pc.count_distinct(column.spelled_out().values).as_py()) >= NEARLY_ALL * len(column)
 
 
 def is_empty(feature: Feature) -> bool:
