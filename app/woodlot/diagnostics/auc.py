@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from woodlot.diagnostics.units import ratio
+from woodlot.diagnostics.sums import ratio
 from woodlot.forest.arrays import Floats, Floats2, Ints, Out
 from woodlot.forest.jit import kernel, subkernel
 

@@ -1,4 +1,4 @@
-"""The full account of a forest's errors: on its out-of-bag rows, or on a labelled table."""
+"""All the figures on a forest's errors: on its out-of-bag rows, or on a labelled table."""
 
 import math
 from dataclasses import replace
@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from woodlot.diagnostics.growth import follow_growth
 from woodlot.diagnostics.metrics import ClassMetrics, RegressionMetrics, class_metrics, regression_metrics
 from woodlot.diagnostics.outcomes import Decider, Outcomes, Outputs, judge
-from woodlot.diagnostics.units import Number, ratio
+from woodlot.diagnostics.sums import Number, ratio
 from woodlot.forest.arrays import Floats, Floats2
 from woodlot.forest.examples import Examples
 from woodlot.forest.forest import Forest
@@ -37,7 +37,7 @@ class ClassFigures(BaseModel):
     auc: Number = Field(description="This class against the rest.")
 
 
-class _Account(BaseModel):
+class _Growth(BaseModel):
     n_rows: int
     curve: list[CurvePoint] = Field(description="The error of the first so many trees.")
     strength: Number = Field(description="The mean margin. Null for regression.")
@@ -46,14 +46,14 @@ class _Account(BaseModel):
     warnings: list[str] = []
 
 
-class ClassEvaluation(_Account, ClassMetrics):
+class ClassEvaluation(_Growth, ClassMetrics):
     classes: list[Label]
     confusion_matrix: list[list[int]] = Field(description="Rows counted by actual class, then by predicted class.")
     weighted_confusion_matrix: list[list[Number]] | None = Field(description="The same in weights, if rows have them.")
     by_class: list[ClassFigures]
 
 
-class RegressionEvaluation(_Account, RegressionMetrics):
+class RegressionEvaluation(_Growth, RegressionMetrics):
     pass
 
 
@@ -82,10 +82,10 @@ def evaluate_table(
 def evaluate_outcomes(
     examples: Examples, forest: Forest, outcomes: Outcomes, classes: tuple[Label, ...], workers: Workers = SERIAL
 ) -> Evaluation:
-    """The account of a forest whose out-of-bag `outcomes` are known. Some row with weight must have one."""
+    """The evaluation of a forest whose out-of-bag `outcomes` are known. Some row with weight must have one."""
     growth = follow_growth(examples, forest, outcomes, workers)
     sizes = np.linspace(1, forest.n_trees, min(forest.n_trees, _MOST_CURVE_POINTS)).round().astype(int).tolist()
-    account = _Account(
+    figures = _Growth(
         n_rows=examples.n_rows,
         curve=[CurvePoint(trees=size, error=growth.errors[size - 1]) for size in sizes],
         strength=growth.strength,
@@ -94,13 +94,13 @@ def evaluate_outcomes(
     )
     metrics = class_metrics(outcomes) if classes else regression_metrics(outcomes)
     # The same sum in another order would differ in its last digits.
-    if math.isclose(account.curve[-1].error, metrics.error):
-        account.curve[-1].error = metrics.error
+    if math.isclose(figures.curve[-1].error, metrics.error):
+        figures.curve[-1].error = metrics.error
     if not classes:
-        return RegressionEvaluation(**dict(metrics), **dict(account))
+        return RegressionEvaluation(**dict(metrics), **dict(figures))
     return ClassEvaluation(
         **dict(metrics),
-        **dict(account),
+        **dict(figures),
         classes=list(classes),
         confusion_matrix=_confusion(outcomes, None).tolist(),
         weighted_confusion_matrix=None if examples.weights is None else _confusion(outcomes, examples.weights).tolist(),

@@ -8,7 +8,7 @@ import numpy as np
 
 from woodlot.diagnostics.metrics import variance
 from woodlot.diagnostics.outcomes import Outcomes
-from woodlot.diagnostics.units import ratio, target_unit, unsquare
+from woodlot.diagnostics.sums import ratio, target_unit, unsquare
 from woodlot.forest.arrays import Bytes2, Floats, Floats2, Ints, Out, read_only
 from woodlot.forest.examples import Examples
 from woodlot.forest.forest import Forest

@@ -10,8 +10,8 @@ from woodlot.diagnostics.impurity import impurity_shares, most_used_cuts
 from woodlot.diagnostics.metrics import variance
 from woodlot.diagnostics.out_of_bag import require_out_of_bag
 from woodlot.diagnostics.permutation import permutation_importance
+from woodlot.diagnostics.sums import Number, ratio, relative_weights, unsquare
 from woodlot.diagnostics.trained_forest import TrainedForest
-from woodlot.diagnostics.units import Number, ratio, relative_weights, unsquare
 from woodlot.forest.arrays import Floats
 from woodlot.forest.forest import Forest
 from woodlot.tables.encode.decoding import decode_values

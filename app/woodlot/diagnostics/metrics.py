@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from woodlot.diagnostics.outcomes import Outcomes, Outputs, judge
-from woodlot.diagnostics.units import Number, target_unit, unsquare
+from woodlot.diagnostics.sums import Number, target_unit, unsquare
 from woodlot.forest.arrays import Floats, Floats2
 
 _SMALLEST_SHARE = 1e-15  # a true class without a vote would make the log loss infinite

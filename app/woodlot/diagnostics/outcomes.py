@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from woodlot.diagnostics.auc import class_aucs
-from woodlot.diagnostics.units import relative_weights
+from woodlot.diagnostics.sums import relative_weights
 from woodlot.forest.arrays import Bools, Floats, Floats2, Ints
 
 _CELLS_PER_BLOCK = 1 << 23

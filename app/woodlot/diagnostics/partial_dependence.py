@@ -5,10 +5,9 @@ import functools
 import numpy as np
 from pydantic import BaseModel, Field
 
-from woodlot.diagnostics.chunks import fixed_chunks
 from woodlot.diagnostics.dependence_kernel import add_grid_outputs
+from woodlot.diagnostics.sums import fixed_chunks, relative_weights, typical_value
 from woodlot.diagnostics.trained_forest import TrainedForest
-from woodlot.diagnostics.units import relative_weights, typical_value
 from woodlot.forest.arrays import Floats, Floats2, Ints
 from woodlot.forest.examples import Examples
 from woodlot.forest.forest import Forest

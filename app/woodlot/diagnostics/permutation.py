@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from woodlot.diagnostics.chunks import fixed_chunks
-from woodlot.diagnostics.units import ratio, relative_weights, target_unit
+from woodlot.diagnostics.sums import fixed_chunks, ratio, relative_weights, target_unit
 from woodlot.forest.arrays import Bytes2, Floats, Floats2, Ints2, Out, Words, read_only
 from woodlot.forest.examples import Examples
 from woodlot.forest.forest import Forest

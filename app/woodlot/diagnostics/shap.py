@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from woodlot.diagnostics.chunks import fixed_chunks
 from woodlot.diagnostics.shap_kernel import (
     DEPTH,
     N_EDGE_VISITS,
@@ -16,7 +15,7 @@ from woodlot.diagnostics.shap_kernel import (
     add_contributions,
     measure_trees,
 )
-from woodlot.diagnostics.units import typical_value
+from woodlot.diagnostics.sums import fixed_chunks, typical_value
 from woodlot.forest.arrays import Floats, Floats2, Floats3, Ints2, read_only
 from woodlot.forest.forest import Forest
 from woodlot.forest.workers import SERIAL, Workers

@@ -190,13 +190,7 @@ def _visit_marked(
 
 @kernel
 def add_contributions(
-    trees: Trees,
-    covers: Floats,
-    typical: float,
-    chunk: Chunk,
-    points: Floats2,
-    columns: Floats2,
-    out: Out[Floats3],
+    trees: Trees, covers: Floats, typical: float, chunk: Chunk, points: Floats2, columns: Floats2, out: Out[Floats3]
 ) -> None:
     """Add to `out` (output, feature, row) the contributions of a chunk's trees, as shares of the forest's.
 

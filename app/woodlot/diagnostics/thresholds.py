@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import BaseModel, Field
 
-from woodlot.diagnostics.units import Number, ratio
+from woodlot.diagnostics.sums import Number, ratio
 from woodlot.forest.arrays import Bools, Floats
 from woodlot.tables.spec import Label
 

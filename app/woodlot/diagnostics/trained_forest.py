@@ -56,6 +56,20 @@ class TrainedForest:
         """The training rows in an order that depends only on the seed."""
         return np.random.default_rng(self.params.random_state).permutation(self.examples.n_rows)
 
+    def sample_rows(self, size: int) -> Ints:
+        """At most `size` rows, ascending. Classes keep their shares, but each gets about a quarter of an even one."""
+        examples = self.examples
+        if examples.n_rows <= size:
+            return np.arange(examples.n_rows)
+        rows = self.shuffled_rows()
+        if examples.n_classes:
+            rows = rows[np.argsort(examples.y[rows], kind="stable")]
+            classes = examples.y[rows].astype(np.int64)
+            ranks = np.arange(len(rows)) - np.searchsorted(classes, classes)
+            quotas = np.maximum(np.bincount(classes), examples.n_rows / (4 * examples.n_classes))
+            rows = rows[np.argsort(ranks / quotas[classes], kind="stable")]
+        return np.sort(rows[:size])
+
     def first_trees(self, n_trees: int) -> Self:
         return (
             self

@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
 from woodlot.diagnostics.impurity import has_cut_point
+from woodlot.diagnostics.sums import target_unit
 from woodlot.diagnostics.trained_forest import TrainedForest
-from woodlot.diagnostics.units import target_unit
 from woodlot.errors import NotFoundError
 from woodlot.forest.arrays import Floats, Floats2, Ints
 from woodlot.forest.forest import Forest

@@ -16,20 +16,8 @@ from woodlot.forest.workers import SERIAL, Workers
 from woodlot.limits import Limits
 from woodlot.model.ensemble import Ensemble
 from woodlot.model.info import ModelInfo
-from woodlot.model.operations import (
-    errors,
-    explanations,
-    importance,
-    imputation,
-    maps,
-    matrix,
-    neighbors,
-    outliers,
-    prediction,
-    prototypes,
-    trees,
-)
-from woodlot.model.operations.paging import PageOptions
+from woodlot.model.operations import errors, explanations, importance, imputation, maps, prediction, proximity
+from woodlot.model.operations.replies import PageOptions
 from woodlot.model.training import Fit, Run, fit, improve
 from woodlot.options import Options, check_options
 from woodlot.results import Result
@@ -163,7 +151,7 @@ class Model:
 
     def proximity(self, **options: Any) -> Result:
         """The proximity matrix of the training rows, in pages of whole matrix rows."""
-        return matrix.proximity(self, check_options(matrix.MatrixOptions, options))
+        return proximity.matrix(self, check_options(proximity.MatrixOptions, options))
 
     def embedding(self, **options: Any) -> Result:
         """Coordinates that put rows with high proximity close together. All rows come at once unless `limit` is set."""
@@ -175,7 +163,7 @@ class Model:
 
     def prototypes(self, **options: Any) -> Result:
         """Typical values for each class: medians, quartiles and modes in its densest neighbourhood."""
-        return prototypes.prototypes(self, check_options(prototypes.PrototypeOptions, options))
+        return maps.prototypes(self, check_options(maps.PrototypeOptions, options))
 
     def impute(self, table: Source, **options: Any) -> Result:
         """A table with the gaps in its features filled from the nearest training rows. All else comes back as sent."""
@@ -188,18 +176,18 @@ class Model:
     def neighbors(self, table: Source | None = None, **options: Any) -> Result:
         """The training rows nearest to each training row, or to each row of a table."""
         if table is None:
-            return neighbors.of_training_rows(self, check_options(neighbors.NeighborOptions, options))
-        return neighbors.of_new_rows(self, table, check_options(neighbors.NewNeighborOptions, options))
+            return proximity.neighbors(self, check_options(proximity.NeighborOptions, options))
+        return proximity.new_neighbors(self, table, check_options(proximity.NewNeighborOptions, options))
 
     def outliers(self, table: Source | None = None, **options: Any) -> Result:
         """How far rows lie from their class: the training rows, worst first, or a table's rows in its order."""
         if table is None:
-            return outliers.of_training_rows(self, check_options(PageOptions, options))
-        return outliers.of_new_rows(self, table, check_options(ReadOptions, options))
+            return proximity.outliers(self, check_options(PageOptions, options))
+        return proximity.new_outliers(self, table, check_options(ReadOptions, options))
 
     def tree(self, n: int, **options: Any) -> Result:
         """One tree, with its cut points in the columns' own units."""
-        return Result(dict(trees.tree(self, n, check_options(trees.TreeOptions, options))))
+        return Result(dict(explanations.tree(self, n, check_options(explanations.TreeOptions, options))))
 
 
 def _narrowed(table: Dataset, spec: TableSpec) -> Dataset:

@@ -19,10 +19,9 @@ from woodlot.hyperparameters import ForestOptions, describe, resolve
 from woodlot.limits import Limits
 from woodlot.model.ensemble import Ensemble, Member
 from woodlot.model.info import FeatureInfo, ModelInfo
-from woodlot.search.compute import Compute
+from woodlot.search.compute import Compute, Progress
 from woodlot.search.growth import grow
 from woodlot.search.plans import Plan
-from woodlot.search.progress import Progress
 from woodlot.search.searching import run_search
 from woodlot.tables.dataset import Dataset
 from woodlot.tables.formats.reading import Source, read_table

@@ -10,7 +10,7 @@ from woodlot.diagnostics.tree_listing import TreeNode
 from woodlot.diagnostics.tree_text import condition
 from woodlot.errors import InvalidInputError
 from woodlot.model.model import Model
-from woodlot.model.operations.trees import TreeOptions, tree
+from woodlot.model.operations.explanations import TreeOptions, tree
 from woodlot.report.svg import ACCENT, MUTED, drawing, element, label, shorten, text_width, wrap
 from woodlot.tables.cells import count_of, label_text
 

@@ -6,7 +6,7 @@ so numbers and categories with any number of levels can be compared.
 
 import numpy as np
 
-from woodlot.diagnostics.units import relative_weights
+from woodlot.diagnostics.sums import relative_weights
 from woodlot.forest.arrays import Floats, Floats2, Ints
 from woodlot.forest.examples import Examples
 

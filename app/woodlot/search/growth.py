@@ -7,9 +7,8 @@ from woodlot.diagnostics.out_of_bag import oob_metrics
 from woodlot.diagnostics.trained_forest import TrainedForest
 from woodlot.forest.joining import join
 from woodlot.forest.ranking import Ranked
-from woodlot.search.compute import Compute
+from woodlot.search.compute import Compute, Progress
 from woodlot.search.plans import Plan
-from woodlot.search.progress import Progress
 from woodlot.search.report import GrowthStep
 from woodlot.search.searching import Improved
 

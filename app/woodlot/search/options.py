@@ -2,7 +2,9 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, Field
+
+from woodlot.options import Options
 
 Scoring = Literal["error", "auc", "log_loss"]
 OptionValue = bool | int | float | str | dict[str, float] | list[float] | None
@@ -16,11 +18,7 @@ def _not_one(n_folds: int) -> int:
     return n_folds
 
 
-class _Options(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-
-class ValidatedOptions(_Options):
+class ValidatedOptions(Options):
     validation_folds: Annotated[int, AfterValidator(_not_one)] = Field(
         5, ge=0, description="Folds in which the whole search is repeated to give `validated_error`. 0 skips that."
     )
@@ -44,5 +42,5 @@ class TuningOptions(ValidatedOptions):
     folds: int | None = Field(None, ge=2, description="Score by cross-validation in this many folds, not out of bag.")
 
 
-class GrowthOptions(_Options):
+class GrowthOptions(Options):
     n_estimators: int = Field(ge=1, description="The new total of trees.")

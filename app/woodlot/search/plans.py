@@ -5,17 +5,18 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from woodlot.diagnostics.out_of_bag import require_out_of_bag
+from woodlot.diagnostics.sums import relative_weights
 from woodlot.diagnostics.trained_forest import TrainedForest
-from woodlot.diagnostics.units import relative_weights
 from woodlot.errors import ConflictError, InvalidInputError, WoodlotError
 from woodlot.forest.params import ForestParams
 from woodlot.forest.sampling import count_units
 from woodlot.forest.training import estimate_bytes
 from woodlot.hyperparameters import ForestOptions, resolve
 from woodlot.limits import Limits, setting_name
+from woodlot.options import check_options
 from woodlot.search.compute import n_lanes
 from woodlot.search.grid import count_cells, default_grid, list_cells
 from woodlot.search.options import Cell, GrowthOptions, Scoring, SelectionOptions, TuningOptions, ValidatedOptions
@@ -191,13 +192,7 @@ class Planner:
         return params
 
     def _resolve(self, changes: Cell) -> ForestParams:
-        try:
-            options = ForestOptions.model_validate(self.given_options | changes)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            name = f"`{fault['loc'][0]}`: " if fault["loc"] else ""
-            raise InvalidInputError("invalid_option", f"{name}{fault['msg'].removeprefix('Value error, ')}") from None
-        return resolve(options, self.parent.dataset, self.limits)
+        return resolve(check_options(ForestOptions, self.given_options | changes), self.parent.dataset, self.limits)
 
     def _count_units(self) -> int:
         examples = self.parent.examples

@@ -13,9 +13,8 @@ from woodlot.forest.arrays import Ints
 from woodlot.forest.ranking import Ranked
 from woodlot.limits import Limits
 from woodlot.search.candidates import Candidate
-from woodlot.search.compute import Compute
+from woodlot.search.compute import Compute, Progress
 from woodlot.search.plans import Plan, no_usable_cell
-from woodlot.search.progress import Progress
 from woodlot.search.report import SearchReport, SelectionStage, SelectionStep, TuningStage
 from woodlot.search.selection import eliminate
 from woodlot.search.trials import Trials
@@ -41,9 +40,9 @@ def run_search(
     on_progress: Callable[[float], None],
 ) -> Improved:
     """`table` is the parent's, or has the columns that it dropped too if `plan.needs_full_table`."""
-    lanes = compute.lanes(plan.trial_bytes)
+    threads = compute.lanes(plan.trial_bytes)
     seed = plan.parent_options["random_state"]
-    trials = Trials(table, ranked, compute, lanes, limits, seed, Progress(plan.n_forests, on_progress))
+    trials = Trials(table, ranked, compute, threads, limits, seed, Progress(plan.n_forests, on_progress))
     start = Candidate(_positions(parent, table.spec), plan.parent_options)
     origin = Candidate(np.arange(table.examples.n_features), plan.lineage.options)
     folds = trials.folds(plan.validation_folds) if plan.validation_folds else []
@@ -60,7 +59,7 @@ def run_search(
 
     searches: list[Callable[[], Any]] = [search_all_rows]
     searches += [functools.partial(validate_fold, trials, origin, plan.lineage.stages, fold) for fold in folds]
-    results = lanes.map(operator.call, searches)
+    results = threads.map(operator.call, searches)
     improved: Improved = results[0]
     improved.report.validated_error, improved.report.validation = summarize_folds(trials, folds, results[1:])
     return improved

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from woodlot.diagnostics.metrics import Metrics, measure
-from woodlot.diagnostics.units import relative_weights, target_unit, unsquare
+from woodlot.diagnostics.sums import relative_weights, target_unit, unsquare
 from woodlot.forest.arrays import Floats, Floats2, Ints
 from woodlot.forest.examples import Examples
 from woodlot.forest.forest import Forest
@@ -29,7 +29,7 @@ class Trials:
     dataset: Dataset
     ranked: Ranked
     compute: Compute
-    lanes: Workers
+    threads: Workers
     limits: Limits
     seed: int
     on_progress: Callable[[float], None]  # told how much of a forest was just grown; cancels by raising

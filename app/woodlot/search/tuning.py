@@ -47,7 +47,7 @@ def tune(trials: Trials, start: Candidate, stage: TuningStage) -> Tuning:
             return CellScore(math.nan, f"`{stage.scoring}` is undefined on these rows. Choose another `scoring`.")
         return CellScore(value)
 
-    scores = trials.lanes.map(score, stage.cells)
+    scores = trials.threads.map(score, stage.cells)
     sign = -1 if with_auc else 1
     return Tuning(scores, first_lowest([sign * cell.score for cell in scores]))
 
@@ -64,5 +64,5 @@ def _out_of_bag(trials: Trials, candidate: Candidate, with_auc: bool) -> Metrics
 def _cross_validated(trials: Trials, candidate: Candidate, folds: list[Fold], with_auc: bool) -> Metrics | None:
     if len(folds) < 2:
         return None
-    outputs = trials.lanes.map(lambda fold: trials.held_out(candidate, fold), folds)
+    outputs = trials.threads.map(lambda fold: trials.held_out(candidate, fold), folds)
     return trials.measure_folds(folds, outputs, with_auc)

@@ -4,7 +4,6 @@ import pytest
 from tests.support.proximity import CLASSIFICATIONS, case, look_up, same_leaf
 from woodlot.diagnostics.proximity import prototypes as prototypes_module
 from woodlot.diagnostics.proximity.prototypes import prototypes
-from woodlot.diagnostics.proximity.sampling import sample_rows
 from woodlot.errors import ConflictError
 
 
@@ -36,7 +35,7 @@ def test_a_prototype_has_most_classmates_and_describes_them(name):
 def test_a_sample_keeps_every_class(monkeypatch):
     monkeypatch.setattr(prototypes_module, "ALWAYS_EXACT_ROWS", 21)
     model = case("a class of one row")
-    assert list(np.bincount(model.dataset.examples.y[sample_rows(model, 21)].astype(int))) == [10, 10, 1]
+    assert list(np.bincount(model.dataset.examples.y[model.sample_rows(21)].astype(int))) == [10, 10, 1]
     found = prototypes(look_up(model), 5)
     assert (found.n_reference_rows, len(found.by_class)) == (21, 3)
 

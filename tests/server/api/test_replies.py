@@ -5,8 +5,7 @@ import pyarrow as pa
 import pytest
 
 from woodlot.errors import InvalidInputError
-from woodlot.model.operations.paging import PageOptions
-from woodlot.model.operations.replies import row_labels, row_positions
+from woodlot.model.operations.replies import PageOptions, row_labels, row_positions
 from woodlot.results import to_json
 from woodlot.tables.dataset import Dataset
 

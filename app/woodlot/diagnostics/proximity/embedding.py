@@ -11,7 +11,6 @@ import numpy as np
 from woodlot.diagnostics.proximity.landmarks import Landmarks, MapKind, choose_landmarks, spread_to_all_rows
 from woodlot.diagnostics.proximity.matrix import check_kind
 from woodlot.diagnostics.proximity.outliers import ALWAYS_EXACT_ROWS
-from woodlot.diagnostics.proximity.sampling import sample_rows
 from woodlot.diagnostics.trained_forest import TrainedForest
 from woodlot.forest.arrays import Floats, Floats2, Ints
 
@@ -36,7 +35,7 @@ def embedding(trained: TrainedForest, kind: MapKind, n_dimensions: int) -> Embed
     def embed() -> Embedding:
         n_rows = trained.examples.n_rows
         size = n_rows if n_rows <= ALWAYS_EXACT_ROWS else _SAMPLED_LANDMARKS
-        rows = sample_rows(trained, min(size, _MOST_PAIRS // trained.forest.n_trees))
+        rows = trained.sample_rows(min(size, _MOST_PAIRS // trained.forest.n_trees))
         return _embed(trained, kind, rows, n_dimensions, place_all=len(rows) < n_rows)
 
     return trained.cached(("embedding", kind, n_dimensions), embed)

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from woodlot.diagnostics.leaf_index import LeafIndex, find_spans
-from woodlot.diagnostics.proximity.tally import tally
+from woodlot.diagnostics.leaf_index import LeafIndex, count_meetings, find_spans
 from woodlot.diagnostics.trained_forest import TrainedForest
 from woodlot.forest.arrays import Floats2, Indices2, Ints, Ints2, Out
 from woodlot.forest.jit import kernel, signed, subkernel
@@ -79,7 +78,7 @@ def _keep_nearest(index: LeafIndex, leaves: Indices2, own_rows: Ints, fillers: I
     counts, listed = np.zeros(n_slots, np.uint32), np.empty(n_slots, np.uint32)
     for query in range(len(ranks)):
         find_spans(index, leaves, query, spans)
-        n_listed = tally(index, spans, signed(0), n_slots, counts, listed)
+        n_listed = count_meetings(index, spans, signed(0), n_slots, counts, listed)
         heap = ranks[query]
         for slot in fillers:
             if counts[slot] == 0:

@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from woodlot.diagnostics.leaf_index import LeafIndex, find_spans, seek
-from woodlot.diagnostics.proximity.tally import count_visits, tally
+from woodlot.diagnostics.leaf_index import LeafIndex, count_meetings, count_visits, find_spans, seek
 from woodlot.diagnostics.trained_forest import STEPS_PER_WALK, TrainedForest
 from woodlot.forest.arrays import Floats, Floats2, Indices2, Ints, Ints2, Out
 from woodlot.forest.jit import kernel, signed, subkernel
@@ -151,7 +150,7 @@ def _sum_squares(
                 _narrow(index, spans, low, high)
             first, stop = low, high
         squares, n_selves = 0, 0
-        for slot in listed[: tally(index, spans, first, stop, counts, listed)]:
+        for slot in listed[: count_meetings(index, spans, first, stop, counts, listed)]:
             count = signed(counts[slot]) * ((low <= slot) & (slot < high))
             counts[slot] = 0
             squares += count * count

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from woodlot.diagnostics.proximity.embedding import embed_sample
 from woodlot.diagnostics.proximity.landmarks import MapKind
 from woodlot.diagnostics.proximity.outliers import training_scores, worst_first
-from woodlot.diagnostics.proximity.sampling import sample_rows
 from woodlot.diagnostics.trained_forest import TrainedForest
 from woodlot.errors import ConflictError
 from woodlot.forest.arrays import Floats, Floats2, Ints
@@ -31,7 +30,7 @@ class TopOutliers:
 
 
 def proximity_map(trained: TrainedForest, max_rows: int = 1_500) -> ProximityMap:
-    rows = sample_rows(trained, max_rows)
+    rows = trained.sample_rows(max_rows)
     part = trained.first_trees(max(_FEWEST_TREES, _PAIRS_MAPPED // len(rows)))
     try:
         return ProximityMap(rows, embed_sample(part, "gap", rows, 2).coordinates, "gap")

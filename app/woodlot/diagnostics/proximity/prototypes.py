@@ -7,7 +7,6 @@ import numpy as np
 from woodlot.diagnostics.leaf_index import LeafIndex
 from woodlot.diagnostics.proximity.neighbors import search
 from woodlot.diagnostics.proximity.outliers import ALWAYS_EXACT_ROWS
-from woodlot.diagnostics.proximity.sampling import sample_rows
 from woodlot.diagnostics.trained_forest import TrainedForest
 from woodlot.errors import ConflictError
 from woodlot.forest.arrays import Floats, Floats2, Ints
@@ -34,8 +33,7 @@ class Prototypes:
 def prototypes(trained: TrainedForest, k: int) -> Prototypes:
     if not trained.forest.n_classes:
         raise ConflictError(
-            "not_classification",
-            "Prototypes describe classes, and this is a regression model. See `clusters()`.",
+            "not_classification", "Prototypes describe classes, and this is a regression model. See `clusters()`."
         )
     return trained.cached(("prototypes", k), lambda: _find_prototypes(trained, k))
 
@@ -57,13 +55,13 @@ def _find_prototypes(trained: TrainedForest, k: int) -> Prototypes:
 
 def _reference_index(trained: TrainedForest) -> LeafIndex:
     """All the rows of a small table. Otherwise a sample, which shrinks further if its leaves are huge."""
-    index = trained.build(sample_rows(trained, ALWAYS_EXACT_ROWS))
+    index = trained.build(trained.sample_rows(ALWAYS_EXACT_ROWS))
     n_steps = index.n_meetings.sum(dtype=float)
     is_whole = len(index.rows) == trained.examples.n_rows
     if n_steps <= (trained.limits.max_diagnostic_steps if is_whole else _STEPS_FOR_A_SAMPLE):
         return index
     size = int(len(index.rows) * min(1.0, np.sqrt(_STEPS_FOR_A_SAMPLE / n_steps)))
-    return trained.build(sample_rows(trained, max(size, trained.forest.n_classes)))
+    return trained.build(trained.sample_rows(max(size, trained.forest.n_classes)))
 
 
 def _describe(examples: Examples, position: int, classmates: Ints) -> Prototype:

@@ -13,13 +13,8 @@ from woodlot.diagnostics.thresholds import ThresholdCurves, threshold_curves
 from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Bools, Floats2, Ints
 from woodlot.limits import check_steps
-from woodlot.model.operations.paging import Paged, PageOptions
 from woodlot.model.operations.prediction import DecisionOptions, Share, check_quantiles, decision_rule, positive_class
-from woodlot.model.operations.replies import (
-    RowLabels,
-    check_reply_cells,
-    row_labels,
-)
+from woodlot.model.operations.replies import Paged, PageOptions, RowLabels, check_reply_cells, row_labels
 from woodlot.options import Options
 from woodlot.results import Labels, Result
 from woodlot.search import report

@@ -1,4 +1,4 @@
-"""What each feature does to a model's predictions."""
+"""What a model does with its features: on average, for one row, and in a single tree."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -6,13 +6,11 @@ from pydantic import Field
 
 from woodlot.diagnostics import partial_dependence as dependence
 from woodlot.diagnostics import shap
+from woodlot.diagnostics.tree_listing import TreeListing, TreeNode, count_listed, list_tree
 from woodlot.errors import InvalidInputError
 from woodlot.forest.covers import covers
 from woodlot.limits import check_steps
-from woodlot.model.operations.replies import (
-    Reply,
-    check_reply_cells,
-)
+from woodlot.model.operations.replies import Reply, check_reply_cells
 from woodlot.options import Options, nearest_name, quote
 from woodlot.results import Result
 from woodlot.tables.formats.reading import Source
@@ -98,3 +96,15 @@ def _feature_number(spec: TableSpec, name: str) -> int:
     else:
         advice = "The model's `features` lists them."
     raise InvalidInputError("unknown_feature", f"The model has no feature {quote(name)}. {advice}")
+
+
+class TreeOptions(Options):
+    max_depth: int | None = Field(
+        None, ge=0, description="Leave out deeper nodes. By default none, or for a drawing 4."
+    )
+
+
+def tree(model: "Model", n: int, options: TreeOptions) -> TreeListing:
+    n_cells = count_listed(model.forest, n, options.max_depth) * len(TreeNode.__annotations__)
+    check_reply_cells(n_cells, model.limits, "Lower `max_depth`.")
+    return list_tree(model.trained, n, options.max_depth)

@@ -7,11 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from woodlot.diagnostics.proximity import imputation
-from woodlot.model.operations.paging import Paged, PageOptions
-from woodlot.model.operations.replies import (
-    Reply,
-    check_reply_cells,
-)
+from woodlot.model.operations.replies import Paged, PageOptions, Reply, check_reply_cells
 from woodlot.options import quote
 from woodlot.results import Result
 from woodlot.tables.encode.decoding import decode_dataset, fill_gaps

@@ -10,10 +10,7 @@ from woodlot.diagnostics.outcomes import Decider
 from woodlot.diagnostics.quantiles import predict_quantiles
 from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Floats2, Ints
-from woodlot.model.operations.replies import (
-    Reply,
-    check_reply_cells,
-)
+from woodlot.model.operations.replies import Reply, check_reply_cells
 from woodlot.model.training import class_counts
 from woodlot.options import Options
 from woodlot.results import Labels, Result

@@ -1,6 +1,7 @@
 """What results have in common. A `Reply` class only documents one: the result itself is made of arrays."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,12 @@ from pydantic import BaseModel, ConfigDict, Field
 from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Ints
 from woodlot.limits import Limits, setting_name
+from woodlot.options import Options
 from woodlot.tables.dataset import Dataset
 from woodlot.tables.encode.encoding import Encoded
 from woodlot.tables.spec import Label
+
+_LARGEST = (1 << 31) - 1  # fits every database's integers
 
 
 class Reply(BaseModel):
@@ -65,3 +69,35 @@ def check_reply_cells(n_cells: int, limits: Limits, advice: str = "Ask for fewer
             f"The reply would have {n_cells:,} cells, and {setting_name('max_reply_cells')} "
             f"allows {limits.max_reply_cells:,}. {advice}",
         )
+
+
+class Paged(Reply):
+    total: int = Field(description="Items on all pages together.")
+    next_offset: int | None = Field(description="The next page's `offset`; null on the last page.")
+
+
+@dataclass(frozen=True)
+class Page:
+    start: int
+    stop: int
+    total: int
+
+    @property
+    def slice(self) -> slice:
+        return slice(self.start, self.stop)
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
+    def fields(self) -> dict[str, int | None]:
+        return {"total": self.total, "next_offset": self.stop if self.stop < self.total else None}
+
+
+class PageOptions(Options):
+    offset: int = Field(0, ge=0, le=_LARGEST, description="Items to skip.")
+    limit: int | None = Field(None, ge=1, le=_LARGEST, description="Most items on the page.")
+
+    def page(self, total: int, default_limit: int = 1000) -> Page:
+        start = min(self.offset, total)
+        return Page(start, min(start + (self.limit or default_limit), total), total)

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Response
 from pydantic import Field
 
-from woodlot.model.operations.paging import Paged, PageOptions
+from woodlot.model.operations.replies import Paged, PageOptions
 from woodlot.options import Options
 from woodlot.server.api.dependencies import AppServices
 from woodlot.server.api.intake import from_body, from_query

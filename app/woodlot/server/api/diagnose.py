@@ -12,12 +12,7 @@ from woodlot.diagnostics.thresholds import ThresholdCurves
 from woodlot.diagnostics.tree_listing import TreeListing
 from woodlot.diagnostics.tree_text import write_tree
 from woodlot.model.model import Model
-from woodlot.model.operations import (
-    errors,
-    explanations,
-    importance,
-    trees,
-)
+from woodlot.model.operations import errors, explanations, importance
 from woodlot.options import Options
 from woodlot.report.tree_svg import draw_tree
 from woodlot.server.api.calls import get_route, post_route
@@ -54,7 +49,7 @@ get(
 post("/explain", "explain", Model.explain, ReadOptions, explanations.Explanation)
 
 
-class TreeOptions(trees.TreeOptions):
+class TreeOptions(explanations.TreeOptions):
     format: Literal["json", "text", "svg"] = "json"
 
 
@@ -72,11 +67,9 @@ async def get_tree(
     def reply() -> Response:
         if options.format == "svg":
             return Response(draw_tree(model, n, options.max_depth), media_type="image/svg+xml")
-        listing = trees.tree(model, n, options)
-        return (
-            json_reply(dict(listing))
-            if options.format == "json"
-            else Response(write_tree(listing), media_type="text/plain")
-        )
+        listing = explanations.tree(model, n, options)
+        if options.format == "text":
+            return Response(write_tree(listing), media_type="text/plain")
+        return json_reply(dict(listing))
 
     return await services.offload(reply)

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from woodlot.model import training
-from woodlot.model.operations.paging import Page, Paged, PageOptions
+from woodlot.model.operations.replies import Page, Paged, PageOptions
 from woodlot.server.api.body import declared_size
 from woodlot.server.api.dependencies import AppServices, ModelReference
 from woodlot.server.api.intake import Upload, from_query, with_table

@@ -1,5 +1,6 @@
-"""Keep squared errors within float64's range, whatever the size of the target or the weights."""
+"""Keep sums exact enough and repeatable: in float64's range whatever the target's size, and in a fixed order."""
 
+import itertools
 import math
 from typing import Annotated, TypeVar
 
@@ -17,6 +18,7 @@ Number = Annotated[
     BeforeValidator(lambda value: math.nan if value is None else value),
     PlainSerializer(lambda value: value if math.isfinite(value) else None, return_type=float | None),
 ]
+_CELLS_FOR_PARTIAL_SUMS = 1 << 24
 
 
 def target_unit(values: Floats) -> float:
@@ -46,3 +48,13 @@ def relative_weights(weights: Floats | None, n_rows: int) -> Floats:
 def ratio(numerators: Floats, denominators: Floats | float) -> Floats:
     """The quotients, NaN where the denominator is 0."""
     return numerators / np.where(denominators == 0, np.nan, denominators)
+
+
+def fixed_chunks(n_items: int, most: int, cells_per_chunk: int) -> list[slice]:
+    """At most `most` even slices of `range(n_items)`, fewer if each one's partial sums have many cells.
+
+    Floating-point sums depend on their order, so the slices depend on the job alone and never on the threads.
+    """
+    n_chunks = max(1, min(n_items, most, _CELLS_FOR_PARTIAL_SUMS // cells_per_chunk))
+    edges = [n_items * chunk // n_chunks for chunk in range(n_chunks + 1)]
+    return list(itertools.starmap(slice, itertools.pairwise(edges)))
