@@ -27,7 +27,7 @@ from woodlot.hyperparameters import ForestOptions, resolve
 from woodlot.limits import Limits
 from woodlot.model.training import train
 from woodlot.server.api.formats import CSV, PARQUET
-from woodlot.server.store.data_folder import FOREST_FILE
+from woodlot.server.store.model_store import FOREST_FILE
 from woodlot.tables.encode.encoding import Encoder
 from woodlot.tables.formats.reading import read_table
 from woodlot.tables.infer.inference import build_dataset

@@ -11,7 +11,8 @@ from tests.support.postgres import postgres_database
 from woodlot.errors import WoodlotError
 from woodlot.hyperparameters import ForestOptions
 from woodlot.model.training import outline
-from woodlot.server.jobs.services import KINDS, Services
+from woodlot.server.jobs.services import Services
+from woodlot.server.jobs.trainer import Trainer
 from woodlot.server.settings import Settings
 
 BACKENDS = ["sqlite", "postgres"]
@@ -31,8 +32,8 @@ def database_url(backend):
 
 
 @contextmanager
-def running_services(data_dir, kinds=KINDS, **settings):
-    services = Services(Settings(data_dir=data_dir, **{"threads": 2} | settings), kinds)
+def running_services(data_dir, trainer=Trainer, **settings):
+    services = Services(Settings(data_dir=data_dir, **{"threads": 2} | settings), trainer)
     services.start()
     try:
         yield services
@@ -56,22 +57,27 @@ def trained(services, dataset=None, **options):
     return record
 
 
+def trainer_that(before_fit):
+    class Watched(Trainer):
+        def fit(self, job):
+            before_fit(self, job)
+            return super().fit(job)
+
+    return Watched
+
+
 class Gate:
     """Holds jobs at 50% until it is opened, so that a test can act while they run."""
 
     def __init__(self):
         self.opened = threading.Event()
         self.n_entered = 0
-        self.kinds = {name: self._gated(kind) for name, kind in KINDS.items()}
+        self.trainer = trainer_that(self._hold)
 
-    def _gated(self, kind):
-        def run(job):
-            self.n_entered += 1
-            while not self.opened.wait(0.005):
-                job.report(0.5)
-            return kind(job)
-
-        return run
+    def _hold(self, trainer, job):
+        self.n_entered += 1
+        while not self.opened.wait(0.005):
+            job.report(0.5)
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from woodlot.forest.archive import to_arrays
 from woodlot.forest.ranking import rank
 from woodlot.forest.workers import SERIAL
 from woodlot.search.tasks import OutOfBagTrial
-from woodlot.server.jobs import cluster_compute
+from woodlot.server.jobs import cluster as cluster_module
 from woodlot.server.jobs.cluster import open_compute
 
 
@@ -35,8 +35,8 @@ def local():
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(cluster_compute, "CONNECT_SECONDS", 1.0)
-    monkeypatch.setattr(cluster_compute, "WAIT_FOR_WORKERS_SECONDS", 0.3)
+    monkeypatch.setattr(cluster_module, "CONNECT_SECONDS", 1.0)
+    monkeypatch.setattr(cluster_module, "WAIT_FOR_WORKERS_SECONDS", 0.3)
 
 
 def grow_like(local, address, on_progress=lambda n_trees: None):
@@ -113,7 +113,7 @@ def test_cancelling_stops_a_running_task(cluster):
 
 
 def test_workers_of_another_release_are_not_trusted(cluster, local, impatient, monkeypatch):
-    monkeypatch.setattr(cluster_compute, "ENGINE_VERSION", -1)
+    monkeypatch.setattr(cluster_module, "ENGINE_VERSION", -1)
     [warning] = grow_like(local, cluster.address)
     assert "another release" in warning
     log = (cluster.folder / "worker.log").read_text()
@@ -121,7 +121,7 @@ def test_workers_of_another_release_are_not_trusted(cluster, local, impatient, m
 
 
 def test_a_worker_that_hangs_is_left_out(cluster, local, monkeypatch):
-    monkeypatch.setattr(cluster_compute, "SILENT_SECONDS", 2.0)
+    monkeypatch.setattr(cluster_module, "SILENT_SECONDS", 2.0)
     cluster.workers[0].send_signal(signal.SIGSTOP)
     try:
         assert grow_like(local, cluster.address) == []

@@ -20,9 +20,9 @@ from tests.support.services import (
     stored_files,
     submit,
     trained,
+    trainer_that,
 )
 from woodlot.search.options import GrowthOptions
-from woodlot.server.jobs.job import run_job as train
 from woodlot.server.store.database import Database
 from woodlot.server.store.schema import jobs
 
@@ -33,7 +33,7 @@ def predictions(services, ref):
 
 def leave_jobs(data_dir, n_jobs, **changes):
     """Unfinished jobs, as a server that has stopped leaves them, but for `changes` to their rows."""
-    with running_services(data_dir, Gate().kinds) as services:
+    with running_services(data_dir, Gate().trainer) as services:
         records = [submit(services) for _ in range(n_jobs)]
     with closing(Database(None, data_dir)) as database, database.writing() as connection:
         connection.execute(jobs.update().values(changes))
@@ -57,7 +57,7 @@ def test_a_model_is_the_same_after_a_restart(tmp_path, backend):
 
 def test_jobs_show_progress_and_queue_up_to_the_limit(tmp_path):
     gate = Gate()
-    with running_services(tmp_path, gate.kinds, max_running_jobs=1, max_queued_jobs=1) as services:
+    with running_services(tmp_path, gate.trainer, max_running_jobs=1, max_queued_jobs=1) as services:
         first, second = submit(services), submit(services)
         assert (first.status, second.status) == ("training", "queued")
         assert 0 < wait_until(lambda: run(services.get(first.id)).progress) < 1
@@ -76,9 +76,9 @@ def test_jobs_show_progress_and_queue_up_to_the_limit(tmp_path):
 
 
 def test_jobs_that_do_not_fit_in_memory_together_take_turns(tmp_path, monkeypatch):
-    monkeypatch.setattr("woodlot.server.jobs.submission.estimate_bytes", lambda *_: 600_000)
+    monkeypatch.setattr("woodlot.server.jobs.services.estimate_bytes", lambda *_: 600_000)
     gate = Gate()
-    with running_services(tmp_path, gate.kinds, max_training_bytes=1_000_000) as services:
+    with running_services(tmp_path, gate.trainer, max_training_bytes=1_000_000) as services:
         first, second = submit(services), submit(services)
         assert (first.status, second.status) == ("training", "queued")
         gate.opened.set()
@@ -98,7 +98,7 @@ def test_a_job_past_a_limit_is_refused_by_name_and_leaves_nothing(tmp_path, sett
 
 
 def test_deleting_cancels_running_and_queued_jobs(tmp_path):
-    with running_services(tmp_path, Gate().kinds, max_running_jobs=1) as services:
+    with running_services(tmp_path, Gate().trainer, max_running_jobs=1) as services:
         for record in reversed([submit(services), submit(services)]):
             run(services.delete(record.id))
             with refused("model_not_found"):
@@ -111,7 +111,7 @@ def test_clean_stops_use_up_no_attempts(tmp_path):
     [record] = leave_jobs(tmp_path, 1, attempts=2)
     for _ in range(2):
         gate = Gate()
-        with running_services(tmp_path, gate.kinds):
+        with running_services(tmp_path, gate.trainer):
             wait_until(lambda gate=gate: gate.n_entered)
     with running_services(tmp_path) as services:
         assert finish(services, record).status == "ready"
@@ -120,7 +120,7 @@ def test_clean_stops_use_up_no_attempts(tmp_path):
 def test_a_job_that_died_three_times_fails_without_a_fourth(tmp_path):
     [record] = leave_jobs(tmp_path, 1, attempts=3, owner="elsewhere", lease_ends_at=0)
     gate = Gate()
-    with running_services(tmp_path, gate.kinds) as services:
+    with running_services(tmp_path, gate.trainer) as services:
         assert finish(services, record).error_code == "too_many_attempts"
         with refused("model_failed"):
             run(services.load(record.id))
@@ -130,7 +130,7 @@ def test_a_job_that_died_three_times_fails_without_a_fourth(tmp_path):
 def test_a_last_attempt_runs_alone(tmp_path):
     records = leave_jobs(tmp_path, 2, attempts=2)
     gate = Gate()
-    with running_services(tmp_path, gate.kinds) as services:
+    with running_services(tmp_path, gate.trainer) as services:
         wait_until(lambda: gate.n_entered)
         records.append(submit(services))
         assert [run(services.get(record.id)).status for record in records] == ["training", "queued", "queued"]
@@ -140,10 +140,10 @@ def test_a_last_attempt_runs_alone(tmp_path):
 
 @pytest.mark.parametrize(("error", "code"), [(MemoryError(), "out_of_memory"), (KeyError("a cell"), "training_failed")])
 def test_a_job_that_raises_fails_and_keeps_no_files(tmp_path, error, code):
-    def broken(_):
+    def broken(*_):
         raise error
 
-    with running_services(tmp_path, {"train": broken}) as services:
+    with running_services(tmp_path, trainer_that(broken)) as services:
         record = finish(services, submit(services))
     assert (record.status, record.error_code, stored_files(tmp_path)) == ("failed", code, [])
     assert "a cell" not in record.error
@@ -154,7 +154,7 @@ def test_a_disk_that_fills_refuses_new_jobs_and_fails_running_ones(tmp_path, mon
         raise OSError(errno.ENOSPC, "No space left on device")
 
     gate = Gate()
-    with running_services(tmp_path, gate.kinds) as services:
+    with running_services(tmp_path, gate.trainer) as services:
         running = submit(services)
         with monkeypatch.context() as full:
             full.setattr(os, "fsync", no_room)
@@ -169,22 +169,24 @@ def test_a_disk_that_fills_refuses_new_jobs_and_fails_running_ones(tmp_path, mon
 
 def test_a_derived_job_outlives_its_parent(tmp_path):
     gate = Gate()
-    with running_services(tmp_path, {"train": train, "grow": gate.kinds["grow"]}) as services:
+    with running_services(tmp_path, gate.trainer) as services:
+        gate.opened.set()
         parent = run(services.load(trained(services).id))
         expected = predictions(services, trained(services, n_estimators=12).id)
         plan = services.planner(parent).growth(GrowthOptions(n_estimators=12))
+        gate.opened.clear()
         child = run(services.derive(parent, plan))
         run(services.delete(parent.id))
         with refused("model_not_found"):
             run(services.derive(parent, plan))
-    with running_services(tmp_path, {"grow": train}) as services:
+    with running_services(tmp_path) as services:
         assert finish(services, child).parent_id == parent.id
         np.testing.assert_array_equal(predictions(services, child.id), expected)
     assert sorted(path.name for path in tmp_path.glob(f"models/{child.id}/*")) == ["forest.arrays", "table.arrays"]
 
 
 def test_a_shutdown_releases_those_who_wait(tmp_path):
-    with running_services(tmp_path, Gate().kinds) as services:
+    with running_services(tmp_path, Gate().trainer) as services:
         record = submit(services)
         threading.Timer(0.05, services.stop_waiting).start()
         assert run(services.wait(record.id, 3600)).status == "training"
@@ -195,11 +197,10 @@ def test_jobs_run_below_the_priority_of_requests(tmp_path):
     def niceness(_=None):
         return os.getpriority(os.PRIO_PROCESS, threading.get_native_id())
 
-    def observed(job):
-        seen.extend(job.workers.map(niceness, range(50)))
-        return train(job)
+    def observed(trainer, job):
+        seen.extend(trainer.workers.map(niceness, range(50)))
 
     seen, before = [], niceness()
-    with running_services(tmp_path, {"train": observed}) as services:
+    with running_services(tmp_path, trainer_that(observed)) as services:
         trained(services)
     assert (set(seen), niceness()) == ({min(before + 5, 19)}, before)

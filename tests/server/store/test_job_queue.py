@@ -8,6 +8,7 @@ from tests.support.services import refused
 from woodlot.server.store.catalog import Catalog
 from woodlot.server.store.job_queue import JobQueue
 from woodlot.server.store.records import ModelRecord
+from woodlot.server.store.schema import jobs
 
 EXPIRED = -1  # a lease of this length has run out as soon as it is given
 
@@ -15,7 +16,8 @@ EXPIRED = -1  # a lease of this length has run out as soon as it is given
 def add_job(queue, started=False, **fields):
     fields = {"name": "", "classes": (), "features": (), "ignored": (), "options": {}, "params": {}} | fields
     record = ModelRecord(kind="train", task="regression", target="y", n_rows=1, created_at=datetime.now(UTC), **fields)
-    queue.add(record, {"seed": 1}, 100, started=started, place_files=lambda: None)
+    queue.begin_upload(record.id)
+    queue.add(record, {"seed": 1}, 100, started=started)
     return record
 
 
@@ -35,21 +37,21 @@ def test_only_one_replica_gets_a_job(database):
     record = add_job(queues[0])
     [seen] = queues[0].rows()
     with ThreadPoolExecutor(4) as pool:
-        requests = list(pool.map(lambda queue: queue.claim(seen), queues))
-    assert [request for request in requests if request] == [{"seed": 1}]
+        claims = list(pool.map(lambda queue: queue.claim(seen), queues))
+    assert [claim[1] for claim in claims if claim] == [{"seed": 1}]
     assert Catalog(database).get(record.id).status == "training"
 
 
 def test_a_replica_that_lost_its_lease_publishes_nothing(database):
     silent, other = JobQueue(database, "a", EXPIRED, 1), JobQueue(database, "b", 60, 1)
-    record, placed = add_job(silent, started=True), []
+    record = add_job(silent, started=True)
     [seen] = other.rows()
     assert seen.expired
     assert other.claim(seen)
     assert silent.renew({record.id: 0.5}) == [record.id]
-    assert not silent.finish(ready(record), lambda: placed.append("a"))
-    assert other.finish(ready(record), lambda: placed.append("b"))
-    assert (placed, other.rows(), Catalog(database).get(record.id).status) == (["b"], [], "ready")
+    assert not silent.finish(ready(record))
+    assert other.finish(ready(record))
+    assert (other.rows(), Catalog(database).get(record.id).status) == ([], "ready")
 
 
 def test_a_lease_renewed_in_time_is_not_taken(database):
@@ -61,12 +63,14 @@ def test_a_lease_renewed_in_time_is_not_taken(database):
     assert Catalog(database).get(record.id).progress == 0.25
 
 
-def test_a_model_is_not_ready_unless_its_files_are_in_place(database):
-    queue = JobQueue(database, "a", 60, 1)
-    record = add_job(queue, started=True)
-    with pytest.raises(ZeroDivisionError):
-        queue.finish(ready(record), lambda: 1 / 0)
-    assert Catalog(database).get(record.id).status == "training"
+def test_an_upload_is_added_or_abandoned_but_never_both(database, monkeypatch):
+    queue = JobQueue(database, "a", 60, 9)
+    assert not queue.abandon_upload(add_job(queue).id)
+    begin = queue.begin_upload
+    monkeypatch.setattr(queue, "begin_upload", lambda model_id: (begin(model_id), queue.abandon_upload(model_id)))
+    with refused("storage_unavailable"):
+        add_job(queue)
+    assert (len(queue.rows()), queue.uploads()) == (1, [])
 
 
 def test_the_queue_limit_holds_under_a_rush(database):
@@ -80,7 +84,8 @@ def test_the_queue_limit_holds_under_a_rush(database):
 
 @pytest.mark.parametrize("url", ["postgres"], indirect=True)
 def test_a_replica_that_hangs_in_a_transaction_holds_up_no_other(database):
-    hanging, other, claims = JobQueue(database, "a", EXPIRED, 1), JobQueue(database, "b", 60, 1), []
-    record = add_job(hanging, started=True)
-    assert hanging.finish(ready(record), lambda: claims.append(other.claim(other.rows()[0])))
-    assert claims == [None]
+    add_job(JobQueue(database, "a", EXPIRED, 1), started=True)
+    other = JobQueue(database, "b", 60, 1)
+    with database.writing() as hanging:
+        hanging.execute(jobs.delete())
+        assert other.claim(other.rows()[0]) is None

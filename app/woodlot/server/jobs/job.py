@@ -1,46 +1,48 @@
-"""What a job is given, and what it does."""
+"""A job as the replica that runs it holds it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from woodlot.errors import InvalidInputError
-from woodlot.forest.workers import Workers
 from woodlot.limits import MIB
-from woodlot.model.model import Model
-from woodlot.model.training import Run
-from woodlot.search.plans import Plan
-from woodlot.server.jobs.cluster import open_compute
 from woodlot.server.settings import Settings
 from woodlot.server.store.records import ModelRecord
 from woodlot.tables.dataset import Dataset
+
+MAX_ATTEMPTS = 3
+
+_SHARE_BEFORE_SAVING = 0.95
 
 
 class JobCancelled(BaseException):
     """The model was deleted, the lease was lost or the server is stopping. `except Exception` lets it through."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Job:
-    """A crash can make a job run again, so all that it depends on, seeds included, is in here."""
+    """A crash can make a job run again, so all that it depends on, seeds included, is in its record and request."""
 
     record: ModelRecord
-    start: Dataset | Model  # a table to train on, or a parent to improve
-    plan: dict[str, Any]  # for a parent
-    workers: Workers
-    settings: Settings
-    report: Callable[[float], None]  # takes the share done, from any thread, and raises JobCancelled
+    memory_bytes: int
+    # To improve a model: the plan, as `options`, and a copy of the `parent`'s record, since that may be deleted.
+    request: Mapping[str, Any] = field(default_factory=lambda: {"parent": None})
+    dataset: Dataset | None = None  # at hand only for a job that starts the moment it is submitted
+    attempt: int = 1
+    progress: float = 0.0
+    # Such a job runs while it is being stored. This is set when that has succeeded, or has failed and cancelled it.
+    stored: threading.Event = field(default_factory=threading.Event)
+    cancelled: threading.Event = field(default_factory=threading.Event)
 
+    def report(self, share_done: float = 0.0) -> None:
+        if self.cancelled.is_set():
+            raise JobCancelled
+        self.progress = max(self.progress, round(min(share_done, 1.0) * _SHARE_BEFORE_SAVING, 4))
 
-JobKind = Callable[[Job], Model]
-
-
-def run_job(job: Job) -> Model:
-    with open_compute(job.settings.dask_scheduler, job.workers) as compute:
-        run = Run(job.workers, job.settings, compute, job.report)
-        if isinstance(job.start, Dataset):
-            return Model.fit(job.record, job.start, run)
-        return job.start.improve(job.record, Plan.model_validate(job.plan), run)
+    def wait_until_stored(self) -> None:
+        self.stored.wait()
+        self.report()
 
 
 def check_training_bytes(n_bytes: int, settings: Settings) -> None:

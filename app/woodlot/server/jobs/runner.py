@@ -4,22 +4,18 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
-from typing import Any
 
-from woodlot.errors import NotFoundError, WoodlotError
+from woodlot.errors import WoodlotError
 from woodlot.limits import MIB
-from woodlot.server.jobs.attempt import MAX_ATTEMPTS, Attempt, Workshop
+from woodlot.server.jobs.job import MAX_ATTEMPTS, Job
 from woodlot.server.jobs.memory import release_freed_memory
 from woodlot.server.jobs.threads import Periodic, lower_priority
-from woodlot.server.jobs.waiters import Waiters
-from woodlot.server.store.catalog import Catalog
+from woodlot.server.jobs.trainer import Trainer
 from woodlot.server.store.job_queue import JobRow
 from woodlot.server.store.records import ModelRecord
-from woodlot.tables.dataset import Dataset
 
 logger = logging.getLogger(__name__)
 
@@ -28,165 +24,123 @@ _LARGE_JOB_BYTES = 256 * MIB  # what a smaller job frees is worth keeping for th
 
 
 class Runner:
-    def __init__(self, workshop: Workshop, catalog: Catalog) -> None:
-        self.waiters = Waiters()
-        self.running: dict[str, Attempt] = {}
+    def __init__(self, trainer: Trainer) -> None:
+        self.waiters: dict[Callable[[], object], str] = {}  # each is called when its model's job ends here
+        self.running: dict[str, Job] = {}
         self.n_queued = 0  # over all replicas, as last seen
         self.n_finished = Counter[str]()
         self.busy_seconds = 0.0
         self.draining = False
-        self._workshop = workshop
-        self._catalog = catalog
-        self._settings, self._queue, self._folder = workshop.settings, workshop.queue, workshop.folder
+        self._trainer, self._settings, self._queue = trainer, trainer.settings, trainer.queue
         self._lock = threading.Lock()
         self._pool = ThreadPoolExecutor(self._settings.max_running_jobs, "job", lower_priority)
-        self._ticker = Periodic("jobs", min(_TICK_SECONDS, self._settings.lease_seconds / 4), self._tick)
-
-    def start(self) -> None:
-        self._ticker.start()
+        self.ticker = Periodic("jobs", min(_TICK_SECONDS, self._settings.lease_seconds / 4), self._tick)
 
     def stop(self) -> None:
         """Hand the running jobs back, so that a restart or another replica takes them up at no cost in attempts."""
         self.draining = True
-        self._ticker.stop()
-        attempts = list(self.running.values())
-        for attempt in attempts:
-            attempt.cancelled.set()
-        if attempts:
+        self.ticker.stop()
+        if model_ids := list(self.running):
+            for model_id in model_ids:
+                self.cancel(model_id)
             with suppress(WoodlotError):  # then the leases run out instead
-                self._queue.hand_back([attempt.record.id for attempt in attempts])
+                self._queue.hand_back(model_ids)
         self._pool.shutdown()
 
-    def has_free_slot(self) -> bool:
-        return not self.n_queued and len(self.running) < self._settings.max_running_jobs
-
-    def submit(
-        self,
-        record: ModelRecord,
-        request: Mapping[str, Any],
-        memory_bytes: int,
-        stage_inputs: Callable[[Path], None],
-        dataset: Dataset | None = None,
-    ) -> ModelRecord:
-        """Store a job durably. If it can start now and its table is at hand, it trains while it is being stored."""
-        attempt = Attempt(record, memory_bytes, request=request, dataset=dataset)
-        started = not self.n_queued and self._reserve(attempt)
-        if not started:
-            self._queue.check_room()
+    def submit(self, job: Job, store_files: Callable[[], None]) -> ModelRecord:
+        """Store a job durably. If it can start now, it does, while it is being stored."""
+        record, started = job.record, not self.n_queued and self._start(job)
         try:
-            if started and dataset is not None:
-                self._pool.submit(self._run, attempt)
-            self._store(attempt, stage_inputs, started)
+            self._queue.begin_upload(record.id)
+            store_files()
+            self._queue.add(record, job.request, job.memory_bytes, started=started)
         except BaseException:
-            attempt.cancelled.set()
+            job.cancelled.set()
+            with suppress(WoodlotError):  # the sweep will
+                if self._queue.abandon_upload(record.id):
+                    self._trainer.store.delete(record.id)
             raise
         finally:
-            attempt.stored.set()
-            if started and dataset is None:
-                self._pool.submit(self._run, attempt)
+            job.stored.set()
         if started:
             return record.model_copy(update={"status": "training"})
         self.n_queued += 1
-        self._ticker.nudge()
+        self.ticker.nudge()
         return record
 
     def current(self, model_id: str) -> ModelRecord | None:
         """The record of a job that is running here, without asking the database."""
-        attempt = self.running.get(model_id)
-        if attempt is None or attempt.cancelled.is_set() or not attempt.stored.is_set():
+        job = self.running.get(model_id)
+        if job is None or job.cancelled.is_set() or not job.stored.is_set():
             return None
-        return attempt.record.model_copy(update={"status": "training", "progress": round(attempt.progress, 4)})
+        return job.record.model_copy(update={"status": "training", "progress": job.progress})
 
     def cancel(self, model_id: str) -> None:
-        if (attempt := self.running.get(model_id)) is not None:
-            attempt.cancelled.set()
-        self.waiters.wake(model_id)
+        if (job := self.running.get(model_id)) is not None:
+            job.cancelled.set()
+        self.wake(model_id)
 
-    def _store(self, attempt: Attempt, stage_inputs: Callable[[Path], None], started: bool) -> None:
-        record = attempt.record
-        with self._folder.staging(record.id) as staged:
-            stage_inputs(staged)
-            try:
-                self._queue.add(
-                    record,
-                    attempt.request,
-                    attempt.memory_bytes,
-                    started=started,
-                    place_files=lambda: self._folder.place_folder(staged, record.id),
-                )
-            except BaseException:
-                self._folder.remove(record.id)
-                raise
+    def wake(self, model_id: str | None = None) -> None:
+        """Those who wait for this model, or all."""
+        for wake, awaited in self.waiters.copy().items():
+            if model_id in (None, awaited):
+                with suppress(RuntimeError):  # its event loop has closed
+                    wake()
 
-    def _reserve(self, attempt: Attempt) -> bool:
+    def _has_room(self, memory_bytes: int, attempt: int) -> bool:
+        others = list(self.running.values())
+        memory_bytes += sum(other.memory_bytes for other in others)
+        fits = len(others) < self._settings.max_running_jobs and memory_bytes <= self._settings.max_training_bytes
+        # A last attempt runs alone, so that a job that kills the server takes no other down with it.
+        shares = MAX_ATTEMPTS not in (attempt, *(other.attempt for other in others))
+        return not self.draining and (not others or (fits and shares))
+
+    def _start(self, job: Job) -> bool:
         with self._lock:
-            others = self.running.values()
-            memory_bytes = attempt.memory_bytes + sum(other.memory_bytes for other in others)
-            fits = len(others) < self._settings.max_running_jobs and memory_bytes <= self._settings.max_training_bytes
-            # A last attempt runs alone, so that a job that kills the server takes no other down with it.
-            shares = all(each.number != MAX_ATTEMPTS for each in (attempt, *others))
-            if self.draining or (others and not (fits and shares)):
-                return False
-            self.running[attempt.record.id] = attempt
-            return True
+            if has_room := self._has_room(job.memory_bytes, job.attempt):
+                self.running[job.record.id] = job
+                self._pool.submit(self._run, job)
+        return has_room
 
-    def _release(self, attempt: Attempt) -> None:
-        with self._lock:
-            del self.running[attempt.record.id]
-
-    def _run(self, attempt: Attempt) -> None:
-        start, ending = time.perf_counter(), "failed"
-        named = {"model_id": attempt.record.id, "kind": attempt.record.kind, "attempt": attempt.number}
+    def _run(self, job: Job) -> None:
+        start, outcome = time.perf_counter(), "failed"
+        named = {"model_id": job.record.id, "kind": job.record.kind, "attempt": job.attempt}
         try:
-            ending = self._workshop.run(attempt)
+            outcome = self._trainer.run(job)
         except Exception:
             logger.exception("A job could not be cleared away", extra=named)
         seconds = time.perf_counter() - start
         with self._lock:
-            self.n_finished[ending] += 1
+            self.n_finished[outcome] += 1
             self.busy_seconds += seconds
-        self._release(attempt)
-        self.waiters.wake(attempt.record.id)
+            del self.running[job.record.id]
+        self.wake(job.record.id)
         if self.n_queued:
-            self._ticker.nudge()
-        logger.info("A job ended", extra=named | {"outcome": ending, "seconds": round(seconds, 3)})
-        if attempt.memory_bytes >= _LARGE_JOB_BYTES:
+            self.ticker.nudge()
+        logger.info("A job ended", extra=named | {"outcome": outcome, "seconds": round(seconds, 3)})
+        if job.memory_bytes >= _LARGE_JOB_BYTES:
             release_freed_memory()
 
     def _tick(self) -> None:
-        leased = [attempt for attempt in list(self.running.values()) if attempt.stored.is_set()]
-        if leased:
-            for model_id in self._queue.renew({attempt.record.id: round(attempt.progress, 4) for attempt in leased}):
+        if progress := {job.record.id: job.progress for job in list(self.running.values()) if job.stored.is_set()}:
+            for model_id in self._queue.renew(progress):
                 self.cancel(model_id)
         waiting = [row for row in self._queue.rows() if row.model_id not in self.running and self._is_free(row)]
         self.n_queued = len(waiting)
         # Strictly oldest first: a large job would never start if smaller ones could pass it.
         for row in waiting:
-            if not self._take(row):
+            if not self._has_room(row.memory_bytes, row.attempts + 1):
                 break
+            self._take(row)
             self.n_queued -= 1
 
     def _is_free(self, row: JobRow) -> bool:
-        return row.owner is None or bool(row.expired) or self._folder.has_died(row.owner)
+        return row.owner is None or bool(row.expired) or self._trainer.folder.has_died(row.owner)
 
-    def _take(self, row: JobRow) -> bool:
-        """Start a waiting job, unless it is gone or another replica has it. False if there is no room for it."""
-        if len(self.running) >= self._settings.max_running_jobs:
-            return False
-        try:
-            attempt = Attempt(self._catalog.get(row.model_id), row.memory_bytes, row.attempts + 1)
-        except NotFoundError:
-            return True
-        if not self._reserve(attempt):
-            return False
-        request = None
-        try:
-            request = self._queue.claim(row)
-        finally:
-            if request is None:
-                self._release(attempt)
-        if request is not None:
-            attempt.request = request
-            attempt.stored.set()
-            self._pool.submit(self._run, attempt)
-        return True
+    def _take(self, row: JobRow) -> None:
+        if (claimed := self._queue.claim(row)) is not None:
+            record, request = claimed
+            job = Job(record, row.memory_bytes, request, attempt=row.attempts + 1)
+            job.stored.set()
+            if not self._start(job):  # a new job has taken the room meanwhile
+                self._queue.hand_back([record.id])

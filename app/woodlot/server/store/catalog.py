@@ -55,7 +55,7 @@ class Catalog:
 
     def get(self, ref: str) -> ModelRecord:
         with self._database.reading() as connection:
-            return _find(connection, ref)
+            return find(connection, ref)
 
     def page(self, offset: int, limit: int) -> tuple[list[ModelRecord], int]:
         """Records, newest first, and how many there are in all."""
@@ -69,7 +69,7 @@ class Catalog:
         """Hide a model and drop its job. Returns its id, to `forget` once the files are gone."""
         with self._database.writing() as connection:
             connection.execute(_RAISE_REVISION)
-            model_id = _find(connection, ref).id
+            model_id = find(connection, ref).id
             if names := connection.scalars(sql.select(aliases.c.alias).where(aliases.c.model_id == model_id)).all():
                 raise ConflictError(
                     "model_aliased",
@@ -111,7 +111,7 @@ class Catalog:
         check_alias(alias)
         with self._database.writing() as connection:
             connection.execute(_RAISE_REVISION)
-            record = _find(connection, ref)
+            record = find(connection, ref)
             check_ready(record)
             values: dict[str, Any] = {"alias": alias, "model_id": record.id, "updated_at": time.time()}
             connection.execute(aliases.delete().where(aliases.c.alias == alias))
@@ -126,7 +126,7 @@ class Catalog:
                 raise NotFoundError("alias_not_found", f"There is no alias {alias[:128]!r}. GET /aliases lists them.")
 
 
-def _find(connection: sql.Connection, ref: str) -> ModelRecord:
+def find(connection: sql.Connection, ref: str) -> ModelRecord:
     row = None
     if ID_PATTERN.fullmatch(ref):
         row = connection.execute(_RECORDS.where(models.c.id == ref)).first()

@@ -117,6 +117,7 @@ def _sqlite_engine(address: sql.URL) -> sql.Engine:
     @sql.event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: Any) -> None:
         connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
+        connection.execute("PRAGMA wal_autocheckpoint = 128")  # pages: a short log is reused, and needs no new space
 
     return engine
 

@@ -21,6 +21,10 @@ class DiskFullError(WoodlotError):
     """There is no room to store anything more."""
 
 
+class JobFailedError(WoodlotError):
+    """A job met a fault of the server's."""
+
+
 def disk_full() -> DiskFullError:
     return DiskFullError("disk_full", "The server's disk is full. Delete models or give it more space, then try again.")
 

@@ -1,18 +1,25 @@
 """Jobs in the database. A replica runs a job under a lease, which it must still hold to record the outcome."""
 
 import json
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import sqlalchemy as sql
 
-from woodlot.server.store.catalog import record_text
+from woodlot.server.store.catalog import find, record_text
 from woodlot.server.store.database import Database
-from woodlot.server.store.errors import BusyError
+from woodlot.server.store.errors import BusyError, UnavailableError
 from woodlot.server.store.records import ModelRecord
-from woodlot.server.store.schema import PENDING, jobs, models, revision
+from woodlot.server.store.schema import PENDING, jobs, models, revision, uploads
 
 _UNLEASED = {"owner": None, "lease_ends_at": None, "progress": 0.0}
+_UPLOAD_SECONDS = 3600
+
+
+class UploadRow(NamedTuple):
+    model_id: str
+    owner: str
+    expired: bool
 
 
 class JobRow(NamedTuple):
@@ -32,6 +39,8 @@ class JobQueue:
         self._owned = jobs.c.owner == owner
         self._leased = {"owner": owner, "lease_ends_at": database.now + lease_seconds}
         # Built once, as every training waits for them.
+        self._insert_upload = uploads.insert().values(owner=owner, ends_at=database.now + _UPLOAD_SECONDS)
+        self._delete_upload = uploads.delete().where(uploads.c.model_id == sql.bindparam("model"))
         self._insert_leased = jobs.insert().values(self._leased)
         self._delete_owned = jobs.delete().where(jobs.c.model_id == sql.bindparam("model"), self._owned)
         self._update_model = models.update().where(models.c.id == sql.bindparam("model"))
@@ -40,16 +49,23 @@ class JobQueue:
         with self._database.reading() as connection:
             self._check_room(connection)
 
-    def add(
-        self,
-        record: ModelRecord,
-        request: Mapping[str, Any],
-        memory_bytes: int,
-        *,
-        started: bool,
-        place_files: Callable[[], None],
-    ) -> None:
-        """Store a model and its job, leased to this replica if it has `started` it."""
+    def begin_upload(self, model_id: str) -> None:
+        """Note that a new model's files are being stored, so that they can be cleared away if it is never added."""
+        with self._database.writing() as connection:
+            connection.execute(self._insert_upload, {"model_id": model_id})
+
+    def abandon_upload(self, model_id: str) -> bool:
+        """Make sure that the model is never added. False if it is too late."""
+        with self._database.writing() as connection:
+            return bool(connection.execute(self._delete_upload, {"model": model_id}).rowcount)
+
+    def uploads(self) -> list[UploadRow]:
+        query = sql.select(uploads.c.model_id, uploads.c.owner, uploads.c.ends_at < self._database.now)
+        with self._database.reading() as connection:
+            return [UploadRow._make(row) for row in connection.execute(query)]
+
+    def add(self, record: ModelRecord, request: Mapping[str, Any], memory_bytes: int, *, started: bool) -> None:
+        """End an upload with a model and its job, leased to this replica if it has `started` it."""
         created_at = record.created_at.timestamp()
         model = {"id": record.id, "state": PENDING, "created_at": created_at, "record": record_text(record)}
         job = {"model_id": record.id, "queued_at": created_at, "request": json.dumps(request), "progress": 0.0}
@@ -58,9 +74,10 @@ class JobQueue:
             if not started:
                 connection.execute(revision.select().with_for_update())  # so that two can't both take the last place
                 self._check_room(connection)
+            if not connection.execute(self._delete_upload, {"model": record.id}).rowcount:
+                raise UnavailableError("storage_unavailable", "Storing the table took too long. Try again.")
             connection.execute(models.insert(), model)
             connection.execute(self._insert_leased if started else jobs.insert(), job)
-            place_files()
 
     def rows(self) -> list[JobRow]:
         """Every unfinished job, oldest first."""
@@ -69,8 +86,8 @@ class JobQueue:
         with self._database.reading() as connection:
             return [JobRow._make(row) for row in connection.execute(query)]
 
-    def claim(self, seen: JobRow) -> dict[str, Any] | None:
-        """Take the lease, as one more attempt, and return the request. None if another replica was quicker."""
+    def claim(self, seen: JobRow) -> tuple[ModelRecord, dict[str, Any]] | None:
+        """Take the lease, as one more attempt. Returns the record and the request, unless another was quicker."""
         unchanged = sql.and_(
             jobs.c.model_id == seen.model_id, jobs.c.attempts == seen.attempts, jobs.c.owner == seen.owner
         )
@@ -85,7 +102,7 @@ class JobQueue:
         )
         with self._database.writing() as connection:
             request = connection.execute(change.returning(jobs.c.request)).scalar()
-        return None if request is None else dict(json.loads(request))
+            return None if request is None else (find(connection, seen.model_id), json.loads(request))
 
     def renew(self, progress: Mapping[str, float]) -> list[str]:
         """Extend these jobs' leases and store their progress. Returns the ids whose lease is gone."""
@@ -103,14 +120,12 @@ class JobQueue:
         with self._database.writing() as connection:
             connection.execute(change.values(attempts=jobs.c.attempts - 1, **_UNLEASED))
 
-    def finish(self, record: ModelRecord, place_files: Callable[[], None]) -> bool:
+    def finish(self, record: ModelRecord) -> bool:
         """Record a ready or failed model. False, with nothing done, if the lease is gone."""
         text = record_text(record)
         with self._database.writing() as connection:
             if not connection.execute(self._delete_owned, {"model": record.id}).rowcount:
                 return False
-            # The job's row is locked until the commit, so neither a delete nor a takeover can come in between.
-            place_files()
             connection.execute(self._update_model, {"model": record.id, "state": record.status, "record": text})
         return True
 

@@ -35,6 +35,15 @@ jobs = Table(
     Column("lease_ends_at", Double),  # by the database's clock
 )
 
+# A new model whose files are being stored. It moves to `models` when they are.
+uploads = Table(
+    "uploads",
+    metadata,
+    Column("model_id", String(32), primary_key=True),
+    Column("owner", String(128), nullable=False),
+    Column("ends_at", Double, nullable=False),  # by the database's clock
+)
+
 aliases = Table(
     "aliases",
     metadata,

@@ -83,9 +83,9 @@ def test_odd_names_are_refused_or_not_found(replicas):
 
 
 def test_a_delete_on_one_replica_cancels_the_job_on_another(tmp_path):
-    with running_services(tmp_path, Gate().kinds, lease_seconds=0.4) as one:
+    with running_services(tmp_path, Gate().trainer, lease_seconds=0.4) as one:
         record = submit(one)
-        with running_services(tmp_path, Gate().kinds) as other:
+        with running_services(tmp_path, Gate().trainer) as other:
             run(other.delete(record.id))
         wait_until(lambda: one.counters().jobs_finished["cancelled"])
         assert stored_files(tmp_path) == []
@@ -113,7 +113,10 @@ def test_damaged_files_are_named_and_spare_what_does_not_need_them(tmp_path, dam
 
 def test_loaded_models_and_running_jobs_sit_out_a_database_outage(tmp_path):
     gate = Gate()
-    with postgres_database() as database, running_services(tmp_path, gate.kinds, database_url=database.url) as services:
+    with (
+        postgres_database() as database,
+        running_services(tmp_path, gate.trainer, database_url=database.url) as services,
+    ):
         gate.opened.set()
         run(services.set_alias("live", trained(services).id))
         gate.opened.clear()
