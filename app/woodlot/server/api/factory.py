@@ -6,11 +6,14 @@ from fastapi import APIRouter, Depends, FastAPI
 from starlette.types import ASGIApp
 
 from woodlot import __version__
-from woodlot.server.api import aliases, diagnose, health, improve, inference, models, operations, predict, proximity
+from woodlot.server.api import aliases, diagnose, health, improve, models, predict, proximity
 from woodlot.server.api.body import LARGE_BODIES_AT_ONCE
+from woodlot.server.api.inference import routes as inference
 from woodlot.server.api.intake import refuse_stray_options
 from woodlot.server.api.lifecycle import WarmUp, lifespan, wait_for_kernels
 from woodlot.server.api.openapi import complete_openapi
+from woodlot.server.api.operations import routes as operations
+from woodlot.server.api.operations.middleware import Operations
 from woodlot.server.api.problems import answer_with_problems
 from woodlot.server.api.shortcut import with_shortcuts
 from woodlot.server.jobs.services import Services
@@ -42,4 +45,4 @@ def create_app(services: Services, pages: APIRouter | None = None) -> ASGIApp:
 
     answer_with_problems(app)
     complete_openapi(app)
-    return operations.wrap(with_shortcuts(app, [predict.SHORTCUT, inference.SHORTCUT]), services)
+    return Operations(with_shortcuts(app, [predict.SHORTCUT, inference.SHORTCUT]), services)

@@ -1,6 +1,7 @@
 """Replies that can also be had as a CSV or Parquet file."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
@@ -32,14 +33,12 @@ _WARNINGS_HEADER_BYTES = 3000  # proxies refuse replies whose headers pass 4 KiB
 
 def negotiate(accept: str) -> Format:
     """The format with the highest quality; among equals, the first that is named outright. JSON failing all."""
-    best: Format = "json"
-    best_rank = (0.0, True)
+    offers: list[tuple[float, bool, Format]] = [(0.0, True, "json")]
     for offer in accept.lower().replace(" ", "").split(","):
-        media_type, *parameters = offer.split(";")
-        rank = (_quality(parameters), media_type != "*/*")
-        if media_type in _FORMATS and rank > best_rank:
-            best, best_rank = _FORMATS[media_type], rank
-    return best
+        media_type, quality = offer.partition(";")[0], re.search(r";q=(\d*\.?\d+|)", offer)
+        if media_type in _FORMATS:
+            offers.append((float(quality[1] or 0) if quality else 1.0, media_type != "*/*", _FORMATS[media_type]))
+    return max(offers, key=lambda offer: offer[:2])[2]
 
 
 async def _reply_format(request: Request) -> Format:
@@ -72,10 +71,3 @@ def _warnings_header(warnings: Sequence[str]) -> str:
             break
         shown.append(warning)
     return json.dumps(shown)
-
-
-def _quality(parameters: list[str]) -> float:
-    try:
-        return next((float(parameter[2:]) for parameter in parameters if parameter.startswith("q=")), 1.0)
-    except ValueError:
-        return 0.0

@@ -7,14 +7,7 @@ from fastapi import APIRouter, Response
 from starlette.concurrency import run_in_threadpool
 
 from woodlot.model.model import Model
-from woodlot.model.operations.prediction import (
-    DEFAULTS,
-    PredictionOptions,
-    PredictOptions,
-    PredictReply,
-    is_quick,
-    predict,
-)
+from woodlot.model.operations.prediction import DEFAULTS, PredictOptions, PredictReply, is_quick, predict
 from woodlot.server.api.dependencies import AppServices, ReadyModel
 from woodlot.server.api.formats import TABLE_RESPONSES, ReplyFormat, result_reply
 from woodlot.server.api.intake import Upload, with_table
@@ -26,32 +19,24 @@ from woodlot.tables.formats.json_body import JsonBody
 router = APIRouter(tags=["Predictions"])
 
 _PATH = "/models/{id}/predict"
+_Upload = Annotated[Upload[PredictOptions], with_table(PredictOptions)]
 
 
 @router.post(_PATH, response_model=PredictReply, responses=TABLE_RESPONSES)
-async def predict_rows(
-    model: ReadyModel,
-    upload: Annotated[Upload[PredictOptions], with_table(PredictOptions)],
-    reply_format: ReplyFormat,
-    services: AppServices,
-) -> Response:
+async def predict_rows(model: ReadyModel, upload: _Upload, accepted: ReplyFormat, services: AppServices) -> Response:
     """Predict each row of a table. Columns are matched by name, and extra ones are ignored."""
     options = upload.options
     return await run_prediction(
-        services, options, lambda: result_reply(predict(model, upload.source, options), reply_format)
+        services, options, lambda: result_reply(predict(model, upload.source, options), accepted)
     )
 
 
-async def run_prediction(services: Services, options: PredictionOptions, answer: Callable[[], Response]) -> Response:
+async def run_prediction(services: Services, options: PredictOptions, answer: Callable[[], Response]) -> Response:
     """Quantiles cost what a diagnostic does, and queue with those. Plain predictions never wait behind them."""
     return await (services.offload(answer) if options.quantiles else run_in_threadpool(answer))
 
 
-def _answer_at_once(
-    services: Services, name: str, model: Model, query: Sequence[Given], content: bytes
-) -> bytes | None:
-    if not content.startswith(b"{"):
-        return None
+def _answer_at_once(name: str, model: Model, query: Sequence[Given], content: bytes) -> bytes | None:
     body = JsonBody(content)
     options = parse_options(PredictOptions, [*query, *body.options.items()]) if query or body.options else DEFAULTS
     encoded = model.encoder.encode_json(body, options, model.limits)

@@ -26,7 +26,7 @@ _JSON = (b"content-type", b"application/json")
 class Shortcut:
     path: str  # the route's template, whose one parameter is `id`
     # From the model's name as sent, the model, the query and the body: the JSON reply, or None if it takes long.
-    answer: Callable[[Services, str, Model, Sequence[Given], bytes], bytes | None]
+    answer: Callable[[str, Model, Sequence[Given], bytes], bytes | None]
 
 
 def with_shortcuts(app: FastAPI, shortcuts: Sequence[Shortcut]) -> ASGIApp:
@@ -36,13 +36,13 @@ def with_shortcuts(app: FastAPI, shortcuts: Sequence[Shortcut]) -> ASGIApp:
     most_bytes = min(SMALL_BODY_BYTES, services.settings.max_json_bytes, services.settings.max_upload_bytes)
 
     async def attempt(shortcut: Shortcut, name: str, scope: Scope, receive: Receive, send: Send) -> None:
-        if (loaded := services.peek(name)) is None or not _is_small_json(scope, most_bytes):
+        if (model := services.peek(name)) is None or not _is_small_json(scope, most_bytes):
             return await app(scope, receive, send)
         message = await receive()
         content = b"" if message.get("more_body") else message.get("body", b"")
         query = parse_qsl(scope["query_string"].decode("latin-1"), True) if scope["query_string"] else ()
         scope["route"] = shortcut  # metrics and logs read its path
-        reply = shortcut.answer(services, name, loaded, query, content) if looks_like_json(content) else None
+        reply = shortcut.answer(name, model, query, content) if looks_like_json(content) else None
         if reply is None:
             return await app(scope, _replaying(message, receive), send)
         headers = [_JSON, (b"content-length", b"%d" % len(reply))]

@@ -1,8 +1,6 @@
 """Metrics and browser sessions."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from woodlot.server.api.operations import export
@@ -13,28 +11,21 @@ router = APIRouter(tags=["Operate"])
 router.include_router(export.router)
 
 
-async def _operations(request: Request) -> Operations:
-    operations: Operations = request.scope[SCOPE_KEY]
-    return operations
-
-
-_Operations = Annotated[Operations, Depends(_operations)]
-
-
 @router.get("/metrics", response_class=PlainTextResponse)
-async def metrics(operations: _Operations) -> Response:
+async def metrics(request: Request) -> Response:
     """Requests, jobs, memory and disk, in Prometheus's text format."""
+    operations: Operations = request.scope[SCOPE_KEY]
     operations.record_finished()
     return Response(operations.metrics.exposition(), media_type="text/plain; version=0.0.4; charset=utf-8")
 
 
 @router.post("/session", status_code=204)
-async def sign_in(request: Request, response: Response, operations: _Operations) -> None:
+async def sign_in(request: Request, response: Response) -> None:
     """Trade the API key for a cookie that lets a browser open pages and reports for 12 hours."""
     # A cookie can't renew itself, or a stolen one would last for ever.
-    if operations.guard.sessions and "authorization" in request.headers:
+    if (sessions := request.scope[SCOPE_KEY].guard.sessions) and "authorization" in request.headers:
         secure = request.scope["scheme"] == "https" or request.headers.get("origin", "").startswith("https:")
-        response.set_cookie(COOKIE, operations.guard.sessions.issue(), httponly=True, samesite="lax", secure=secure)
+        response.set_cookie(COOKIE, sessions.issue(), httponly=True, samesite="lax", secure=secure)
 
 
 @router.delete("/session", status_code=204)
