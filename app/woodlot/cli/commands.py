@@ -14,8 +14,7 @@ import httpx
 
 from woodlot.cli import display
 from woodlot.cli.client import Client
-from woodlot.cli.failure import CommandError, Exit
-from woodlot.cli.text import printable
+from woodlot.cli.failure import CommandError, Exit, printable
 
 Options = list[tuple[str, str]]
 

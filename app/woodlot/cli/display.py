@@ -9,7 +9,7 @@ from rich.filesize import decimal
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 
-from woodlot.cli.text import printable
+from woodlot.cli.failure import printable
 
 Model = dict[str, Any]
 

@@ -1,10 +1,12 @@
-"""How a command ends when it can't do its job."""
+"""How a command ends when it can't do its job, and users' text made safe for a terminal."""
 
 import json
+import re
 import sys
 from enum import IntEnum
 
-from woodlot.cli.text import printable
+# Control characters start escape sequences, and direction marks reorder what follows them.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class Exit(IntEnum):
@@ -31,3 +33,8 @@ class CommandError(Exception):
             print(printable(self.hint), file=sys.stderr)
         if as_json:
             print(json.dumps({"code": self.code, "detail": self.detail}))
+
+
+def printable(value: object) -> str:
+    """One line, in which whatever a terminal would act on is spelled out."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(value))

@@ -6,14 +6,14 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from woodlot.diagnostics.impurity import impurity_shares, most_used_cuts
 from woodlot.diagnostics.metrics import variance
 from woodlot.diagnostics.out_of_bag import require_out_of_bag
 from woodlot.diagnostics.permutation import permutation_importance
 from woodlot.diagnostics.sums import Number, ratio, relative_weights, unsquare
 from woodlot.diagnostics.trained_forest import TrainedForest
-from woodlot.forest.arrays import Floats
+from woodlot.forest.arrays import Bools, Floats, Ints
 from woodlot.forest.forest import Forest
+from woodlot.forest.nodes import CUT, EVERY_NUMBER, Nodes
 from woodlot.tables.encode.decoding import decode_values
 from woodlot.tables.spec import Label, TableSpec
 
@@ -71,7 +71,7 @@ def permutation_report(trained: TrainedForest) -> ImportanceReport:
 
 
 def impurity_report(spec: TableSpec, forest: Forest) -> ImportanceReport:
-    shares = impurity_shares(forest)
+    shares = forest.gains / max(forest.gains.sum(dtype=np.float64), 1.0)  # all 0 if no tree has a split
     cuts = most_used_cuts(forest, _N_CUT_POINTS)
     features = []
     for number, feature in enumerate(spec.features):
@@ -99,3 +99,25 @@ def _ranked(
         features=[features[number] for number in np.argsort(-scores, kind="stable").tolist()],
         warnings=warnings,
     )
+
+
+def has_cut_point(nodes: Nodes) -> Bools:
+    """True for splits on a number, unless they only set missing values apart."""
+    has_point: Bools = (nodes["kind"] == CUT) & (nodes["value"] != EVERY_NUMBER)
+    return has_point
+
+
+def most_used_cuts(forest: Forest, n_cuts: int) -> dict[int, tuple[Floats, Ints]]:
+    """For each feature that is ever cut, its commonest cut points and how many nodes use each. Ties go to the lower."""
+    nodes = forest.trees.nodes
+    is_cut = has_cut_point(nodes)
+    features = nodes["feature"][is_cut]
+    cuts = nodes["value"][is_cut][np.argsort(features, kind="stable")]
+    sizes = np.bincount(features)
+    ends = sizes.cumsum()
+    commonest = {}
+    for feature in np.flatnonzero(sizes).tolist():
+        values, counts = np.unique(cuts[ends[feature] - sizes[feature] : ends[feature]], return_counts=True)
+        best = np.argsort(-counts, kind="stable")[:n_cuts]
+        commonest[feature] = values[best], counts[best]
+    return commonest

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
-from woodlot.diagnostics.impurity import has_cut_point
+from woodlot.diagnostics.importance import has_cut_point
 from woodlot.diagnostics.sums import target_unit
 from woodlot.diagnostics.trained_forest import TrainedForest
 from woodlot.errors import NotFoundError

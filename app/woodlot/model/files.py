@@ -1,12 +1,13 @@
 """A model as two files: one with all that prediction needs, and its training table."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from pydantic import TypeAdapter
 
 from woodlot.errors import ConflictError
 from woodlot.forest.archive import bags_from_arrays, bags_to_arrays, from_arrays, to_arrays
@@ -21,6 +22,7 @@ from woodlot.model.model import Model
 from woodlot.tables.dataset import Dataset
 from woodlot.tables.spec import TableSpec
 
+_PARAMS = TypeAdapter(ForestParams)
 _BAG_ARRAYS = ("in_bag", "in_bag_shape")
 
 
@@ -49,7 +51,7 @@ def read_model(path: Path, workers: Workers = SERIAL) -> ModelFile:
     for number, member in enumerate(_member_facts(facts)):
         own = _of_member(number, arrays)
         own |= bags_to_arrays(np.empty((len(own["roots"]) - 1, 0), np.uint8))
-        members.append(Member(from_arrays(own, workers), params_from_json(member["params"]), member["weight"]))
+        members.append(Member(from_arrays(own, workers), _PARAMS.validate_python(member["params"]), member["weight"]))
     info = ModelInfo.model_validate(facts["info"]) if "info" in facts else None
     return ModelFile(info, TableSpec.model_validate(facts["spec"]), Ensemble(tuple(members)))
 
@@ -71,11 +73,6 @@ def _named(member: int, arrays: Arrays) -> Arrays:
 def _of_member(member: int, arrays: Arrays) -> Arrays:
     parts = {name: name.rpartition("/") for name in arrays}
     return {own: arrays[name] for name, (owner, _, own) in parts.items() if owner == str(member or "")}
-
-
-def params_from_json(fields: Mapping[str, Any]) -> ForestParams:
-    params = ForestParams(**fields)
-    return params if params.class_weight is None else replace(params, class_weight=tuple(params.class_weight))
 
 
 def write_table(path: Path, dataset: Dataset) -> None:

@@ -18,7 +18,6 @@ from woodlot.hyperparameters import ForestOptions, resolve
 from woodlot.limits import Limits, setting_name
 from woodlot.options import check_options
 from woodlot.search.compute import n_lanes
-from woodlot.search.grid import count_cells, default_grid, list_cells
 from woodlot.search.options import Cell, GrowthOptions, Scoring, SelectionOptions, TuningOptions, ValidatedOptions
 from woodlot.search.report import (
     GrowthStage,
@@ -31,7 +30,7 @@ from woodlot.search.report import (
     TuningStep,
 )
 from woodlot.search.selection import schedule
-from woodlot.search.tuning import NO_OUT_OF_BAG
+from woodlot.search.tuning import NO_OUT_OF_BAG, count_cells, default_grid, list_cells
 
 _FEWEST_UNITS_TO_VALIDATE = 3  # with fewer, a fold would train on one row or group, and have none out of bag
 

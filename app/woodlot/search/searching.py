@@ -12,12 +12,11 @@ from woodlot.diagnostics.trained_forest import TrainedForest
 from woodlot.forest.arrays import Ints
 from woodlot.forest.ranking import Ranked
 from woodlot.limits import Limits
-from woodlot.search.candidates import Candidate
 from woodlot.search.compute import Compute, Progress
 from woodlot.search.plans import Plan, no_usable_cell
 from woodlot.search.report import SearchReport, SelectionStage, SelectionStep, TuningStage
 from woodlot.search.selection import eliminate
-from woodlot.search.trials import Trials
+from woodlot.search.trials import Candidate, Trials
 from woodlot.search.tuning import tune
 from woodlot.search.validation import summarize_folds, validate_fold
 from woodlot.tables.dataset import Dataset

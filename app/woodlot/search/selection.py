@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from woodlot.forest.arrays import Floats, Ints
-from woodlot.search.candidates import Candidate
 from woodlot.search.options import SelectionOptions
-from woodlot.search.trials import Trials, first_lowest
+from woodlot.search.trials import Candidate, Trials, first_lowest
 
 
 class Elimination(NamedTuple):

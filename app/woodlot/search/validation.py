@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 from woodlot.forest.arrays import Floats2
-from woodlot.search.candidates import Candidate
 from woodlot.search.folds import Fold
 from woodlot.search.report import SelectionStage, Stage, TuningStage, Validation
 from woodlot.search.selection import eliminate
-from woodlot.search.trials import Trials
+from woodlot.search.trials import Candidate, Trials
 from woodlot.search.tuning import tune
 
 
