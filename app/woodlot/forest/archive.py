@@ -14,7 +14,7 @@ from woodlot.forest.workers import SERIAL, Workers
 
 ENGINE_VERSION = 1  # rises whenever the same examples, parameters and seed would grow other trees
 
-_MISSING_RIGHT = 8  # added to a node's kind
+MISSING_RIGHT = 8  # added to a node's kind
 _NODES_PER_BLOCK = 1 << 18  # so that widened copies are small, and their memory is used again
 
 
@@ -44,12 +44,15 @@ def bags_to_arrays(in_bag: Bytes2) -> dict[str, NDArray[Any]]:
 
 
 def bags_from_arrays(arrays: Mapping[str, NDArray[Any]]) -> Bytes2:
+    """Without the bags' arrays, a bag of no rows for each tree."""
+    if "in_bag" not in arrays:
+        return np.empty((len(arrays["roots"]) - 1, 0), np.uint8)
     n_trees, n_rows = (int(size) for size in arrays["in_bag_shape"])
     return _unpack_counts(arrays["in_bag"], n_trees * n_rows).reshape(n_trees, n_rows)
 
 
 def from_arrays(arrays: Mapping[str, NDArray[Any]], workers: Workers = SERIAL) -> Forest:
-    """The arrays must be exactly as `to_arrays` made them: kernels don't check bounds."""
+    """The arrays must be as `to_arrays` made them, or have passed `check_arrays`: kernels don't check bounds."""
     roots, nodes = arrays["roots"], np.empty(len(arrays["kinds"]), NODE)
     n_trees = len(roots) - 1
 
@@ -103,7 +106,7 @@ def _take_apart(
     n_splits = 0
     for at in range(len(nodes)):
         node = nodes[at]
-        kinds[at] = node["kind"] + _MISSING_RIGHT * node["missing_right"]
+        kinds[at] = node["kind"] + MISSING_RIGHT * node["missing_right"]
         features[unsigned(n_splits)] = node["feature"]
         split_values[unsigned(n_splits)] = leaf_values[unsigned(at - n_splits)] = node["value"]
         n_splits += not is_leaf(node)
@@ -117,8 +120,8 @@ def _put_together(
     for tree in range(len(roots) - 1):
         next_child = roots[tree] + 1
         for at in range(roots[tree], roots[tree + 1]):
-            node, kind = nodes[unsigned(at)], kinds[unsigned(at)] % _MISSING_RIGHT
-            node["kind"], node["missing_right"] = kind, kinds[unsigned(at)] // _MISSING_RIGHT
+            node, kind = nodes[unsigned(at)], kinds[unsigned(at)] % MISSING_RIGHT
+            node["kind"], node["missing_right"] = kind, kinds[unsigned(at)] // MISSING_RIGHT
             is_split = (kind != LEAF) & (kind != MIXED_LEAF)
             leaf_value = leaf_values[unsigned(at - n_splits)]
             node["value"] = split_values[unsigned(n_splits)] if is_split else leaf_value
