@@ -35,6 +35,11 @@ class Result:
     id_column: str | None = None  # these two only name the columns of `to_arrow`
     quantile_levels: Sequence[float] = ()
 
+    def __getattr__(self, name: str) -> Any:
+        if name not in vars(self).get("fields", ()):
+            raise AttributeError(name)
+        return orjson.loads(to_json(self.fields[name]))
+
     def to_json(self) -> bytes:
         return to_json(self.fields)
 

@@ -49,7 +49,7 @@ def test_a_forest_comes_back_exactly(tmp_path):
     model = make_model(n_estimators=5, class_weight="balanced", aggregation="mean", max_depth=2)
     x = model.dataset.examples.x
     write_model(tmp_path / "forest", model)
-    info, spec, ensemble = read_model(tmp_path / "forest")
+    info, spec, ensemble, _ = read_model(tmp_path / "forest")
     (member,) = ensemble.members
     assert (info, spec, member.params) == (model.info, model.spec, model.trained.params)
     assert member.forest.in_bag.size == 0

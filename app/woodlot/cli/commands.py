@@ -15,6 +15,7 @@ import httpx
 from woodlot.cli import display
 from woodlot.cli.client import Client
 from woodlot.cli.failure import CommandError, Exit, printable
+from woodlot.progress import ProgressBar
 
 Options = list[tuple[str, str]]
 
@@ -36,7 +37,7 @@ class Commands:
         if _size(file) is not None:
             defaults["name"] = printable(Path(file.name).name)
         options = [*options, *((name, value) for name, value in defaults.items() if name not in dict(options))]
-        with display.ProgressBar() as bar:
+        with ProgressBar() as bar:
             model = self._await_training(self._send(file, ("models",), options, _JSON, bar).json(), bar)
         if model["status"] == "failed":
             raise CommandError(Exit.FAILED, model["error_code"], f"Training failed: {model['error']}")
@@ -50,7 +51,7 @@ class Commands:
         media_type = _JSON if self._as_json else _MEDIA_TYPES.get(output.suffix.lower() if output else "", "text/csv")
         if output and output.exists() and os.path.samestat(output.stat(), os.fstat(file.fileno())):
             raise CommandError(Exit.USAGE, "invalid_argument", "--output would overwrite the table. Name another file.")
-        with display.ProgressBar() as bar:
+        with ProgressBar() as bar:
             reply = self._send(file, ("models", model, "predict"), options, media_type, bar)
         for warning in _warnings(reply, media_type):
             print(f"Warning: {printable(warning)}", file=sys.stderr)
@@ -74,7 +75,7 @@ class Commands:
         self._show(self._client.get("models", model))
 
     def download(self, model: str, route: str, output: Path | None, default_ending: str) -> None:
-        with display.ProgressBar() as bar:
+        with ProgressBar() as bar:
             bar.show(f"Making the {route}")
             reply = self._client.request("GET", "models", model, route, accept="*/*")
         self._save(reply.content, output or Path(re.sub(r"[^\w.-]", "_", model) + default_ending))
@@ -84,7 +85,7 @@ class Commands:
         print(json.dumps({"deleted": model}) if self._as_json else f"Deleted {printable(model)}")
 
     def _send(
-        self, file: BinaryIO, route: tuple[str, ...], options: Options, accept: str, bar: display.ProgressBar
+        self, file: BinaryIO, route: tuple[str, ...], options: Options, accept: str, bar: ProgressBar
     ) -> httpx.Response:
         size = _size(file)
 
@@ -98,7 +99,7 @@ class Commands:
 
         return self._client.request("POST", *route, options=options, accept=accept, upload=chunks(), size=size)
 
-    def _await_training(self, model: dict[str, Any], bar: display.ProgressBar) -> dict[str, Any]:
+    def _await_training(self, model: dict[str, Any], bar: ProgressBar) -> dict[str, Any]:
         last_answer = time.monotonic()
         hint = f"See how it goes with `woodlot models {model['id']}`, or cancel it with `woodlot delete {model['id']}`."
         try:

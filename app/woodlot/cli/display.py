@@ -2,11 +2,10 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Any
 
 from rich.console import Console
 from rich.filesize import decimal
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 
 from woodlot.cli.failure import printable
@@ -15,30 +14,6 @@ Model = dict[str, Any]
 
 _MOST_LISTED = 8
 _UNWRAPPED_WIDTH = 10_000
-
-
-class ProgressBar:
-    """On standard error, and only when that is a terminal."""
-
-    def __init__(self) -> None:
-        console = Console(stderr=True)
-        columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-        self._progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-        self._stage = ""
-
-    def __enter__(self) -> Self:
-        self._progress.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._progress.stop()
-
-    def show(self, stage: str, share_done: float | None = None) -> None:
-        if stage != self._stage:
-            for task in self._progress.task_ids:
-                self._progress.remove_task(task)
-            self._stage, self._task = stage, self._progress.add_task(stage, total=None if share_done is None else 1)
-        self._progress.update(self._task, completed=share_done)
 
 
 def print_summary(model: Model, importances: Sequence[dict[str, Any]]) -> None:

@@ -15,11 +15,14 @@ import math
 import os
 import struct
 from collections.abc import Callable, Mapping
+from mmap import mmap
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Annotated, Any, BinaryIO
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
+from pydantic import BaseModel, Field, ValidationError
 from xxhash import xxh3_64
 from xxhash import xxh3_64_intdigest as checksum
 
@@ -31,6 +34,7 @@ _LAYOUT = struct.Struct("<QQ")
 _BYTES_PER_READ = 1 << 20
 
 Arrays = dict[str, NDArray[Any]]
+Buffer = bytes | mmap
 
 
 class DamagedFileError(Exception):
@@ -41,8 +45,24 @@ class NewerFormatError(Exception):
     pass
 
 
-def write_arrays(path: Path, facts: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> None:
-    """Write a new file, and return once it is on disk."""
+class _Entry(BaseModel, strict=True):
+    name: str
+    dtype: Annotated[str, Field(pattern=r"^(\|[bui]1|<[ui][248]|<f[48])$")]
+    shape: Annotated[list[Annotated[int, Field(ge=0, lt=1 << 40)]], Field(max_length=2)]
+    checksum: int
+
+    @property
+    def n_bytes(self) -> int:
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
+
+class _Header(BaseModel):
+    facts: dict[str, Any]
+    arrays: list[_Entry]
+
+
+def serialize(facts: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> list[bytes | memoryview]:
+    """The file, in pieces that share the arrays' memory."""
     contents = [_bytes_of(np.ascontiguousarray(array)) for array in arrays.values()]
     listing = [
         {"name": name, "dtype": array.dtype.str, "shape": array.shape, "checksum": checksum(content)}
@@ -50,63 +70,73 @@ def write_arrays(path: Path, facts: Mapping[str, Any], arrays: Mapping[str, NDAr
     ]
     header = json.dumps({"facts": facts, "arrays": listing}, separators=(",", ":")).encode()
     sealed = _LAYOUT.pack(FORMAT_VERSION, len(header)) + header
+    return [_SEAL.pack(_MAGIC, checksum(sealed)), sealed, *contents]
+
+
+def write_arrays(path: Path, facts: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> None:
+    """Write a new file, and return once it is on disk."""
+    pieces = serialize(facts, arrays)
     with path.open("xb") as file:
-        file.writelines([_SEAL.pack(_MAGIC, checksum(sealed)), sealed, *contents])
+        file.writelines(pieces)
         file.flush()
         os.fsync(file.fileno())
 
 
-def read_arrays(path: Path, is_wanted: Callable[[str], bool] = bool) -> tuple[dict[str, Any], Arrays]:
+def read_arrays(source: Path | Buffer, is_wanted: Callable[[str], bool] = bool) -> tuple[dict[str, Any], Arrays]:
     """The facts and the wanted arrays. Every byte is verified, wanted or not.
 
     They are copied rather than mapped: kernels don't check bounds, so a later change to the file must not reach them.
     """
     try:
-        with path.open("rb") as file:
-            header = _read_header(file)
-            arrays = {}
-            for entry in header["arrays"]:
-                if is_wanted(entry["name"]):
-                    arrays[entry["name"]] = _read_array(file, entry)
+        with source.open("rb") if isinstance(source, Path) else pa.BufferReader(source) as file:
+            header, arrays = _read_header(file), {}
+            for entry in header.arrays:
+                if is_wanted(entry.name):
+                    arrays[entry.name] = _read_array(file, entry)
                 else:
                     _skip_array(file, entry)
-            if file.read(1):
-                raise DamagedFileError("is longer than it was written")
     except FileNotFoundError:
         raise DamagedFileError("is missing") from None
-    return header["facts"], arrays
+    return header.facts, arrays
 
 
-def _read_header(file: BinaryIO) -> Any:
+def _read_header(file: BinaryIO) -> _Header:
+    """It leaves the file at its first array, having checked that the arrays fill the rest."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
     seal, layout = file.read(_SEAL.size), file.read(_LAYOUT.size)
-    if len(layout) < _LAYOUT.size:
+    if not _MAGIC.startswith(seal[: len(_MAGIC)]):
+        raise DamagedFileError("does not start as Woodlot's files do")
+    if len(layout) < _LAYOUT.size or _LAYOUT.unpack(layout)[1] > size:
         raise DamagedFileError("is cut short")
     version, length = _LAYOUT.unpack(layout)
-    if length > os.fstat(file.fileno()).st_size:
-        raise DamagedFileError("is cut short")
-    header = file.read(length)
-    if seal != _SEAL.pack(_MAGIC, checksum(layout + header)):
+    text = file.read(length)
+    if seal != _SEAL.pack(_MAGIC, checksum(layout + text)):
         raise DamagedFileError("fails its checksum")
     if version > FORMAT_VERSION:
         raise NewerFormatError
-    return json.loads(header)
+    try:
+        header = _Header.model_validate_json(text)
+    except ValidationError:
+        raise DamagedFileError("has a header that can't be read") from None
+    if (n_spare := size - file.tell() - sum(entry.n_bytes for entry in header.arrays)) != 0:
+        raise DamagedFileError("is cut short" if n_spare < 0 else "is longer than it was written")
+    return header
 
 
-def _read_array(file: Any, entry: Mapping[str, Any]) -> NDArray[Any]:
-    array = np.empty(entry["shape"], entry["dtype"])
+def _read_array(file: Any, entry: _Entry) -> NDArray[Any]:
+    array = np.empty(entry.shape, entry.dtype)
     content = _bytes_of(array)
-    if file.readinto(content) < array.nbytes:
-        raise DamagedFileError("is cut short")
-    if checksum(content) != entry["checksum"]:
+    if (array.size and file.readinto(content) < array.nbytes) or checksum(content) != entry.checksum:
         raise DamagedFileError("fails its checksum")
     return array
 
 
-def _skip_array(file: BinaryIO, entry: Mapping[str, Any]) -> None:
-    digest, n_bytes = xxh3_64(), math.prod(entry["shape"]) * np.dtype(entry["dtype"]).itemsize
-    for start in range(0, n_bytes, _BYTES_PER_READ):
-        digest.update(file.read(min(_BYTES_PER_READ, n_bytes - start)))
-    if digest.intdigest() != entry["checksum"]:
+def _skip_array(file: BinaryIO, entry: _Entry) -> None:
+    digest = xxh3_64()
+    for start in range(0, entry.n_bytes, _BYTES_PER_READ):
+        digest.update(file.read(min(_BYTES_PER_READ, entry.n_bytes - start)))
+    if digest.intdigest() != entry.checksum:
         raise DamagedFileError("fails its checksum")
 
 

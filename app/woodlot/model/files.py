@@ -1,102 +1,142 @@
 """A model as two files: one with all that prediction needs, and its training table."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
 from woodlot.errors import ConflictError
 from woodlot.forest.archive import bags_from_arrays, bags_to_arrays, from_arrays, to_arrays
-from woodlot.forest.arrays import Bytes2
+from woodlot.forest.arrays import Bytes2, Floats
 from woodlot.forest.examples import Examples
 from woodlot.forest.params import ForestParams
 from woodlot.forest.workers import SERIAL, Workers
 from woodlot.model.array_file import Arrays, DamagedFileError, NewerFormatError, read_arrays, write_arrays
 from woodlot.model.ensemble import Ensemble, Member
 from woodlot.model.info import ModelInfo
-from woodlot.model.model import Model
+from woodlot.model.stored import Stored, StoredFigures
+from woodlot.model.training import class_counts
 from woodlot.tables.dataset import Dataset
 from woodlot.tables.spec import TableSpec
 
+if TYPE_CHECKING:
+    from woodlot.model.model import Model
+
+Facts = dict[str, Any]
+
 _PARAMS = TypeAdapter(ForestParams)
-_BAG_ARRAYS = ("in_bag", "in_bag_shape")
 
 
 class ModelFile(NamedTuple):
     info: ModelInfo | None  # format 1 has none
     spec: TableSpec
     ensemble: Ensemble
+    stored: Stored | None  # for a model that has no table
 
 
-def write_model(path: Path, model: Model) -> None:
-    members, arrays = model.ensemble.members, Arrays()
-    for number, (member, bags) in enumerate(zip(members, model.bags, strict=True)):
-        arrays |= _named(number, to_arrays(member.forest) | bags_to_arrays(bags))
-    facts = {
-        "info": model.info.model_dump(mode="json", include=set(ModelInfo.model_fields)),
-        "spec": model.spec.model_dump(),
-        "members": [{"params": asdict(member.params), "weight": member.weight} for member in members],
-    }
-    write_arrays(path, facts, arrays)
+def write_model(path: Path, model: "Model") -> None:
+    write_arrays(path, *model_contents(model, model.stored))
 
 
 def read_model(path: Path, workers: Workers = SERIAL) -> ModelFile:
     """All but the bags, which can be larger than the trees."""
-    facts, arrays = _read(path, lambda name: not name.endswith(_BAG_ARRAYS))
-    members = []
-    for number, member in enumerate(_member_facts(facts)):
-        own = _of_member(number, arrays)
-        own |= bags_to_arrays(np.empty((len(own["roots"]) - 1, 0), np.uint8))
-        members.append(Member(from_arrays(own, workers), _PARAMS.validate_python(member["params"]), member["weight"]))
-    info = ModelInfo.model_validate(facts["info"]) if "info" in facts else None
-    return ModelFile(info, TableSpec.model_validate(facts["spec"]), Ensemble(tuple(members)))
+    return model_from(*_read(path, lambda name: not is_bag(name)), workers)
 
 
 def read_bags(path: Path) -> list[Bytes2]:
-    facts, arrays = _read(path, lambda name: name.endswith(_BAG_ARRAYS))
-    return [bags_from_arrays(_of_member(number, arrays)) for number in range(len(_member_facts(facts)))]
+    return [bags_from_arrays(arrays) for arrays in member_arrays(*_read(path, is_bag))]
+
+
+def model_contents(model: "Model", stored: Stored | None) -> tuple[Facts, Arrays]:
+    """With the bags, or else with what is stored in their place."""
+    members, arrays = model.ensemble.members, Arrays()
+    for number, member in enumerate(members):
+        own = {name: array for name, array in to_arrays(member.forest).items() if not is_bag(name)}
+        own |= {"covers": _narrowed(stored.covers[number])} if stored else bags_to_arrays(model.bags[number])
+        # The first member's arrays have plain names, as in format 1.
+        arrays |= {f"{number}/{name}" if number else name: array for name, array in own.items()}
+    info = model.info
+    if info.classes and not info.class_counts:  # format 1 did not store them
+        info = info.model_copy(update={"class_counts": class_counts(model.dataset)})
+    facts = {
+        "info": info.model_dump(mode="json", include=set(ModelInfo.model_fields)),
+        "spec": model.spec.model_dump(mode="json"),
+        "members": [{"params": asdict(member.params), "weight": member.weight} for member in members],
+        "figures": stored and stored.figures.model_dump(mode="json"),
+    }
+    return facts, arrays
+
+
+def model_from(facts: Facts, arrays: Arrays, workers: Workers) -> ModelFile:
+    members, by_member = [], member_arrays(facts, arrays)
+    for member, own in zip(_member_facts(facts), by_member, strict=True):
+        forest = from_arrays(own | bags_to_arrays(np.empty((len(own["roots"]) - 1, 0), np.uint8)), workers)
+        members.append(Member(forest, _PARAMS.validate_python(member["params"]), float(member["weight"])))
+    stored = None
+    if facts.get("figures") is not None:
+        stored = Stored(
+            StoredFigures.model_validate(facts["figures"]), [own["covers"].astype(float) for own in by_member]
+        )
+    info = ModelInfo.model_validate(facts["info"]) if "info" in facts else None
+    return ModelFile(info, TableSpec.model_validate(facts["spec"]), Ensemble(tuple(members)), stored)
+
+
+def member_arrays(facts: Facts, arrays: Arrays) -> list[Arrays]:
+    by_owner = defaultdict[str, Arrays](dict)
+    for name, array in arrays.items():
+        owner, _, own_name = name.rpartition("/")
+        by_owner[owner or "0"][own_name] = array
+    return [by_owner[str(number)] for number in range(len(_member_facts(facts)))]
+
+
+def is_bag(name: str) -> bool:
+    return name.endswith(("in_bag", "in_bag_shape"))
+
+
+def _narrowed(weights: Floats) -> NDArray[Any]:
+    """Without row or class weights they are counts, which take fewer bytes."""
+    counts = weights.astype(np.min_scalar_type(int(weights.max())))
+    return counts if (counts == weights).all() else weights
 
 
 def _member_facts(facts: Mapping[str, Any]) -> list[dict[str, Any]]:
     return list(facts["members"]) if "members" in facts else [{"params": facts["params"], "weight": 1.0}]  # format 1
 
 
-def _named(member: int, arrays: Arrays) -> Arrays:
-    """The first member's arrays have plain names, as in format 1."""
-    return {f"{member or ''}/{name}".lstrip("/"): array for name, array in arrays.items()}
-
-
-def _of_member(member: int, arrays: Arrays) -> Arrays:
-    parts = {name: name.rpartition("/") for name in arrays}
-    return {own: arrays[name] for name, (owner, _, own) in parts.items() if owner == str(member or "")}
-
-
 def write_table(path: Path, dataset: Dataset) -> None:
-    examples = dataset.examples
-    arrays = {
-        "x": examples.x,
-        "y": examples.y,
-        "n_levels": examples.n_levels,
-        "weights": examples.weights,
-        "groups": examples.groups,
-        "row_numbers": dataset.row_numbers,
-        "ids": None if dataset.ids is None else _arrow_stream(dataset.ids),
-    }
-    facts = {"spec": dataset.spec.model_dump(), "n_classes": examples.n_classes}
-    write_arrays(path, facts, {name: array for name, array in arrays.items() if array is not None})
+    arrays = table_arrays(dataset) | ({} if dataset.ids is None else {"ids": _arrow_stream(dataset.ids)})
+    write_arrays(path, {"spec": dataset.spec.model_dump(mode="json")}, arrays)
 
 
 def read_table(path: Path) -> Dataset:
     facts, arrays = _read(path)
-    examples = Examples(
-        arrays["x"], arrays["y"], facts["n_classes"], arrays["n_levels"], arrays.get("weights"), arrays.get("groups")
-    )
     ids = pa.ipc.open_stream(pa.py_buffer(arrays["ids"])).read_next_batch()["ids"] if "ids" in arrays else None
-    return Dataset(TableSpec.model_validate(facts["spec"]), examples, arrays["row_numbers"], ids)
+    return table_from(TableSpec.model_validate(facts["spec"]), arrays, ids)
+
+
+def table_arrays(dataset: Dataset) -> Arrays:
+    examples = dataset.examples
+    arrays = {
+        "x": examples.x,
+        "y": examples.y,
+        "weights": examples.weights,
+        "groups": examples.groups,
+        "row_numbers": dataset.row_numbers,
+    }
+    return {name: array for name, array in arrays.items() if array is not None}
+
+
+def table_from(spec: TableSpec, arrays: Arrays, ids: pa.Array | None) -> Dataset:
+    examples = Examples(
+        arrays["x"], arrays["y"], len(spec.classes), spec.n_levels(), arrays.get("weights"), arrays.get("groups")
+    )
+    return Dataset(spec, examples, arrays["row_numbers"], ids)
 
 
 def read_table_of(path: Path, info: ModelInfo, spec: TableSpec) -> Dataset:

@@ -1,27 +1,37 @@
 """A trained model. Its methods take the options of their HTTP routes, and give the fields of their replies."""
 
-import copy
+import html
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from woodlot.cache import Cache
 from woodlot.diagnostics.out_of_bag import oob_outputs
 from woodlot.diagnostics.trained_forest import TrainedForest
-from woodlot.forest.arrays import Bytes2, Floats2, Ints
+from woodlot.errors import ConflictError
+from woodlot.forest.arrays import Bytes2, Floats, Floats2, Ints
+from woodlot.forest.covers import covers
 from woodlot.forest.forest import Forest
+from woodlot.forest.sampling import fitting_weights
 from woodlot.forest.workers import SERIAL, Workers
 from woodlot.limits import Limits
+from woodlot.model import local
+from woodlot.model.array_file import Buffer
+from woodlot.model.bundle import bundle_pieces, read_bundle
 from woodlot.model.ensemble import Ensemble
 from woodlot.model.info import ModelInfo
-from woodlot.model.operations import errors, explanations, importance, imputation, maps, prediction, proximity
+from woodlot.model.operations import errors, explanations, export, importance, imputation, maps, prediction, proximity
 from woodlot.model.operations.replies import PageOptions
-from woodlot.model.training import Fit, Run, fit, improve
+from woodlot.model.stored import Stored
+from woodlot.model.training import Fit, Run, TrainOptions, fit, improve, outline_child, prepare
 from woodlot.options import Options, check_options
 from woodlot.results import Result
-from woodlot.search.plans import Plan
+from woodlot.search.options import GrowthOptions, SelectionOptions, TuningOptions
+from woodlot.search.plans import Plan, Planner
 from woodlot.tables.dataset import Dataset
 from woodlot.tables.encode.encoding import Encoded, Encoder
 from woodlot.tables.formats.reading import Source
@@ -41,14 +51,91 @@ class Model:
     info: ModelInfo
     spec: TableSpec
     ensemble: Ensemble
-    training: TrainingData
+    training: TrainingData | None  # None if the model came in a bundle without its table
     workers: Workers = SERIAL
     limits: Limits = field(default_factory=Limits)
     cache: Cache = field(default_factory=Cache)
+    stored: Stored | None = None  # in place of `training`
 
     def __post_init__(self) -> None:
         self.id = self.info.id
         self.encoder = Encoder(self.spec)
+
+    def __repr__(self) -> str:
+        return f"<Model {self.id}: {self.spec.task} of {self.spec.target!r} from {self.info.n_rows:,} rows>"
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the report's style and the notebook's apart.
+        style = "width: 100%; height: 40rem; border: 0"
+        return f'<iframe sandbox srcdoc="{html.escape(self.report())}" style="{style}"></iframe>'
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.load, (b"".join(bundle_pieces(self, include_table=self.training is not None)),)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            """The fields of `info`, as a remote model has them."""
+            if name not in ModelInfo.model_fields:
+                raise AttributeError(f"A model has no attribute {name!r}.")
+            return getattr(Result(dict(self.info)), name)
+
+    @classmethod
+    def train(cls, table: Source, **options: Any) -> Self:
+        """Train on a table, in this process."""
+        file_name = Path(table).name if isinstance(table, str | PathLike) else None
+        info, dataset = prepare(table, check_options(TrainOptions, options), local.LIMITS, file_name)
+        with local.run_here("Training") as run:
+            return cls.fit(info, dataset, run)
+
+    @classmethod
+    def load(
+        cls, bundle: str | PathLike[str] | Buffer, workers: Workers | None = None, limits: Limits = local.LIMITS
+    ) -> Self:
+        """Read a bundle from its path or its bytes, and check all of it."""
+        workers = workers or local.workers()
+        source = Path(bundle).resolve(strict=True) if isinstance(bundle, str | PathLike) else bundle
+        info, spec, ensemble, stored, dataset, bags = read_bundle(source, workers, limits)
+        training = None if dataset is None else TrainingData(lambda: dataset, lambda: bags)
+        return cls(info, spec, ensemble, training, workers, limits, stored=stored)
+
+    def save(self, path: str | PathLike[str], include_table: bool = False) -> None:
+        """Write a bundle. It holds no training rows unless `include_table` is set."""
+        pieces = bundle_pieces(self, include_table)
+        with Path(path).open("wb") as file:
+            file.writelines(pieces)
+
+    def export(self, **options: Any) -> bytes:
+        """The model as an ONNX file that predicts what it does, or as a bundle."""
+        return b"".join(export.export(self, check_options(export.ExportOptions, options)))
+
+    def report(self) -> str:
+        """One self-contained HTML page on how good the model is and what it has learned."""
+        from woodlot.report.page import write_report  # a report is built on a model's other methods
+
+        return self.cache.get("report", lambda: write_report(self))
+
+    def select_features(self, name: str | None = None, **options: Any) -> Self:
+        """Drop the least important features step by step, and keep the forest with the lowest out-of-bag error."""
+        return self._improve_here(self.planner().selection(check_options(SelectionOptions, options)), name)
+
+    def tune(self, name: str | None = None, **options: Any) -> Self:
+        """Score every combination in a grid of training options, and train with the best."""
+        return self._improve_here(self.planner().tuning(check_options(TuningOptions, options)), name)
+
+    def grow(self, name: str | None = None, **options: Any) -> Self:
+        """Add trees. The result equals a forest trained with that many from the start."""
+        return self._improve_here(self.planner().growth(check_options(GrowthOptions, options)), name)
+
+    def planner(self, check_memory: Callable[[int], None] = lambda _: None) -> Planner:
+        """`check_memory` is given an estimate in bytes, and refuses by raising."""
+        return Planner(
+            self.trained, self.info.options, self.info.search, self.limits, self.workers.n_threads, check_memory
+        )
+
+    def _improve_here(self, plan: Plan, name: str | None) -> Self:
+        with local.run_here("Training") as run:
+            return self.improve(outline_child(self.info, plan, name), plan, run)
 
     @classmethod
     def fit(cls, info: ModelInfo, dataset: Dataset, run: Run) -> Self:
@@ -57,7 +144,7 @@ class Model:
 
     def improve(self, info: ModelInfo, plan: Plan, run: Run) -> Self:
         """A new model from this one's table, as `training.outline_child` has described it."""
-        return self._of(improve(info, self, plan, run), self.training.read_table, run)
+        return self._of(improve(info, self, plan, run), self._training.read_table, run)
 
     @classmethod
     def _of(cls, fit: Fit, read_table: Callable[[], Dataset], run: Run) -> Self:
@@ -79,7 +166,8 @@ class Model:
 
     def using(self, workers: Workers) -> Self:
         """The same model and cache, on other threads."""
-        view = copy.copy(self)
+        view = object.__new__(type(self))
+        vars(view).update(vars(self))
         view.workers = workers
         return view
 
@@ -96,19 +184,47 @@ class Model:
         return self.ensemble.members[0].forest
 
     @property
+    def _training(self) -> TrainingData:
+        if self.training is None:
+            raise ConflictError(
+                "table_not_kept",
+                "This needs the model's training rows, and its bundle did not hold them. "
+                "Export the original with include_table=true.",
+            )
+        return self.training
+
+    def read_full_table(self) -> Dataset:
+        return self._training.read_table()
+
+    @property
     def dataset(self) -> Dataset:
         """The training table, with this model's features only. This and the next two may read the disk."""
-        return self.cache.get("table", lambda: _narrowed(self.training.read_table(), self.spec))
+        return self.cache.get("table", lambda: _narrowed(self.read_full_table(), self.spec))
 
     @property
     def bags(self) -> Sequence[Bytes2]:
-        return self.cache.get("bags", self.training.read_bags)
+        return self.cache.get("bags", self._training.read_bags)
 
     @property
     def trained(self) -> TrainedForest:
         """The main forest with its bags and its table."""
         forest, params = replace(self.forest, in_bag=self.bags[0]), self.ensemble.members[0].params
         return TrainedForest(self.dataset, params, forest, self.workers, self.limits, self.cache)
+
+    def covers(self) -> Sequence[Floats]:
+        """Each member's in-bag weight by node."""
+        if self.stored is not None:
+            return self.stored.covers
+        examples = self.dataset.examples
+        return [
+            covers(
+                replace(member.forest, in_bag=in_bag),
+                examples.x,
+                fitting_weights(examples, member.params),
+                self.workers,
+            )
+            for member, in_bag in zip(self.ensemble.members, self.bags, strict=True)
+        ]
 
     def oob_outputs(self, rows: slice | Ints) -> Floats2:
         """(n_rows, n_outputs) for training rows, from the trees that did not draw them. NaN where there is none."""

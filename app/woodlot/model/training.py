@@ -27,6 +27,7 @@ from woodlot.tables.dataset import Dataset
 from woodlot.tables.formats.reading import Source, read_table
 from woodlot.tables.infer.inference import build_dataset
 from woodlot.tables.options import ColumnOptions, ReadOptions
+from woodlot.tables.spec import TableSpec
 
 if TYPE_CHECKING:
     from woodlot.model.model import Model
@@ -98,7 +99,7 @@ def fit(info: ModelInfo, dataset: Dataset, run: Run) -> Fit:
 def improve(info: ModelInfo, parent: "Model", plan: Plan, run: Run) -> Fit:
     """Search or grow, as `plan` says."""
     timings: dict[str, float] = {}
-    table = parent.training.read_table() if plan.needs_full_table else parent.dataset
+    table = parent.read_full_table() if plan.needs_full_table else parent.dataset
     with timed(timings, "rank"):
         ranked = rank(table.examples, run.workers)
     if plan.kind == "grow":
@@ -140,14 +141,15 @@ def _measured(info: ModelInfo, trained: TrainedForest, run: Run, warnings: list[
 
 
 def _table_fields(dataset: Dataset, params: ForestParams) -> dict[str, Any]:
-    spec, examples = dataset.spec, dataset.examples
+    counts = {"n_rows": dataset.examples.n_rows, "class_counts": class_counts(dataset)}
+    return spec_fields(dataset.spec) | counts | {"params": describe(params, dataset)}
+
+
+def spec_fields(spec: TableSpec) -> dict[str, Any]:
+    """What a model's info repeats of its column spec."""
     copied = ("task", "target", "classes", "ignored", "id_column", "weight_column", "group_column")
-    return {name: getattr(spec, name) for name in copied} | {
-        "n_rows": examples.n_rows,
-        "class_counts": class_counts(dataset),
-        "features": tuple(FeatureInfo(name=f.name, type=f.type, n_missing=f.n_missing) for f in spec.features),
-        "params": describe(params, dataset),
-    }
+    features = tuple(FeatureInfo(name=each.name, type=each.type, n_missing=each.n_missing) for each in spec.features)
+    return {name: getattr(spec, name) for name in copied} | {"features": features}
 
 
 def class_counts(dataset: Dataset) -> tuple[int, ...]:

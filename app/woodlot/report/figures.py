@@ -37,7 +37,7 @@ class Figures:
     def tested(self) -> Model:
         """The model whose out-of-bag rows the charts show: this one, or if it is large, a view of some of its rows."""
         size = max(_FEWEST_ROWS, _PAIRS_TESTED // self.model.forest.n_trees)
-        if self.info.n_rows <= 2 * size:  # a smaller saving is not worth inexact counts
+        if self.model.stored or self.info.n_rows <= 2 * size:  # a smaller saving is not worth inexact counts
             return self.model
         weights = self.model.dataset.examples.weights
         return self.model.take_rows(
@@ -58,6 +58,8 @@ class Figures:
     def importance(self) -> ImportanceReport:
         if self.oob is None:
             return importance_report(self.model, ImportanceOptions(method="impurity"))
+        if self.model.stored:
+            return importance_report(self.model, ImportanceOptions())
         n_trees = max(_FEWEST_TREES, _PAIRS_SHUFFLED // self.tested.info.n_rows)
         return importance_report(self.tested, ImportanceOptions(max_trees=n_trees))
 

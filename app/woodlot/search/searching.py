@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from woodlot.diagnostics.trained_forest import TrainedForest
+from woodlot.errors import ConflictError
 from woodlot.forest.arrays import Ints
 from woodlot.forest.ranking import Ranked
 from woodlot.limits import Limits
@@ -43,6 +44,13 @@ def run_search(
     seed = plan.parent_options["random_state"]
     trials = Trials(table, ranked, compute, threads, limits, seed, Progress(plan.n_forests, on_progress))
     start = Candidate(_positions(parent, table.spec), plan.parent_options)
+    selections = [stage for stage in plan.lineage.stages if isinstance(stage, SelectionStage)]
+    if plan.needs_full_table and selections[0].n_features > table.examples.n_features:
+        raise ConflictError(
+            "table_not_kept",
+            "Validation would repeat this model's feature selection, but its bundle did not bring the dropped columns. "
+            "Set validation_folds=0, or search from the original model.",
+        )
     origin = Candidate(np.arange(table.examples.n_features), plan.lineage.options)
     folds = trials.folds(plan.validation_folds) if plan.validation_folds else []
 

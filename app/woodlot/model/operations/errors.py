@@ -103,6 +103,9 @@ def oob_outcomes(model: "Model") -> Outcomes:
 
 
 def oob_evaluation(model: "Model") -> Evaluation:
+    if model.stored and model.stored.figures.oob:
+        return model.stored.figures.oob
+
     def compute() -> Evaluation:
         examples, forest = model.dataset.examples, model.trained.forest
         evaluation = evaluate_outcomes(examples, forest, oob_outcomes(model), model.spec.classes, model.workers)

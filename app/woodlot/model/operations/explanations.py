@@ -8,7 +8,6 @@ from woodlot.diagnostics import partial_dependence as dependence
 from woodlot.diagnostics import shap
 from woodlot.diagnostics.tree_listing import TreeListing, TreeNode, count_listed, list_tree
 from woodlot.errors import InvalidInputError
-from woodlot.forest.covers import covers
 from woodlot.limits import check_steps
 from woodlot.model.operations.replies import Reply, check_reply_cells
 from woodlot.options import Options, nearest_name, quote
@@ -61,7 +60,9 @@ def explain(model: "Model", table: Source, options: ReadOptions) -> Result:
     encoded = model.encoder.read(table, options, limits)
     n_rows = len(encoded.x)
     check_reply_cells(encoded.x.size * model.forest.n_outputs, limits, "Send fewer rows at a time.")
-    explainer = model.cache.get("explainer", lambda: _explainer(model))
+    explainer = model.cache.get(
+        "explainer", lambda: shap.prepare_explainer(model.forest, model.covers()[0], len(spec.features))
+    )
     most_rows = limits.max_diagnostic_steps // max(explainer.steps_per_row, 1)
     advice = f"Send at most {most_rows:,} at a time" if most_rows else "Train fewer or shallower trees"
     check_steps(n_rows * explainer.steps_per_row, limits, f"Explaining {n_rows:,} rows", advice)
@@ -74,12 +75,6 @@ def explain(model: "Model", table: Source, options: ReadOptions) -> Result:
     if encoded.ids is not None:
         fields["ids"] = encoded.ids
     return Result(fields | {"warnings": encoded.warnings}, spec.id_column)
-
-
-def _explainer(model: "Model") -> shap.Explainer:
-    trained = model.trained
-    node_covers = covers(trained.forest, trained.examples.x, trained.fitting_weights(), model.workers)
-    return shap.prepare_explainer(model.forest, node_covers, len(model.spec.features))
 
 
 def _feature_number(spec: TableSpec, name: str) -> int:

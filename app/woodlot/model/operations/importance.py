@@ -29,6 +29,8 @@ def importance_report(model: "Model", options: ImportanceOptions) -> ImportanceR
         if options.max_trees:
             raise InvalidInputError("invalid_option", "`max_trees` is for method=permutation.")
         return impurity_report(model.spec, model.forest)
+    if model.stored and model.stored.figures.importance and options == ImportanceOptions():
+        return model.stored.figures.importance
     trained = model.trained.first_trees(options.max_trees or model.forest.n_trees)
     n_trees = trained.forest.n_trees
     check_steps(estimate_steps(trained.forest), model.limits, f"Permuting in {n_trees:,} trees", "Lower `max_trees`")

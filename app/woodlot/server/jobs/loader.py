@@ -42,7 +42,7 @@ class ModelLoader:
 
     def read(self, record: ModelRecord, owner_id: str, name: str) -> Model:
         """A model whose forest is among the files of `owner_id`: its own, or those of a job that starts from it."""
-        _, spec, ensemble = self._read(owner_id, name, lambda path: read_model(path, self._workers))
+        _, spec, ensemble, _ = self._read(owner_id, name, lambda path: read_model(path, self._workers))
         return self._stored(record, spec, ensemble, owner_id, name)
 
     def keep(self, record: ModelRecord, model: Model) -> None:

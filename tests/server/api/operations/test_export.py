@@ -5,9 +5,9 @@ import onnxruntime
 import pandas as pd
 import pytest
 
+from tests.support.examples import make_model
 from tests.support.server import PENGUINS, post_table
 from woodlot.errors import ConflictError
-from woodlot.server.api.operations.export import require_onnx
 
 
 def exported(client, model, **options):
@@ -59,4 +59,4 @@ def test_other_formats_are_refused(client, penguins):
 def test_a_missing_extra_is_explained(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(ConflictError, match="pip install onnx"):
-        require_onnx()
+        make_model().export()
