@@ -2,7 +2,9 @@
 
 import math
 import os
+import re
 import resource
+from contextlib import suppress
 from pathlib import Path
 
 _CGROUPS = Path("/sys/fs/cgroup")
@@ -23,6 +25,8 @@ def available_memory(cgroups: Path = _CGROUPS, memberships: Path = _MEMBERSHIPS)
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     for group in _groups("memory", cgroups, memberships):
         limits += _numbers(group / "memory.max") or _numbers(group / "memory.limit_in_bytes")
+        with suppress(OSError):  # a container can't see the groups above its own, but version 1 reports their limit
+            limits += map(int, re.findall(r"hierarchical_memory_limit (\d+)", (group / "memory.stat").read_text()))
     caps = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
     return min(limits + [cap for cap in caps if cap != resource.RLIM_INFINITY])
 

@@ -1,11 +1,16 @@
 """Bounds on the size of one request. Each is a setting."""
 
+from collections.abc import Callable
+from contextvars import ContextVar
+
 from pydantic import BaseModel, Field, PositiveInt
 
 from woodlot.errors import InvalidInputError
 
 MIB = 1 << 20
 GIB = 1 << 30
+
+memory_accountant: ContextVar[Callable[[str, int], None] | None] = ContextVar("memory_accountant", default=None)
 
 
 class Limits(BaseModel):
@@ -21,10 +26,24 @@ class Limits(BaseModel):
     max_reply_cells: PositiveInt = 20_000_000
     max_diagnostic_steps: PositiveInt = 200_000_000_000  # estimated for one request; a step is about 0.5 ns
 
+    def limits_only(self) -> "Limits":
+        """Without the other fields of a subclass, such as a server's secrets, for sending to another process."""
+        return Limits.model_construct(**{name: getattr(self, name) for name in Limits.model_fields})
+
 
 def setting_name(limit: str) -> str:
     """The environment variable that sets a limit, for error messages."""
     return f"WOODLOT_{limit.upper()}"
+
+
+def claim_memory(purpose: str, n_bytes: int) -> None:
+    """Call it before allocating. Claims for different purposes add up, and for one purpose the largest counts.
+
+    It does nothing unless the caller keeps a budget, as the server does. That may refuse the work, or unwind it to
+    start it again when there is room. Helper threads don't share the context, so their claims go uncounted.
+    """
+    if accountant := memory_accountant.get():
+        accountant(purpose, n_bytes)
 
 
 def check_steps(n_steps: float, limits: Limits, what: str, advice: str) -> None:
