@@ -15,7 +15,7 @@ from woodlot.tables.encode.encoding import Encoder
 from woodlot.tables.formats.reading import read_table
 from woodlot.tables.infer.inference import build_dataset
 from woodlot.tables.options import ColumnOptions, ReadOptions
-from woodlot.tables.table import as_arrow
+from woodlot.tables.values import as_arrow
 
 LIMITS = Limits()
 

@@ -155,10 +155,10 @@ def test_the_row_path_agrees_with_the_table_path(rows, as_arrays):
 
     def outcome(run):
         try:
-            x, ids, warnings = run()
+            x, ids, *remarks = run()
         except WoodlotError as error:
             return error.detail
-        return listed(x), ids and ids.to_pylist(), warnings
+        return listed(x), ids and ids.to_pylist(), remarks
 
     by_table = outcome(lambda: encoder.encode(body.table(options, LIMITS)))
     assert outcome(lambda: encoder.encode_json(body, options, LIMITS)) == by_table

@@ -5,7 +5,9 @@ import pytest
 
 from tests.tables.support import build, parquet, read, refusal
 from woodlot.limits import Limits
+from woodlot.options import check_options
 from woodlot.tables.infer.inference import preview_columns
+from woodlot.tables.options import ColumnOptions
 
 N_ROWS = 150
 NOISE = np.random.default_rng(0).normal(size=N_ROWS).tolist()
@@ -169,13 +171,40 @@ def test_a_name_in_another_case_matches_with_a_warning():
     assert "case" in warnings[0]
 
 
-def test_duplicated_rows_warn_unless_grouped_or_bound_to_repeat():
-    twice = {"g": list(range(N_ROWS)) * 2, "x": NOISE * 2, "y": SORTED_LABELS * 2}
-    (warning,) = build(twice, ignore=["g"])[1]
-    assert "150 of 300" in warning
-    assert "group_column" in warning
-    assert build(twice, group_column="g")[1] == []
-    assert build({"x": [True, False] * 75, "y": SORTED_LABELS})[1] == []
+def test_copies_share_a_number():
+    twice = build({"x": NOISE * 2, "y": [*SORTED_LABELS, *SORTED_LABELS[:-1], "a"]})[0].copies()
+    assert (twice[:N_ROWS] == twice[N_ROWS:]).tolist() == [True] * 149 + [False]
+    assert sorted(set(twice)) == list(range(151))
+    assert build({"x": NOISE, "y": SORTED_LABELS})[0].copies() is None
+
+
+def test_rows_that_share_an_id_are_a_group():
+    def groups(ids, **options):
+        dataset, _ = build({"k": ids, "g": list("uuvvv"), "x": NOISE[:5], "y": NOISE[5:10]}, id_column="k", **options)
+        return dataset.spec.group_column, dataset.examples.groups is not None and dataset.examples.groups.tolist()
+
+    assert groups([7, 8, 7, None, None]) == ("k", [0, 1, 0, 2, 3])
+    assert groups([7, 8, 7, 8, 9], group_column="g") == ("g", [0, 0, 1, 1, 1])
+    assert groups([7, 8, 7, 8, 9], group_column="none") == groups([1, 2, 3, None, None]) == (None, False)
+    assert groups([1, 1, 1, 1, 1]) == (None, False)
+
+
+def test_the_time_column():
+    days = {name: [f"{year}-01-{day}" for day in range(11, 16)] for name, year in (("born", 1950), ("sold", 1970))}
+    table = days | {"week": [5, 4, 3, 2, 1], "shop": list("uuvvv"), "y": NOISE[:5]}
+    found, named = build(table)[0], build(table, time_column="week", ignore=["week"])[0]
+    assert (found.spec.time_column, found.spec.time_is_named, found.times[0]) == ("sold", False, 10 * 86_400)
+    assert (named.spec.time_column, named.spec.time_is_named, named.times.tolist()) == ("week", True, table["week"])
+    assert build(table, time_column="none")[0].times is build(table, features=["week"])[0].times is None
+    assert "'shop'" in refusal("invalid_number", build, table, time_column="shop")
+
+
+def test_an_unsupervised_table_has_no_target():
+    dataset, _ = build("a,b\n1,u\n2,v\n", target=None, task="unsupervised")
+    assert (dataset.spec.task, dataset.spec.target, dataset.spec.classes) == ("unsupervised", None, ())
+    assert (dataset.examples.y.tolist(), dataset.examples.n_features) == ([0, 0], 2)
+    assert refusal("missing_option", check_options, ColumnOptions, {}) == "`target` is required."
+    assert "ignore" in refusal("invalid_option", check_options, ColumnOptions, {"task": "unsupervised", "target": "a"})
 
 
 def test_look_alike_labels_warn():

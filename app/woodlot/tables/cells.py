@@ -75,5 +75,10 @@ def suggest(name: str, known: Collection[str], lead: str) -> str:
     return f"Did you mean {quote(nearest)}?" if nearest else f"{lead} {quote_some(known, 12)}."
 
 
+def first_warnings(warnings: list[str], at_most: int = 20) -> list[str]:
+    rest = f"{len(warnings) - at_most:,} more warnings about columns are not shown."
+    return warnings if len(warnings) <= at_most else [*warnings[:at_most], rest]
+
+
 def count_of(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -14,7 +14,8 @@ from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Bools, Floats, Ints
 from woodlot.forest.workers import Workers
 from woodlot.tables.cells import Cell, clean_text, date_text, is_missing_number, label_text, quote
-from woodlot.tables.table import Table, Values
+from woodlot.tables.table import Table
+from woodlot.tables.values import Values
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -170,18 +171,21 @@ def to_floats(values: pa.ChunkedArray) -> Floats:
             counts, unit = pc.divide(counts, 1000), "us"
         return to_floats(counts) / {"s": 1, "ms": 1e3, "us": 1e6}[unit]
     array = values.chunk(0).to_numpy(zero_copy_only=False) if values.num_chunks == 1 else values.to_numpy()
-    return _widen(array) if array.dtype == np.float32 else np.asarray(array, np.float64)
+    return widen(array) if array.dtype == np.float32 else np.asarray(array, np.float64)
 
 
 # By a float32's binary exponent: one over the finest power of ten that is coarser than its last bit.
 _DECIMAL_SCALES = 10.0 ** np.clip(np.floor((150 - np.arange(256)) * np.log10(2)), 0, 22)
 
 
-def _widen(singles: Any) -> Floats:
-    """A float32 that was typed as 5.1 becomes 5.1, as it is in a CSV file, rather than 5.099999904."""
-    with np.errstate(invalid="ignore"):
-        doubles = singles.astype(np.float64)
+def widen(singles: Any) -> Floats:
+    """A float32 that was typed as 5.1 becomes 5.1, as it is in a CSV file, rather than 5.099999904.
+
+    It also takes doubles that came from float32. Those that no float32 holds stay as they are.
+    """
+    with np.errstate(invalid="ignore", over="ignore"):
+        doubles, singles = singles.astype(np.float64), singles.astype(np.float32, copy=False)
         scales = _DECIMAL_SCALES.take((singles.view(np.uint32) >> 23).astype(np.uint8))
         rounded = np.rint(doubles * scales) / scales
-        widened: Floats = np.where(rounded.astype(np.float32) == singles, rounded, doubles)
+        widened: Floats = np.where(rounded.astype(np.float32) == doubles, rounded, doubles)
     return widened

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from woodlot.forest.arrays import Floats, Floats2
 from woodlot.tables.column import in_parallel
-from woodlot.tables.table import Values
+from woodlot.tables.values import Values
 
 # A tile stays in the processor's cache while it is turned.
 _TILE_ROWS, _TILE_COLUMNS = 2000, 32

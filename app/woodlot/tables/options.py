@@ -3,11 +3,12 @@
 import codecs
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic_core import PydanticKnownError
 
 from woodlot.tables.cells import clean_text, label_text
 from woodlot.tables.dates import check_date_format
-from woodlot.tables.spec import ColumnType, DecimalMark
+from woodlot.tables.spec import ColumnType, DecimalMark, Task
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 # Python counts these as text encodings, but no file is saved in them, and some take quadratic time.
@@ -65,11 +66,28 @@ class ReadOptions(BaseModel):
 class ColumnOptions(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    target: _Text = Field(description="The column to predict.")
-    task: Literal["auto", "classification", "regression"] = Field("auto", description="What kind of model to train.")
+    task: Literal["auto", Task] = Field("auto", description="What kind of model to train.")
+    target: _Text | None = Field(
+        None, validate_default=True, description="The column to predict. Required, unless the task is unsupervised."
+    )
     features: list[_Text] | None = Field(None, min_length=1, description="Learn from these columns only.")
     ignore: list[_Text] | None = Field(None, description="Leave these columns out.")
     column_types: dict[_Text, ColumnType] | None = Field(None, description="Types to use instead of the inferred ones.")
     id_column: _Text | None = Field(None, description="A column that labels the rows in replies.")
     weight_column: _Text | None = Field(None, description="A column of row weights.")
-    group_column: _Text | None = Field(None, description="Rows with the same value here are resampled together.")
+    group_column: _Text | None = Field(
+        None, description="Rows with the same value here are resampled together. By default `id_column`; or `none`."
+    )
+    time_column: _Text = Field(
+        "auto", description="Dates or numbers that put the rows in time order: a column, `auto` or `none`."
+    )
+
+    @field_validator("target")
+    @classmethod
+    def _check_target(cls, given: str | None, info: ValidationInfo) -> str | None:
+        is_unsupervised = info.data.get("task") == "unsupervised"
+        if given is None and not is_unsupervised:
+            raise PydanticKnownError("missing")
+        if given is not None and is_unsupervised:
+            raise ValueError("task=unsupervised takes no target. To leave that column out, list it in `ignore`")
+        return given

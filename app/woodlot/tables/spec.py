@@ -9,7 +9,7 @@ from woodlot.forest.arrays import Ints
 
 Label = bool | int | float | str
 ColumnType = Literal["number", "category", "datetime"]
-Task = Literal["classification", "regression"]
+Task = Literal["classification", "regression", "unsupervised"]
 DecimalMark = Literal[".", ","]
 
 
@@ -28,6 +28,8 @@ class FeatureSpec(_Spec):
     thousands_points: bool = False  # training saw numbers such as 1.200,5
     unit: str | None = None  # written after the numbers, as in 12 kg
     date_format: str | None = None  # None where training needed none, as with ISO dates
+    extent: tuple[float, float] | None = None  # training's lowest and highest; None for a category, and in format 1
+    plausible: tuple[float, float] | None = None  # beyond these a number is far outside; None if it was constant
 
 
 class IgnoredColumn(_Spec):
@@ -36,14 +38,17 @@ class IgnoredColumn(_Spec):
 
 
 class TableSpec(_Spec):
-    target: str
+    target: str | None  # None if the task is unsupervised
     task: Task
-    classes: tuple[Label, ...]  # sorted; empty for regression
+    classes: tuple[Label, ...]  # sorted; empty unless the task is classification
     features: tuple[FeatureSpec, ...]  # in the order of the encoded matrix
     ignored: tuple[IgnoredColumn, ...]
     id_column: str | None = None
     weight_column: str | None = None
-    group_column: str | None = None
+    group_column: str | None = None  # the id column, if its values repeat and no other was named
+    time_column: str | None = None
+    time_is_named: bool = False  # by the option, rather than found among the features
+    n_rows: int = 0  # in training; 0 in format 1
     columns: tuple[str, ...] = ()  # every column of the upload, in its order
     missing_values: tuple[str, ...] = ()  # the option of that name
     target_decimal: DecimalMark | None = None

@@ -1,10 +1,9 @@
 """A table as it was uploaded: named columns whose cells have not been interpreted yet."""
 
-import contextlib
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +11,9 @@ import pyarrow as pa
 from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Ints
 from woodlot.limits import Limits, setting_name
-from woodlot.tables.cells import Cell, clean_text, label_text, quote, quote_some
+from woodlot.tables.cells import clean_text, label_text, quote, quote_some
 from woodlot.tables.options import ReadOptions
-
-# JSON and workbooks can mix types in one column. Those columns stay Python lists.
-Values: TypeAlias = pa.ChunkedArray | list[Cell]
+from woodlot.tables.values import Values, to_values
 
 UNNAMED = "Unnamed: "  # pandas' name for a column with none, so that both find it under one name
 
@@ -96,12 +93,6 @@ class Table:
         return f"row {row} ({'line' if self.delimiter else 'sheet row'} {self.lines[row]})"
 
 
-def as_arrow(values: Values) -> pa.ChunkedArray:
-    if isinstance(values, list):
-        return pa.chunked_array([[None if cell is None else label_text(cell) for cell in values]], pa.string())
-    return values
-
-
 def check_size(n_rows: int, n_columns: int, limits: Limits) -> None:
     for count, noun in ((n_columns, "columns"), (n_rows, "rows"), (n_rows * n_columns, "cells")):
         limit = getattr(limits, f"max_{noun}")
@@ -117,8 +108,11 @@ def check_line_count(n_lines: int, limits: Limits) -> None:
     check_size(n_lines // 2, 0, limits)
 
 
-def column_names(header: Sequence[Cell]) -> list[str]:
-    names = ["" if cell is None else clean_text(label_text(cell)) for cell in header]
+def column_names(header: Sequence[Any]) -> list[str]:
+    names = [
+        "" if cell is None else clean_text(label_text(cell) if isinstance(cell, int | float) else str(cell))
+        for cell in header
+    ]
     taken = set(names)
     for position in (position for position, name in enumerate(names) if not name):
         names[position] = f"{UNNAMED}{position}"
@@ -134,40 +128,22 @@ def column_names(header: Sequence[Cell]) -> list[str]:
     return names
 
 
-def table_from_columns(columns: Mapping[str, Any], options: ReadOptions, limits: Limits) -> Table:
-    """A table from lists of Python values, or from NumPy or Arrow arrays."""
-    names = column_names(list(columns))
-    lengths = [len(cells) for cells in columns.values()]
-    n_rows = lengths[0] if lengths else 0
+def table_from_columns(columns: Any, options: ReadOptions, limits: Limits) -> Table:
+    """From a dict or a pandas frame, or from pairs of a name and its cells."""
+    pairs = list(columns.items() if hasattr(columns, "items") else columns)
+    names, n_rows = column_names([name for name, _ in pairs]), len(pairs[0][1]) if pairs else 0
     check_size(n_rows, len(names), limits)
-    for name, length in zip(names, lengths, strict=True):
-        if length != n_rows:
-            raise InvalidInputError(
-                "ragged_row", f"Column {quote(name)} has {length:,} values, but {quote(names[0])} has {n_rows:,}."
-            )
     values, unusable, partly = {}, {}, set()
-    for name, cells in zip(names, columns.values(), strict=True):
+    for name, (_, cells) in zip(names, pairs, strict=True):
+        if len(cells) != n_rows:
+            detail = f"Column {quote(name)} has {len(cells):,} values, but {quote(names[0])} has {n_rows:,}."
+            raise InvalidInputError("ragged_row", detail)
         try:
             values[name] = to_values(cells)
         except TypeError:
-            values[name], unusable[name] = pa.chunked_array([pa.nulls(n_rows)]), "lists or objects"
-            if not all(cell is None or isinstance(cell, list | dict) for cell in cells):
-                row = next(row for row, cell in enumerate(cells) if isinstance(cell, list | dict))
+            values[name], unusable[name] = pa.chunked_array([pa.nulls(n_rows)]), "lists, objects or bytes"
+            if isinstance(cells, list) and any(isinstance(cell, int | float | str) for cell in cells):
+                row = next(row for row, cell in enumerate(cells) if not isinstance(cell, int | float | str | None))
                 unusable[name] = f"a list or an object in row {row} (counted from 0)"
                 partly.add(name)
     return Table(values, n_rows, options, unusable=unusable, partly_unusable=partly)
-
-
-def to_values(cells: Any) -> Values:
-    """Raises TypeError for a column with lists or objects."""
-    if isinstance(cells, np.ndarray):
-        cells = pa.array(cells) if cells.dtype.kind in "biuf" else cells.tolist()
-    if isinstance(cells, pa.Array | pa.ChunkedArray):
-        return pa.chunked_array([cells]) if isinstance(cells, pa.Array) else cells
-    types = set(map(type, cells)) - {type(None)}
-    if types & {list, dict}:
-        raise TypeError
-    if len(types) <= 1 or types == {int, float}:
-        with contextlib.suppress(OverflowError, pa.ArrowInvalid):  # integers that Arrow would round
-            return pa.chunked_array([pa.array(cells)])
-    return list(cells)

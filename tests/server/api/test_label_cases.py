@@ -90,8 +90,3 @@ def test_rows_with_no_target_are_counted_and_keep_their_numbers(client, penguin_
 def test_a_stray_word_in_a_number_target_is_named(client):
     lines = ["area,price", *(f"{row % 17},{1000 + row * 13}" for row in range(300)), "5,POA"]
     assert_problem(post_table(client, "/models", "\n".join(lines).encode(), target="price"), 422, None, "POA")
-
-
-def test_duplicated_rows_bring_a_warning(train):
-    model = train(pd.concat([pd.read_csv(PENGUINS)] * 3), target="species")
-    assert any("group_column" in warning for warning in model["warnings"])

@@ -14,7 +14,8 @@ from woodlot.tables.encode.encoding import Encoder
 from woodlot.tables.infer.features import FeatureReader
 from woodlot.tables.labels import LevelIndex
 from woodlot.tables.spec import FeatureSpec, Label, TableSpec
-from woodlot.tables.table import Table, as_arrow, to_values
+from woodlot.tables.table import Table
+from woodlot.tables.values import as_arrow, to_values
 
 _FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799  # of the years 1 and 9999
 
@@ -22,7 +23,7 @@ _FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799  # of the years 1
 def decode_feature(feature: FeatureSpec, values: Floats) -> pa.Array:
     """Levels in their own type, dates as ISO text, and null for NaN."""
     if feature.type == "category":
-        return _take_labels(feature.levels, values)
+        return take_labels(feature.levels, values)
     gaps = np.isnan(values)
     if feature.type == "number":
         return pa.array(values, mask=gaps)
@@ -37,13 +38,13 @@ def decode_values(feature: FeatureSpec, values: Floats) -> list[Cell]:
 
 def decode_target(spec: TableSpec, y: Floats) -> pa.Array:
     """Class numbers as labels, or a regression target as it is. Null for NaN, and for a class below 0."""
-    return _take_labels(spec.classes, y) if spec.classes else pa.array(y, mask=np.isnan(y))
+    return take_labels(spec.classes, y) if spec.classes else pa.array(y, mask=np.isnan(y))
 
 
 def decode_dataset(dataset: Dataset, x: Floats2) -> pa.Table:
     """What a model kept of its training table, in the upload's column order, with `x` for the features."""
     spec, examples = dataset.spec, dataset.examples
-    columns = {spec.target: decode_target(spec, examples.y)}
+    columns = {} if spec.target is None else {spec.target: decode_target(spec, examples.y)}
     columns |= {feature.name: decode_feature(feature, x[:, position]) for position, feature in enumerate(spec.features)}
     if spec.weight_column and examples.weights is not None:
         columns[spec.weight_column] = pa.array(examples.weights)
@@ -69,12 +70,17 @@ def fill_gaps(table: Table, spec: TableSpec, x: Floats2, x_filled: Floats2) -> p
 def _filled(column: Column, feature: FeatureSpec, values: Floats) -> pa.Array | pa.ChunkedArray:
     if column.kind == "datetime" and feature.type == "datetime":
         return _typed_dates(column, values)
+    if feature.type == "category":
+        return with_unseen(column, feature.levels, values)
     decoded = decode_feature(feature, values)
-    if feature.type != "category":
-        return decoded if pa.types.is_floating(as_arrow(column.values).type) else _whole_as_integers(decoded)
-    _, unseen = LevelIndex(feature.levels).match(column)  # these are encoded as missing, but they are no gaps
+    return decoded if pa.types.is_floating(as_arrow(column.values).type) else _whole_as_integers(decoded)
+
+
+def with_unseen(column: Column, levels: tuple[Label, ...], positions: Floats) -> pa.ChunkedArray:
+    """The levels at those positions, but the column's own cell where that is none of them."""
+    decoded, (_, unseen) = take_labels(levels, positions), LevelIndex(levels).match(column)
     if not unseen.any():
-        return decoded
+        return pa.chunked_array([decoded])
     sent = np.array(column.distinct().cells, object)[column.distinct().codes]
     return as_arrow(to_values(np.where(unseen, sent, np.array(decoded.to_pylist(), object)).tolist()))
 
@@ -97,7 +103,7 @@ def _typed_dates(column: Column, seconds: Floats) -> pa.Array:
     return pa.array(microseconds, pa.timestamp("us", sent.tz and "UTC"), mask=gaps)
 
 
-def _take_labels(labels: tuple[Label, ...], positions: Floats) -> pa.Array:
+def take_labels(labels: tuple[Label, ...], positions: Floats) -> pa.Array:
     gaps = ~(positions >= 0)
     return pa.array(labels).take(pa.array(np.where(gaps, 0, positions).astype(np.int64), mask=gaps))
 

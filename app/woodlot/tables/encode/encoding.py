@@ -1,19 +1,18 @@
 """New rows into the matrix that a model takes, by the spec that it stored at training."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from woodlot.errors import InvalidInputError
-from woodlot.forest.arrays import Floats, Floats2
+from woodlot.forest.arrays import Bools, Floats, Floats2
 from woodlot.forest.examples import Examples
 from woodlot.limits import Limits
-from woodlot.tables.cells import count_of, quote, quote_some, suggest
+from woodlot.tables.cells import count_of, first_warnings, quote, quote_some, suggest
 from woodlot.tables.column import Column, in_parallel
 from woodlot.tables.dataset import Dataset
 from woodlot.tables.dates import NO_ORDER
+from woodlot.tables.encode.novelty import Encoded, NoveltyCheck
 from woodlot.tables.encode.row_packer import NOT_PLAIN, RowPacker
 from woodlot.tables.formats.json_body import JsonBody
 from woodlot.tables.formats.reading import Source, read_table
@@ -26,11 +25,7 @@ from woodlot.tables.options import ReadOptions
 from woodlot.tables.spec import FeatureSpec, TableSpec
 from woodlot.tables.table import Table
 
-
-class Encoded(NamedTuple):
-    x: Floats2  # (n_rows, n_features)
-    ids: pa.Array | None
-    warnings: list[str]
+__all__ = ["Encoded", "Encoder"]
 
 
 class Encoder:
@@ -39,6 +34,7 @@ class Encoder:
         self._names = [feature.name for feature in spec.features]
         self._indexes = {feature.name: LevelIndex(feature.levels) for feature in spec.features if feature.levels}
         self._rows = RowPacker(spec)
+        self._novelty = NoveltyCheck(spec)
         self._takes_numbers_as_they_are = not spec.missing_values and all(f.type == "number" for f in spec.features)
 
     def read(self, source: Source, options: ReadOptions, limits: Limits) -> Encoded:
@@ -48,9 +44,9 @@ class Encoder:
 
     def encode(self, table: Table) -> Encoded:
         table = self.with_model_names(table)
-        self._require(table, self._names)
+        self.require(table, self._names)
         x, unseen = self._encode_features(table)
-        warnings = [*table.warnings, *unseen]
+        warnings = [*table.warnings, *first_warnings([_unseen_warning(*each) for each in unseen.values()])]
         if table.blank_rows is not None:
             warnings.append(
                 f"Every cell is empty in {count_of(len(table.blank_rows), 'row')}, from "
@@ -59,7 +55,7 @@ class Encoder:
         ids = None
         if self.spec.id_column in table.columns:
             ids = roles.read_ids(self.column(table, self.spec.id_column), numeric=self.spec.numeric_ids)
-        return Encoded(x, ids, warnings)
+        return self._novelty.encoded(x, ids, warnings, {each: int(rows.sum()) for each, (_, rows) in unseen.items()})
 
     def encode_json(self, body: JsonBody, options: ReadOptions, limits: Limits) -> Encoded:
         """Gives what `encode` gives for the body's table, without building one if every cell is plain."""
@@ -69,7 +65,7 @@ class Encoder:
             try:
                 x = self._rows.pack(rows, body.header)
                 if body.is_strict or not np.isinf(x).any():
-                    return Encoded(x, self._rows.ids(rows, body.header), [])
+                    return self._novelty.encoded(x, self._rows.ids(rows, body.header), [], {})
             except NOT_PLAIN:
                 pass  # the table path reads the odd cell, or says what is wrong with it
         return self.encode(body.table(options, limits))
@@ -77,14 +73,18 @@ class Encoder:
     def encode_labelled(self, table: Table) -> tuple[Dataset, list[str]]:
         """Rows with their true targets, to score the model on."""
         spec = self.spec
+        if spec.target is None:
+            raise InvalidInputError("invalid_target", "The model is unsupervised: it has no target to compare with.")
         table = self.with_model_names(table.without_blank_rows(), spec.target, spec.weight_column)
-        self._require(table, [*self._names, spec.target])
-        table, y, unlabelled = roles.labelled_rows(table, spec.target, self._encode_target(table))
-        x, ids, warnings = self.encode(table)
+        self.require(table, [*self._names, spec.target])
+        table, y, unlabelled = roles.labelled_rows(
+            table, spec.target, self._encode_target(self.column(table, spec.target))
+        )
+        x, ids, warnings, *_ = self.encode(table)
         weights = None
         if spec.weight_column in table.columns:
             column = self.column(table, spec.weight_column)
-            weights = roles.check_weights(column, self._read_like_target(column))
+            weights = roles.check_weights(column, self.read_like_target(column))
         examples = Examples(x, y, len(spec.classes), spec.n_levels(), weights)
         return Dataset(spec, examples, table.numbers(), ids), warnings + unlabelled
 
@@ -94,38 +94,38 @@ class Encoder:
     def column(self, table: Table, name: str) -> Column:
         return Column(table, name, frozenset((*self.spec.missing_values, *(table.options.missing_values or ()))))
 
-    def _encode_features(self, table: Table) -> tuple[Floats2, list[str]]:
-        """The matrix, and warnings about unseen levels."""
+    def read_quantity(self, column: Column, feature: FeatureSpec) -> Floats:
+        table = column.table
+        if feature.type == "datetime":
+            return DATES.read_as_trained(column, table.options.date_format or feature.date_format or NO_ORDER)
+        mark = _presumed_mark(table, feature.decimal, feature.thousands_points)
+        return NUMBERS.read_as_trained(column.without_unit(feature.unit), mark)
+
+    def _encode_features(self, table: Table) -> tuple[Floats2, dict[int, tuple[Column, Bools]]]:
+        """The matrix, and for each feature that has unseen levels, its column and those rows."""
+        unseen: dict[int, tuple[Column, Bools]] = {}
         if self._takes_numbers_as_they_are and not table.options.missing_values:
             x = stack_plain_numbers([table.columns[name] for name in self._names], table.n_rows)
             if x is not None:
-                return x, []
-        columns = in_parallel(lambda feature: self._encode_feature(table, feature), self.spec.features, table.n_rows)
-        return stack_columns([values for values, _ in columns], table.n_rows), [text for _, text in columns if text]
+                return x, unseen
 
-    def _encode_feature(self, table: Table, feature: FeatureSpec) -> tuple[Floats, str | None]:
-        """The values, and a warning if some are unseen levels."""
-        column = self.column(table, feature.name)
-        if feature.type == "number":
-            mark = _presumed_mark(table, feature.decimal, feature.thousands_points)
-            return NUMBERS.read_as_trained(column.without_unit(feature.unit), mark), None
-        if feature.type == "datetime":
-            date_format = table.options.date_format or feature.date_format or NO_ORDER
-            return DATES.read_as_trained(column, date_format), None
-        values, unseen = self._indexes[feature.name].match(column)
-        if not unseen.any():
-            return values, None
-        shown = quote_some(column.distinct().cells_of(unseen))
-        return values, (
-            f"Column {quote(feature.name)} has values that training never saw, in "
-            f"{count_of(int(unseen.sum()), 'row')}: {shown}. They are treated as missing."
-        )
+        def encode(position: int) -> Floats:
+            feature = self.spec.features[position]
+            column = self.column(table, feature.name)
+            if feature.type != "category":
+                return self.read_quantity(column, feature)
+            values, rows = self._indexes[feature.name].match(column)
+            if rows.any():
+                unseen[position] = column, rows
+            return values
 
-    def _encode_target(self, table: Table) -> Floats:
+        columns = in_parallel(encode, range(len(self._names)), table.n_rows)
+        return stack_columns(columns, table.n_rows), dict(sorted(unseen.items()))
+
+    def _encode_target(self, column: Column) -> Floats:
         spec = self.spec
-        column = self.column(table, spec.target)
         if spec.task == "regression":
-            return roles.check_regression_target(column, self._read_like_target(column))
+            return roles.check_regression_target(column, self.read_like_target(column))
         y, unseen = LevelIndex(spec.classes).match(column)
         if unseen.any():
             raise column.refuse(
@@ -136,11 +136,11 @@ class Encoder:
             )
         return y
 
-    def _read_like_target(self, column: Column) -> Floats:
+    def read_like_target(self, column: Column) -> Floats:
         mark = _presumed_mark(column.table, self.spec.target_decimal)
         return NUMBERS.read_as_trained(column.without_unit(self.spec.target_unit), mark)
 
-    def _require(self, table: Table, names: Sequence[str]) -> None:
+    def require(self, table: Table, names: Sequence[str]) -> None:
         if not table.n_rows:
             raise InvalidInputError("empty_table", "The table has no rows. Send one or more.")
         if absent := [name for name in names if name not in table.columns]:
@@ -161,6 +161,13 @@ class Encoder:
                 raise InvalidInputError(
                     "invalid_value", f"Column {quote(name)} holds {table.unusable[name]}. Send single values."
                 )
+
+
+def _unseen_warning(column: Column, rows: Bools) -> str:
+    return (
+        f"Column {quote(column.name)} has values that training never saw, in {count_of(int(rows.sum()), 'row')}: "
+        f"{quote_some(column.distinct().cells_of(rows))}. They are treated as missing."
+    )
 
 
 def _presumed_mark(table: Table, trained: str | None, thousands_points: bool = False) -> str | None:

@@ -17,7 +17,8 @@ from woodlot.limits import Limits
 from woodlot.tables.cells import count_of, quote_some
 from woodlot.tables.formats.text import to_utf8
 from woodlot.tables.options import ReadOptions
-from woodlot.tables.table import Table, Values, check_size, column_names, table_from_columns
+from woodlot.tables.table import Table, check_size, column_names, table_from_columns
+from woodlot.tables.values import Values
 
 # Stricter than a first bracket, because a CSV header may start with "[mm]" or "{id}".
 _JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\{\s*(?:["}]|$)|\[\s*(?:[\[{\]]|$))')

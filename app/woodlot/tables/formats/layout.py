@@ -15,7 +15,8 @@ from woodlot.tables.cells import Cell, count_of, is_missing_number, quote
 from woodlot.tables.column import Column
 from woodlot.tables.dates import cell_type
 from woodlot.tables.numbers import MARKS, parse_number
-from woodlot.tables.table import UNNAMED, Table, Values
+from woodlot.tables.table import UNNAMED, Table
+from woodlot.tables.values import Values
 
 HEADER_SEARCH_ROWS = 60
 

@@ -2,8 +2,13 @@
 
 import re
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
+from typing import Any, Protocol
 
+import pyarrow as pa
+
+from woodlot.errors import InvalidInputError
 from woodlot.limits import Limits
 from woodlot.tables.cells import quote_some
 from woodlot.tables.formats.columnar import ARROW_FILE, read_arrow, read_parquet
@@ -13,7 +18,7 @@ from woodlot.tables.formats.text import Data, to_utf8, unsupported_format
 from woodlot.tables.formats.unpacking import check_unpacked_size, is_workbook, map_file, unpack
 from woodlot.tables.formats.workbook import read_workbook
 from woodlot.tables.options import ReadOptions
-from woodlot.tables.table import Table
+from woodlot.tables.table import Table, table_from_columns
 
 _HEAD_BYTES = 4096
 _PARQUET = re.compile(rb"PAR1[\x00-\x08\x10-\x1f]")  # PAR1 could also begin a column's name
@@ -31,19 +36,40 @@ _OTHER_FORMATS = {
 }
 
 
-# A file's bytes or path, parsed JSON, or a table that has been read already.
-Source = Data | Path | JsonBody | Table
+class Frame(Protocol):
+    """A pandas, Polars or Arrow table."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+# A file's bytes or path, parsed JSON, a table that has been read already, a frame, row dicts, or a dict of columns.
+Source = Data | str | PathLike[str] | JsonBody | Table | Frame | list[Any] | dict[str, Any]
 
 
 def read_table(source: Source, options: ReadOptions, limits: Limits) -> Table:
     if isinstance(source, Table):
         return source
-    if isinstance(source, JsonBody):
-        return source.table(options, limits)
-    if isinstance(source, Path):
-        with source.open("rb") as file:
+    if isinstance(source, JsonBody | list):
+        return (JsonBody.parsed(source) if isinstance(source, list) else source).table(options, limits)
+    if isinstance(source, str | PathLike):
+        with Path(source).open("rb") as file:
             source = map_file(file)
-    data = unpack(source, limits)
+    if isinstance(source, Data):
+        return _read_file(unpack(source, limits), options, limits)
+    is_columns = isinstance(source, dict) and all(hasattr(c, "__len__") and type(c) is not str for c in source.values())
+    if is_columns or hasattr(source, "iterrows"):  # Arrow would refuse pandas' mixed columns, and add its index
+        return table_from_columns(source, options, limits)
+    if hasattr(source, "__arrow_c_stream__") and hasattr(source, "schema"):
+        frame = pa.table(source)
+        return table_from_columns(zip(frame.column_names, frame.columns, strict=True), options, limits)
+    raise InvalidInputError(
+        "invalid_table",
+        f"This {type(source).__name__} is not a table. Give a path, a pandas, Polars or Arrow table, a list of rows "
+        "as dicts, or a dict of columns as lists.",
+    )
+
+
+def _read_file(data: Data, options: ReadOptions, limits: Limits) -> Table:
     head = data[:_HEAD_BYTES]
     if _PARQUET.match(head):
         return read_parquet(data, options, limits)

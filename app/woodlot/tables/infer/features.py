@@ -17,8 +17,10 @@ from woodlot.tables.dates import NO_ORDER, cell_type
 from woodlot.tables.infer.quantities import DATES, NUMBERS, Reading, read_plain_numbers
 from woodlot.tables.labels import are_abbreviations, find_levels
 from woodlot.tables.numbers import CURRENCY, MARKS, is_code, unit_of
+from woodlot.tables.scans import summarise
 from woodlot.tables.spec import ColumnType, DecimalMark, FeatureSpec
-from woodlot.tables.table import Table, as_arrow
+from woodlot.tables.table import Table
+from woodlot.tables.values import as_arrow
 
 NEARLY_ALL = 0.9
 _MOST_COLUMNS_CONSULTED = 40  # enough to learn how a table writes its numbers
@@ -79,6 +81,10 @@ class FeatureReader:
         points = notation == "," and not reading.plain and column.holds(".")
         warnings = () if reading.plain else _check_signs(column, notation)
         return _feature(column, "number", values, warnings, decimal=decimal, thousands_points=points, unit=unit)
+
+    def read_times(self, name: str, forced: ColumnType | None = None) -> Feature:
+        column = self.column(name)
+        return self.read(column, "datetime" if "datetime" in (forced, likely_type(column)[0]) else "number")
 
     def category(self, column: Column, *warnings: str, keep_text: bool = False) -> Feature:
         levels, values = find_levels(column, keep_text=keep_text)
@@ -152,8 +158,15 @@ def count_distinct(values: Floats) -> int:
 
 
 def _feature(column: Column, kind: ColumnType, values: Floats, warnings: tuple[str, ...], **learned: Any) -> Feature:
-    n_missing = int(np.count_nonzero(np.isnan(values)))
-    return Feature(FeatureSpec(name=column.name, type=kind, n_missing=n_missing, **learned), values, warnings)
+    (summary,) = summarise(np.ascontiguousarray(values).reshape(-1, 1)).tolist()
+    return Feature(_spec(column.name, kind, summary, **learned), values, warnings)
+
+
+def _spec(name: str, kind: ColumnType, summary: list[float], **learned: Any) -> FeatureSpec:
+    n_missing, low, high, lower, upper = summary
+    extent = (low, high) if kind != "category" and low <= high else None
+    plausible = (lower, upper) if kind == "number" and low < high else None
+    return FeatureSpec(name=name, type=kind, n_missing=int(n_missing), extent=extent, plausible=plausible, **learned)
 
 
 def _check_signs(column: Column, mark: str) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from woodlot.errors import InvalidInputError
 from woodlot.forest.examples import Examples
 from woodlot.limits import Limits
-from woodlot.tables.cells import quote, suggest
+from woodlot.tables.cells import first_warnings, quote, suggest
 from woodlot.tables.column import in_parallel
 from woodlot.tables.dataset import Dataset
 from woodlot.tables.infer import roles, screening
@@ -20,8 +20,8 @@ from woodlot.tables.spec import ColumnType, IgnoredColumn, TableSpec
 from woodlot.tables.table import Table
 
 _PREVIEW_ROWS = 1000
-_MOST_WARNINGS = 20
 _ROLES = ("target", "id_column", "weight_column", "group_column")
+_NO_COLUMN = {"target": (), "group_column": ("", "none"), "time_column": ("", "auto", "none")}
 
 
 @dataclass(frozen=True)
@@ -40,47 +40,50 @@ def build_dataset(table: Table, options: ColumnOptions, limits: Limits) -> tuple
         raise InvalidInputError(
             "empty_table", f"The table has {'one row' if table.n_rows else 'no rows'}. Training needs two or more."
         )
-    reader = FeatureReader(table)
-    target = roles.read_target(reader, options, limits)
-    labelled, y, unlabelled = roles.labelled_rows(table, options.target, target.values)
-    if labelled is not table:
-        reader = FeatureReader(labelled)
+    reader, warnings = FeatureReader(table), list(table.warnings)
+    target, y = None, np.zeros(table.n_rows)
+    if options.target is not None:
+        target = roles.read_target(reader, options.target, options, limits)
+        labelled, y, unlabelled = roles.labelled_rows(table, options.target, target.values)
+        reader = reader if labelled is table else FeatureReader(labelled)
+        warnings += [*unlabelled, *screening.feature_warnings(target, is_alone=True)]
     features, ignored = _choose_features(reader, options)
+    warnings += first_warnings(
+        [w for f in features for w in screening.feature_warnings(f, is_alone=len(features) == 1)]
+    )
 
-    weights = groups = ids = None
+    weights = None
     if options.weight_column:
         column = reader.column(options.weight_column)
         weights = roles.check_weights(column, reader.read(column, "number").values)
-    if options.group_column:
-        groups = roles.read_groups(reader, options.group_column)
-    if options.id_column:
-        ids = roles.read_ids(reader.column(options.id_column))
-
-    columns = [feature.values for feature in features]
-    warnings = [*table.warnings, *unlabelled, *screening.feature_warnings(target, is_alone=True)]
-    remarks = [text for each in features for text in screening.feature_warnings(each, is_alone=len(features) == 1)]
-    warnings += remarks[:_MOST_WARNINGS]
-    if len(remarks) > _MOST_WARNINGS:
-        warnings.append(f"{len(remarks) - _MOST_WARNINGS:,} more warnings about columns are not shown.")
-    if groups is None:
-        warnings += screening.duplicate_warnings([*columns, y])
+    ids = roles.read_ids(reader.column(options.id_column)) if options.id_column else None
+    grouping = _column_of(options, "group_column") if options.group_column else options.id_column
+    groups, labels = (grouping and roles.read_groups(reader, grouping, are_ids=not options.group_column)) or (
+        None,
+        None,
+    )
+    times = roles.read_times(reader, options, features)
     spec = TableSpec(
         target=options.target,
-        task="regression" if target.spec.type == "number" else "classification",
-        classes=target.spec.levels,
+        task="unsupervised" if not target else "regression" if target.spec.type == "number" else "classification",
+        classes=target.spec.levels if target else (),
         features=tuple(feature.spec for feature in features),
         ignored=tuple(ignored),
         id_column=options.id_column or None,
         weight_column=options.weight_column or None,
-        group_column=options.group_column or None,
+        group_column=None if groups is None else grouping,
+        time_column=times.spec.name if times else None,
+        time_is_named=_column_of(options, "time_column") is not None,
+        n_rows=len(y),
         columns=tuple(table.columns),
         missing_values=tuple(table.options.missing_values or ()),
-        target_decimal=target.spec.decimal,
-        target_unit=target.spec.unit,
+        target_decimal=target.spec.decimal if target else None,
+        target_unit=target.spec.unit if target else None,
         numeric_ids=ids is not None and not pa.types.is_string(ids.type),
     )
-    examples = Examples(stack_columns(columns, len(y)), y, len(spec.classes), spec.n_levels(), weights, groups)
-    return Dataset(spec, examples, labelled.numbers(), ids), warnings
+    x = stack_columns([feature.values for feature in features], len(y))
+    examples = Examples(x, y, len(spec.classes), spec.n_levels(), weights, groups)
+    return Dataset(spec, examples, reader.table.numbers(), ids, times.values if times else None, labels), warnings
 
 
 def preview_columns(table: Table) -> list[ColumnPreview]:
@@ -97,9 +100,14 @@ def preview_columns(table: Table) -> list[ColumnPreview]:
     return [ColumnPreview(name, *preview(name)) for name in table.columns]
 
 
+def _column_of(options: ColumnOptions, role: str) -> str | None:
+    name: str | None = getattr(options, role)
+    return None if name in _NO_COLUMN.get(role, ("",)) else name
+
+
 def _named_columns(options: ColumnOptions) -> list[tuple[str, str]]:
     """Each option with a column that it names."""
-    single = [(role, name) for role in _ROLES if (name := getattr(options, role)) or role == "target"]
+    single = [(role, name) for role in (*_ROLES, "time_column") if (name := _column_of(options, role)) is not None]
     listed = {"features": options.features, "ignore": options.ignore, "column_types": options.column_types}
     return single + [(option, name) for option, names in listed.items() for name in names or ()]
 
@@ -134,7 +142,9 @@ def _choose_features(reader: FeatureReader, options: ColumnOptions) -> tuple[lis
     table = reader.table
     wanted, forced = set(options.features or ()), options.column_types or {}
     reasons = dict.fromkeys(options.ignore or (), "listed in ignore")
-    reasons |= {name: f"used as {role}" for role in _ROLES if (name := getattr(options, role)) and name not in wanted}
+    reasons |= {
+        name: f"used as {role}" for role in _ROLES if (name := _column_of(options, role)) and name not in wanted
+    }
     if wanted:
         reasons = {name: reasons.get(name, "not listed in features") for name in table.columns if name not in wanted}
     names = [name for name in table.columns if name not in reasons]

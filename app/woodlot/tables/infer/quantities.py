@@ -111,6 +111,8 @@ def _read_plain_dates(column: Column, date_format: str) -> Floats | None:
     """Typed dates, or ISO 8601."""
     if column.kind == "datetime" and not column.missing:
         return to_floats(column.values)
+    if column.kind == "number" and date_format == "unix":
+        return read_plain_numbers(column, ".")
     if column.kind != "text" or "%" in date_format:
         return None
     local = _cast(column, column.values, pa.timestamp("us"))

@@ -1,4 +1,4 @@
-"""The columns that are not features: the target, the weights, the groups and the ids."""
+"""The columns that are not features: the target, the weights, the groups, the times and the ids."""
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +10,11 @@ from woodlot.limits import Limits, setting_name
 from woodlot.tables.cells import count_of, plain_number, quote
 from woodlot.tables.column import Column
 from woodlot.tables.infer.features import Feature, FeatureReader, count_distinct, is_whole
+from woodlot.tables.labels import find_levels
 from woodlot.tables.options import ColumnOptions
 from woodlot.tables.spec import ColumnType
-from woodlot.tables.table import Table, as_arrow, to_values
+from woodlot.tables.table import Table
+from woodlot.tables.values import as_arrow, to_values
 
 _MOST_NUMBERED_CLASSES = 20
 _FEWEST_ROWS_PER_CLASS = 3
@@ -20,9 +22,9 @@ _LARGEST_TARGET = 1e300  # so that its sum over all trees is finite
 _PLAIN_INTEGER = r"^(0|-?[1-9]\d{0,14})$"
 
 
-def read_target(reader: FeatureReader, options: ColumnOptions, limits: Limits) -> Feature:
+def read_target(reader: FeatureReader, name: str, options: ColumnOptions, limits: Limits) -> Feature:
     """A number for regression, or a category whose levels are the classes."""
-    column = reader.column(options.target)
+    column = reader.column(name)
     types: dict[str, ColumnType] = {"classification": "category", "regression": "number"}
     forced = types.get(options.task) or (options.column_types or {}).get(column.name)
     feature = None if forced == "category" else reader.read(column, forced)
@@ -99,16 +101,31 @@ def check_weights(column: Column, weights: Floats) -> Floats:
     return weights
 
 
-def read_groups(reader: FeatureReader, name: str) -> Ints:
+def read_groups(reader: FeatureReader, name: str, *, are_ids: bool) -> tuple[Ints, pa.Array] | None:
+    """Each row's group, and each group's label. Ids are groups only if some repeat, and a row with no id is alone."""
     column = reader.column(name)
-    groups = reader.category(column)
-    if groups.spec.n_missing:
-        raise column.refuse(np.isnan(groups.values), "invalid_group", "but group_column needs a value in every row.")
-    if len(groups.spec.levels) < 2:
-        raise InvalidInputError(
-            "invalid_group", f"group_column {quote(column.name)} has one value in all rows. It needs two or more."
-        )
-    return groups.values.astype(np.int64)
+    distinct = column.spelled_out().values if are_ids and column.kind != "other" else None
+    if distinct is not None and len(pc.unique(distinct)) == len(column):
+        return None  # without the work of listing them
+    levels, groups = find_levels(column)
+    gaps = np.isnan(groups)
+    if are_ids and not 1 < len(levels) < len(column) - gaps.sum():
+        return None
+    if gaps.any() and not are_ids:
+        raise column.refuse(gaps, "invalid_group", "but group_column needs a value in every row.")
+    if len(levels) < 2:
+        detail = f"group_column {quote(name)} has one value in all rows. It needs two or more."
+        raise InvalidInputError("invalid_group", detail)
+    return np.where(gaps, len(levels) + np.cumsum(gaps) - 1, groups).astype(np.int64), pa.array(levels)
+
+
+def read_times(reader: FeatureReader, options: ColumnOptions, features: list[Feature]) -> Feature | None:
+    """Of several dates, the latest is that of the row itself: an order comes after a birth and a sign-up."""
+    if options.time_column in ("", "auto", "none"):
+        dates = [each for each in features if each.spec.type == "datetime" and options.time_column == "auto"]
+        dates = [each for each in dates if np.isnan(each.values).mean() <= 0.1 and count_distinct(each.values) > 2]
+        return max(dates, key=lambda each: np.nanmedian(each.values), default=None)
+    return reader.read_times(options.time_column, (options.column_types or {}).get(options.time_column))
 
 
 def read_ids(column: Column, *, numeric: bool = True) -> pa.Array:

@@ -1,6 +1,5 @@
 """Columns that a forest should not learn from, and things about the data that its user should know."""
 
-import math
 import re
 import unicodedata
 from collections import defaultdict
@@ -22,7 +21,6 @@ IDENTIFIER = "identifier: nearly every row has its own value"
 
 _FEWEST_ROWS_TO_JUDGE = 20
 _MOST_LEVELS_COMPARED = 10_000
-_MANY_DUPLICATES = 0.15
 
 _INDEX_NAME = re.compile(rf"{UNNAMED}0(\.\d+)*|__index_level_\d+__|\.\.\.1|row\.?names?", re.IGNORECASE)
 _ID_NAME = re.compile(
@@ -107,25 +105,3 @@ def _look_alikes(levels: Sequence[Label]) -> list[str]:
         if isinstance(level, str):
             spellings[" ".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".")].append(level)
     return [level for word, alike in spellings.items() if len(alike) > 1 and len(word) > 1 for level in alike]
-
-
-def duplicate_warnings(columns: Sequence[Floats]) -> list[str]:
-    """A copy in the bag gives away the answer for its twin out of the bag."""
-    n_rows = len(columns[0])
-    hashes = np.zeros(n_rows, np.uint64)
-    for count, values in enumerate(columns, 1):
-        hashes = (hashes ^ (hashes >> np.uint64(29))) + (values + 0.0).view(np.uint64)
-        hashes = (hashes ^ (hashes >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
-        # Most tables show within a column or two that their rows differ.
-        if count & (count - 1) == 0 or count == len(columns):
-            ordered = np.sort(hashes)
-            n_copies = int(np.count_nonzero(ordered[1:] == ordered[:-1]))
-            if n_copies < max(_MANY_DUPLICATES * n_rows, 5):
-                return []
-    sizes = [count_distinct(values) for values in columns[:-1]]
-    if max(sizes) <= 12 and math.prod(sizes) <= n_rows:
-        return []  # so few rows are possible that they must repeat
-    return [
-        f"{n_copies:,} of {n_rows:,} rows are duplicates of other rows, so the out-of-bag (OOB) error flatters the "
-        "model. Remove the copies, or set group_column to keep them together."
-    ]

@@ -1,0 +1,106 @@
+"""A column of Python, NumPy, pandas or Arrow values, as one of a few types: boolean, number, timestamp or text."""
+
+import contextlib
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from woodlot.tables.cells import Cell, label_text
+
+# JSON, workbooks and pandas can mix types in one column. Those columns stay Python lists.
+Values: TypeAlias = pa.ChunkedArray | list[Cell]
+
+_CELL_TYPES = {bool, int, float, str, type(None)}
+_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
+
+def to_values(cells: Any) -> Values:
+    """Raises TypeError for lists, objects and bytes that are not text."""
+    if isinstance(cells, pa.ChunkedArray):
+        return _simplify(cells)
+    types = {type(None)} if hasattr(cells, "dtype") and cells.dtype != object else set(map(type, cells))
+    if any(issubclass(each, list | dict | tuple | set | np.ndarray) for each in types):
+        raise TypeError
+    if len(types - {type(None)}) <= 1 or types <= {int, float, type(None)}:
+        with contextlib.suppress(OverflowError, pa.ArrowException):  # such as integers that Arrow would round
+            array = pa.array(cells, from_pandas=True)
+            return _simplify(array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array]))
+    return [cell if type(cell) in _CELL_TYPES else _to_cell(cell) for cell in cells]
+
+
+def as_arrow(values: Values) -> pa.ChunkedArray:
+    if isinstance(values, list):
+        return pa.chunked_array([[None if cell is None else label_text(cell) for cell in values]], pa.string())
+    return values
+
+
+def is_text(arrow_type: pa.DataType) -> bool:
+    return str(arrow_type).removeprefix("large_").removesuffix("_view") in ("string", "binary")
+
+
+def is_usable(arrow_type: pa.DataType) -> bool:
+    if pa.types.is_primitive(arrow_type):
+        return not pa.types.is_interval(arrow_type)
+    if pa.types.is_dictionary(arrow_type):
+        return is_usable(arrow_type.value_type)
+    is_known = pa.types.is_decimal(arrow_type) or pa.types.is_null(arrow_type) or isinstance(arrow_type, pa.UuidType)
+    return is_known or is_text(arrow_type)
+
+
+def _to_cell(value: Any) -> Cell:
+    """Dates and decimals become text, and so do pandas' gaps, as <NA> and NaT."""
+    value = value.item() if isinstance(value, np.number | np.bool_) else value
+    return value if type(value) in _CELL_TYPES else None if str(value) in ("<NA>", "NaT") else str(value)
+
+
+def _simplify(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    arrow_type = values.type
+    if pa.types.is_float64(arrow_type) or pa.types.is_integer(arrow_type):
+        values.validate()
+        return values
+    if not is_usable(arrow_type):
+        raise TypeError
+    values.validate(full=True)
+    if pa.types.is_dictionary(arrow_type) and not is_text(arrow_type.value_type):
+        return _simplify(values.cast(arrow_type.value_type))
+    if pa.types.is_dictionary(arrow_type) or is_text(arrow_type):
+        return _to_text(values)
+    if pa.types.is_time(arrow_type) or pa.types.is_duration(arrow_type):
+        counts = values.cast(pa.int32() if arrow_type.bit_width == 32 else pa.int64())
+        return pc.divide(counts.cast(pa.float64(), safe=False), _PER_SECOND[arrow_type.unit])
+    if pa.types.is_decimal(arrow_type):
+        return _from_decimals(values)
+    if isinstance(arrow_type, pa.UuidType):
+        return pa.chunked_array([[value and str(value) for value in values.to_pylist()]], pa.string())
+    return values.cast(pa.float32()) if pa.types.is_float16(arrow_type) else values
+
+
+def _to_text(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    try:
+        if not pa.types.is_dictionary(values.type):
+            return values if pa.types.is_string(values.type) else values.cast(pa.large_string())
+        encoded = values.cast(pa.dictionary(pa.int32(), pa.large_string()))
+    except pa.ArrowInvalid:
+        raise TypeError from None
+    return pa.chunked_array(map(_null_in_indices, encoded.chunks), encoded.type)
+
+
+def _null_in_indices(chunk: pa.DictionaryArray) -> pa.DictionaryArray:
+    """Arrow can't merge dictionaries that hold a null."""
+    if not chunk.dictionary.null_count:
+        return chunk
+    indices = pc.if_else(chunk.dictionary.is_valid().take(chunk.indices), chunk.indices, None)
+    return pa.DictionaryArray.from_arrays(indices, chunk.dictionary.fill_null(""))
+
+
+def _from_decimals(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Through text, which gives the nearest double and keeps long codes whole."""
+    text = values.cast(pa.string())
+    if values.type.scale:
+        return text.cast(pa.float64())
+    try:
+        return text.cast(pa.int64())
+    except pa.ArrowInvalid:
+        return text
