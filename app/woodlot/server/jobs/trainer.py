@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from pathlib import Path
 
 from woodlot.errors import WoodlotError
 from woodlot.forest.workers import Workers
@@ -57,11 +58,15 @@ class Trainer:
             return parent.using(workers).improve(record, Plan.model_validate(job.request["options"]), run)
 
     def _publish(self, job: Job, model: Model) -> None:
-        job.wait_until_stored()
         job.report(1.0)
         timings = dict(model.info.timings)
-        with timed(timings, "save"):
-            self.store.write(model.id, FOREST_FILE, lambda path: write_model(path, model))
+
+        def write(path: Path) -> None:
+            with timed(timings, "save"):
+                write_model(path, model)
+            job.wait_until_stored()
+
+        self.store.write(model.id, FOREST_FILE, write)
         tree_bytes, table_bytes = (self.store.size(model.id, name) for name in (FOREST_FILE, TABLE_FILE))
         sizes = {"size_bytes": tree_bytes + table_bytes, "tree_bytes": tree_bytes}
         record = ModelRecord(**dict(model.info) | sizes | {"status": "ready", "progress": 1.0, "timings": timings})

@@ -38,7 +38,9 @@ class FolderStore:
     def put(self, key: str, path: Path) -> None:
         target = self.root / key
         with disk_errors():
-            target.parent.mkdir(exist_ok=True)
+            with suppress(FileExistsError):
+                target.parent.mkdir()
+                _sync(self.root)
             try:
                 target.hardlink_to(path)  # a copy that takes no time and no space
             except FileExistsError:
@@ -48,7 +50,6 @@ class FolderStore:
                 _sync(partial)
                 partial.replace(target)
             _sync(target.parent)
-            _sync(self.root)
 
     def get(self, key: str) -> Path | None:
         return None if self.size(key) is None else self.root / key
