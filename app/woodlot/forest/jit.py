@@ -1,9 +1,11 @@
 """How kernels are compiled: once each, for the signature that their annotations spell, and cached on disk."""
 
+import contextlib
 import functools
 import hashlib
 import inspect
 import os
+import pickle
 import re
 import threading
 import typing
@@ -13,7 +15,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import caching
+from numba.core import caching, serialize
 
 from woodlot.forest.arrays import WRITABLE
 
@@ -26,6 +28,7 @@ _CACHE_ROOT = Path(
 ).expanduser()
 _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(rf"^from {_PACKAGE.name}\.([\w.]+) import (.*)", re.MULTILINE)
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 _compilers: list[Callable[[], Any]] = []
 _compiling = threading.Lock()
 
@@ -111,6 +114,37 @@ class _Storage(caching.CompileResultCacheImpl):  # type: ignore[misc]
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
     _impl_class = _Storage
 
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        name = f"{self._impl.filename_base}.{_digest(Path(inspect.getfile(function)))}"
+        self._cache_file = _CheckedFile(Path(self._cache_path), name)
+
+
+class _CheckedFile:
+    """Stands in for Numba's index and data files. Those have no checksum, and damaged machine code can do anything."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        self._folder, self._name = folder, name
+
+    def load(self, key: Any) -> Any:
+        """None if there is no sound file, so that the kernel is compiled and saved again."""
+        try:
+            content = self._path(key).read_bytes()
+        except OSError:
+            return None
+        checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+        return pickle.loads(payload) if checksum == hashlib.sha256(payload).digest() else None
+
+    def save(self, key: Any, compiled: Any) -> None:
+        """A failed write costs only time. So do two at once, which at worst leave a file that fails its checksum."""
+        payload = serialize.dumps(compiled)
+        with contextlib.suppress(OSError):
+            self._path(key).write_bytes(hashlib.sha256(payload).digest() + payload)
+
+    def _path(self, key: Any) -> Path:
+        """The key names the signature, the CPU and the function's code."""
+        return self._folder / f"{self._name}.{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}"
+
 
 @functools.cache
 def _digest(source: Path) -> str:
@@ -121,7 +155,8 @@ def _digest(source: Path) -> str:
     sources = [source]
     for reached in sources:
         sources += [imported for imported in _imports(reached) if imported not in sources]
-    contents = [str(numba.config.BOUNDSCHECK).encode(), *(reached.read_bytes() for reached in sources)]
+    settings = f"{numba.__version__} {numba.config.BOUNDSCHECK}"
+    contents = [settings.encode(), *(reached.read_bytes() for reached in sources)]
     return hashlib.sha256(b"".join(contents)).hexdigest()[:16]
 
 
