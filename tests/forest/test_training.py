@@ -7,6 +7,7 @@ from sklearn.datasets import load_iris
 from sklearn.ensemble import RandomForestRegressor
 
 from tests.forest import naive
+from tests.forest.growing import contents, grow, make_params
 from tests.support.examples import make_examples, make_trained
 from woodlot.forest.archive import from_arrays, to_arrays
 from woodlot.forest.covers import covers
@@ -21,10 +22,6 @@ from woodlot.forest.workers import Workers
 
 def mixed_examples(n_classes, n_rows=400):
     return make_examples(n_rows, 4, n_classes, n_levels=(5, 100, 300), missing=0.1)
-
-
-def contents(forest):
-    return [array.tobytes() for array in (*forest.trees, forest.in_bag, forest.gains)]
 
 
 def out_of_bag(model):
@@ -195,6 +192,11 @@ def test_the_memory_estimate_covers_pure_noise(n_classes):
     examples = make_examples(3000, n_classes=n_classes, noise=1000)
     model = make_trained(examples)
     assert 1.8 * model.forest.nbytes < estimate_bytes(examples, model.params, 1) < 6 * model.forest.nbytes
+
+
+def test_the_memory_estimate_covers_the_shares_of_many_classes():
+    examples, options = make_examples(2000, n_classes=200, noise=1000), {"aggregation": "mean", "min_samples_leaf": 20}
+    assert 1.8 * grow(examples, **options).nbytes < estimate_bytes(examples, make_params(examples, **options), 1)
 
 
 def test_raising_in_the_progress_call_stops_the_growth():

@@ -5,7 +5,18 @@ import numpy as np
 
 from woodlot.forest.growth.quads import full_quad, lane_maxima, load_quad, repeat_lanes, repeat_row, store_quad
 from woodlot.forest.growth.scoring import times_log2
-from woodlot.forest.lanes import add_pair, largest, load, load_pairs, split_exponent, spread, store, where
+from woodlot.forest.lanes import (
+    add_pair,
+    gather,
+    largest,
+    load,
+    load_pairs,
+    split_exponent,
+    spread,
+    store,
+    store_pairs,
+    where,
+)
 from woodlot.forest.nodes import NODE
 from woodlot.forest.words import fetch, has_bit, load_words, lowest_bit, mask_bits
 
@@ -16,6 +27,7 @@ def use_everything(floats, codes, nodes, x, walkers):
     power, exponent = split_exponent(first * second / (1.0 + first) + spread(3.0))
     store(floats, where((first > second) & (first <= 200.0) | (second < 30.0), power, exponent - 1.0), 2)
     store(floats, spread(largest(second) + mask_bits(first >= 150.0) + lowest_bit(mask_bits(first != 0.0) * 4)), 3)
+    store_pairs(floats, gather(floats, 2, walkers[:8]), second, 0)
     quad = load_quad(codes, 1) * repeat_lanes(first) - repeat_row(codes, 5)
     store_quad(codes, 0, where(quad > 30000, quad >> 9, full_quad(3) + 1))
     store(floats, lane_maxima(quad), 4)

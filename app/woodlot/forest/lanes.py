@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numpy.typing import NDArray
 
-from woodlot.forest.arrays import Floats
+from woodlot.forest.arrays import Floats, Ints
 from woodlot.forest.vectors import Memory, Spread, VectorType, define, define_arithmetic, define_comparison
 
 N_LANES = 8
@@ -35,6 +35,15 @@ def load_pairs(array: Floats, row: int) -> tuple[Lanes, Lanes]:
     """The firsts and the seconds of a row of the array, seen as (n, 8, 2)."""
     pairs = array.reshape(-1, N_LANES, 2)[row]
     return pairs[:, 0].copy(), pairs[:, 1].copy()
+
+
+def store_pairs(array: Floats, firsts: Lanes, seconds: Lanes, row: int) -> None:
+    array.reshape(-1, N_LANES, 2)[row] = np.column_stack([firsts, seconds])
+
+
+def gather(array: NDArray[np.float64], start: int, offsets: Ints) -> Lanes:
+    """The elements of the flattened array that are at eight offsets from `start`."""
+    return array.ravel()[start + offsets]
 
 
 def add_pair(array: Floats, at: int, first: float, second: float) -> None:
@@ -70,6 +79,21 @@ def _emit_load_pairs(builder: Any, array: Memory, row: Any) -> tuple[Any, Any]:
     return firsts, LANES.shuffle(builder, pairs, pairs, lambda lane: 2 * lane + 1)
 
 
+def _emit_store_pairs(builder: Any, array: Memory, firsts: Any, seconds: Any, row: Any) -> None:
+    pairs = VectorType(ir.DoubleType(), 2 * N_LANES).shuffle(
+        builder, firsts, seconds, lambda i: i // 2 + i % 2 * N_LANES
+    )
+    array.store(builder, row_start(builder, row, 2 * N_LANES), pairs)
+
+
+def _emit_gather(builder: Any, array: Memory, start: Any, offsets: Memory) -> Any:
+    lanes, first = LANES.layout(None), builder.gep(array.data, [start])
+    for lane in map(ir.IntType(32), range(N_LANES)):
+        offset = builder.load(builder.gep(offsets.data, [lane]))
+        lanes = builder.insert_element(lanes, builder.load(builder.gep(first, [offset])), lane)
+    return lanes
+
+
 def _emit_add_pair(builder: Any, array: Memory, at: Any, *amounts: Any) -> None:
     pair = ir.VectorType(ir.DoubleType(), 2)(None)
     for place, amount in enumerate(amounts):
@@ -99,6 +123,8 @@ define(store, types.none, [(types.Array, LANES)], lambda b, array, lanes: array.
 _STORES = [(types.Array, vector, types.Integer) for vector in (LANES, WORDS)]
 define(store, types.none, _STORES, lambda b, array, lanes, row: array.store(b, row_start(b, row), lanes))
 define(load_pairs, _TWO_LANES, [_ROW], _emit_load_pairs)
+define(store_pairs, types.none, [(types.Array, LANES, LANES, types.Integer)], _emit_store_pairs)
+define(gather, LANES, [(*_ROW, types.Array)], _emit_gather)
 define(add_pair, types.none, [(*_ROW, types.Float, types.Float)], _emit_add_pair)
 define(spread, LANES, [(_NUMBER,)], lambda _, lanes: lanes)
 define(where, LANES, [(MASK, *pair) for pair in (*_PAIRS, (_NUMBER, _NUMBER))], ir.IRBuilder.select)

@@ -5,6 +5,7 @@ from typing import Literal
 
 Criterion = Literal["gini", "entropy", "gain_ratio", "squared_error"]
 SplitSearch = Literal["histogram", "exact"]
+Splitter = Literal["best", "random"]
 Sampling = Literal["uniform", "stratified", "balanced"]
 Aggregation = Literal["vote", "mean"]
 
@@ -29,3 +30,5 @@ class ForestParams:
     class_weight: tuple[float, ...] | None = None  # by class number
     sampling: Sampling = "uniform"
     level_penalty: float = 0.0
+    splitter: Splitter = "best"  # random cuts are drawn among the exact values, whatever `split_search` says
+    monotonic: tuple[int, ...] | None = None  # by feature: 1 if the last output only rises with it, -1 falls, else 0

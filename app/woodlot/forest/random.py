@@ -19,3 +19,9 @@ def draw_below(stream: Out[Words], bound: int) -> int:
     mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return int(np.int64(((mixed >> np.uint64(31)) * np.uint64(bound)) >> np.uint64(33)))
+
+
+@inline
+def draw_fraction(stream: Out[Words]) -> float:
+    """A number in [0, 1)."""
+    return draw_below(stream, 1 << 30) / (1 << 30)

@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from woodlot.forest.arrays import Words, read_only
+from woodlot.forest.arrays import Ints, Words, read_only
 from woodlot.forest.examples import Examples
 from woodlot.forest.forest import Forest
 from woodlot.forest.growth import state
-from woodlot.forest.growth.state import Rules, TrainingData, new_scratch
+from woodlot.forest.growth.state import GrowthData, Rules, new_scratch
 from woodlot.forest.growth.tree import OUT_OF_ROOM, Grown, grow_batch
 from woodlot.forest.joining import Joiner
 from woodlot.forest.nodes import NODE, Trees
@@ -26,6 +26,7 @@ _CRITERIA = {
     "entropy": state.ENTROPY,
     "gain_ratio": state.GAIN_RATIO,
 }
+_METHODS = {"histogram": state.HISTOGRAM, "exact": state.EXACT}
 # A batch is long enough to hide the cost of calling a kernel, and short enough for progress and cancelling.
 _FEWEST_CELLS_PER_BATCH = 20_000
 _MOST_CELLS_PER_BATCH = 2_000_000
@@ -70,6 +71,10 @@ def estimate_bytes(examples: Examples, params: ForestParams, n_threads: int) -> 
     )
     n_leaves = min(n_in_bag / rows_per_leaf, params.max_leaf_nodes or n_rows, 2 ** min(params.max_depth or 62, 62))
     forest = params.n_estimators * (2 * n_leaves * NODE.itemsize + n_rows)
+    if params.aggregation == "mean" and examples.n_classes:
+        # A mixed leaf lists a class and a share for each class in it, which is at most one for each of its rows.
+        n_mixed = min(n_leaves, n_in_bag / 2)
+        forest += params.n_estimators * 8 * (n_mixed + 2 * min(n_in_bag, n_mixed * examples.n_classes))
     codes = n_features * (2 * n_rows + 16 * min(n_rows, TOP_CODE))
     return int(_ROOM_TO_STORE * forest + codes + n_threads * n_rows * _SCRATCH_BYTES_PER_ROW)
 
@@ -88,9 +93,9 @@ class _Grower:
             unit = math.ldexp(0.5, math.frexp(np.abs(examples.y[rows]).max())[1])
         arrays = (
             *(examples.x, ranked.by_feature.ravel(), ranked.by_row.ravel(), ranked.bounds, ranked.merged),
-            *(examples.n_levels, rows, weights[rows], examples.y[rows] / unit),
+            *(examples.n_levels, _directions(examples, params), rows, weights[rows], examples.y[rows] / unit),
         )
-        self._data = TrainingData._make(read_only(np.ascontiguousarray(array)) for array in arrays)
+        self._data = GrowthData._make(read_only(np.ascontiguousarray(array)) for array in arrays)
         self._rules = _rules(params, examples.n_classes, unit)
         self._bagging = plan_bagging(examples, params, weights)
         self._local = threading.local()
@@ -102,7 +107,7 @@ class _Grower:
             n_extras = self._extras_per_tree
             if not hasattr(self._local, "scratch") or len(self._local.scratch.extras) < n_extras:
                 self._local.scratch = new_scratch(
-                    examples.n_rows, examples.n_levels, examples.n_classes, self._rules.exact, n_extras
+                    examples.n_rows, examples.n_levels, examples.n_classes, self._rules, n_extras
                 )
             grown = Grown(
                 np.empty(n_trees * 2 * examples.n_rows, NODE),
@@ -121,6 +126,15 @@ class _Grower:
         return Forest(trees, grown.in_bag, grown.gains, examples.n_classes)
 
 
+def _directions(examples: Examples, params: ForestParams) -> Ints:
+    directions = np.array(params.monotonic or [0] * examples.n_features, np.int64)
+    if len(directions) != examples.n_features:
+        raise ValueError(f"There are {examples.n_features} features, and {len(directions)} monotonic constraints.")
+    if directions.any() and (examples.n_classes > 2 or examples.n_levels[directions != 0].any()):
+        raise ValueError("A monotonic constraint needs a feature that is a number, and no more than two classes.")
+    return directions
+
+
 def _rules(params: ForestParams, n_classes: int, unit: float) -> Rules:
     return Rules(
         criterion=_CRITERIA[params.criterion],
@@ -133,7 +147,8 @@ def _rules(params: ForestParams, n_classes: int, unit: float) -> Rules:
         min_weight_fraction_leaf=float(params.min_weight_fraction_leaf),
         min_impurity_split=-0.5 if params.min_impurity_split is None else params.min_impurity_split / unit / unit,
         level_penalty=float(params.level_penalty),
-        exact=params.split_search == "exact",
+        method=_METHODS[params.split_search] if params.splitter == "best" else state.RANDOM,
+        is_monotonic=any(params.monotonic or ()),
         keeps_shares=params.aggregation == "mean" and n_classes > 0,
         target_unit=unit,
     )

@@ -14,7 +14,7 @@ from woodlot.forest.growth.quads import (
     store_quad,
 )
 from woodlot.forest.growth.scoring import score_cuts
-from woodlot.forest.growth.state import SQUARED_ERROR, Batch, Rules, Scratch, Summary, TrainingData, code_layout
+from woodlot.forest.growth.state import SQUARED_ERROR, Batch, GrowthData, Rules, Scratch, Summary, code_layout
 from woodlot.forest.jit import inline, signed, unsigned
 from woodlot.forest.lanes import N_LANES, largest, load, store, where
 from woodlot.forest.ranking import MISSING, TOP_CODE
@@ -26,7 +26,7 @@ _FEWEST_CODES = 16  # a narrower range of merged codes is too blunt, and the val
 
 
 @inline
-def search_histograms(data: TrainingData, rules: Rules, scratch: Scratch, summary: Summary, batch: Batch) -> None:
+def search_histograms(data: GrowthData, rules: Rules, scratch: Scratch, summary: Summary, batch: Batch) -> None:
     """Find a cut for each of the batch's features, and fill its block of `scratch.positions`."""
     search = scratch.search
     _gather_codes(data, scratch, summary, batch)
@@ -51,7 +51,7 @@ def search_histograms(data: TrainingData, rules: Rules, scratch: Scratch, summar
 
 
 @inline
-def fill_values(data: TrainingData, rules: Rules, scratch: Scratch, summary: Summary, feature: int, lane: int) -> int:
+def fill_values(data: GrowthData, rules: Rules, scratch: Scratch, summary: Summary, feature: int, lane: int) -> int:
     """Fill `scratch.values` with what a feature orders the node's rows, or its levels, by. Returns how many."""
     scratch.search["by_value"][lane] = True
     if data.n_levels[unsigned(feature)]:
@@ -59,6 +59,20 @@ def fill_values(data: TrainingData, rules: Rules, scratch: Scratch, summary: Sum
     for at in range(summary.n_rows):
         scratch.values[at] = data.x[scratch.samples[unsigned(summary.start + at)]["row"], unsigned(feature)]
     return summary.n_rows
+
+
+@inline
+def fill_row_values(
+    data: GrowthData, rules: Rules, scratch: Scratch, summary: Summary, feature: int, lane: int
+) -> None:
+    """Like `fill_values`, but each row gets the value of its level."""
+    n_values = fill_values(data, rules, scratch, summary, feature, lane)
+    if data.n_levels[unsigned(feature)]:
+        scratch.level_values[MISSING] = np.nan
+        for slot in range(n_values):
+            scratch.level_values[scratch.levels[slot]] = scratch.values[slot]
+        for at in range(summary.n_rows):
+            scratch.values[at] = scratch.level_values[scratch.row_levels[at]]
 
 
 @inline
@@ -75,7 +89,7 @@ def _count_rows(
 
 
 @inline
-def _gather_codes(data: TrainingData, scratch: Scratch, summary: Summary, batch: Batch) -> None:
+def _gather_codes(data: GrowthData, scratch: Scratch, summary: Summary, batch: Batch) -> None:
     source, row_step, feature_step = code_layout(data, summary.n_rows)
     for lane in range(batch.n_lanes):
         scratch.offsets[lane] = scratch.features[unsigned(batch.first + lane)] * feature_step
@@ -101,7 +115,7 @@ def _find_ranges(scratch: Scratch, summary: Summary, batch: Batch) -> None:
 
 
 @inline
-def _recode(data: TrainingData, rules: Rules, scratch: Scratch, summary: Summary, batch: Batch, lane: int) -> None:
+def _recode(data: GrowthData, rules: Rules, scratch: Scratch, summary: Summary, batch: Batch, lane: int) -> None:
     """Replace a lane's codes with the node's own: its values, spread evenly over all the codes."""
     feature, values = scratch.features[unsigned(batch.first + lane)], scratch.values
     n_values = fill_values(data, rules, scratch, summary, feature, lane)

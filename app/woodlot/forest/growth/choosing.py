@@ -7,10 +7,11 @@ import numpy as np
 
 from woodlot.forest.growth.binning import search_histograms
 from woodlot.forest.growth.exact import search_exactly
-from woodlot.forest.growth.state import GAIN_RATIO, GINI, Batch, Rules, Scratch, Summary, TrainingData
+from woodlot.forest.growth.random_cuts import place_by_threshold, search_random_cuts
+from woodlot.forest.growth.state import EXACT, GAIN_RATIO, GINI, RANDOM, Batch, GrowthData, Rules, Scratch, Summary
 from woodlot.forest.jit import inline, unsigned
 from woodlot.forest.lanes import N_LANES, Lanes, largest, load, spread, store, where
-from woodlot.forest.random import draw_below
+from woodlot.forest.random import draw_below, draw_fraction
 from woodlot.forest.words import lowest_bit, mask_bits
 
 
@@ -24,26 +25,24 @@ class Cut(NamedTuple):
     last_left: int  # the highest position that goes left
     missing_right: bool
     by_value: bool
+    threshold: float  # only for a random cut
 
 
-NO_CUT = Cut(-np.inf, 0, 0, 0, 0, False, False)
+NO_CUT = Cut(-np.inf, 0, 0, 0, 0, False, False, 0.0)
 
 _SHARE_OF_NOISE_FITTED = 2 / math.pi  # of a normal's variance, when its draws are parted into two sets
 
 
 @inline
-def find_cut(data: TrainingData, rules: Rules, scratch: Scratch, summary: Summary) -> Cut:
+def find_cut(data: GrowthData, rules: Rules, scratch: Scratch, summary: Summary) -> Cut:
     """The best cut among `max_features` features. If none of them can split, the first further one that can."""
-    features, best, best_merit = scratch.features, NO_CUT, -np.inf
+    best, best_merit = NO_CUT, -np.inf
     # Gain ratio needs every feature's gain before it can choose, so it searches its choice a second time.
     surveying = rules.criterion == GAIN_RATIO and rules.max_features > 1
     first, stop, n_drawn, block = 0, rules.max_features, 0, 0
     while first < stop:
         batch = Batch(first, min(N_LANES, stop - first), block)
-        while n_drawn < first + batch.n_lanes:
-            drawn = unsigned(n_drawn + draw_below(scratch.stream, len(features) - n_drawn))
-            features[unsigned(n_drawn)], features[drawn] = features[drawn], features[unsigned(n_drawn)]
-            n_drawn += 1
+        n_drawn = _draw_features(rules, scratch, n_drawn, first + batch.n_lanes)
         merits = _search(data, rules, scratch, summary, batch)
         if first >= rules.max_features:
             merits = where(merits > -np.inf, 0.0, merits)
@@ -52,6 +51,8 @@ def find_cut(data: TrainingData, rules: Rules, scratch: Scratch, summary: Summar
             _note_ratios(scratch, summary, batch, merits)
         elif top > best_merit:
             best, best_merit = _lane_cut(scratch, summary, batch, lowest_bit(mask_bits(merits >= top))), top
+            if rules.method == RANDOM:
+                place_by_threshold(scratch, summary, batch, best.lane)
             block = len(scratch.codes) // (2 * N_LANES) - block
 
         first += batch.n_lanes
@@ -60,18 +61,35 @@ def find_cut(data: TrainingData, rules: Rules, scratch: Scratch, summary: Summar
             if chosen >= 0:
                 first, stop = chosen, chosen + 1
         if first == stop and best.gain < 0:
-            first, stop = n_drawn, min(n_drawn + N_LANES, len(features))
+            first, stop = n_drawn, min(n_drawn + N_LANES, len(scratch.features))
     return best
 
 
 @inline
-def _search(data: TrainingData, rules: Rules, scratch: Scratch, summary: Summary, batch: Batch) -> Lanes:
+def _draw_features(rules: Rules, scratch: Scratch, n_drawn: int, n_wanted: int) -> int:
+    """Shuffle more features to the front of `scratch.features`. Returns how many are there."""
+    features = scratch.features
+    for at in range(n_drawn, n_wanted):
+        drawn = unsigned(at + draw_below(scratch.stream, len(features) - at))
+        features[unsigned(at)], features[drawn] = features[drawn], features[unsigned(at)]
+        if rules.method == RANDOM:
+            scratch.fractions[unsigned(at)] = draw_fraction(scratch.stream)
+    return max(n_drawn, n_wanted)
+
+
+@inline
+def _search(data: GrowthData, rules: Rules, scratch: Scratch, summary: Summary, batch: Batch) -> Lanes:
     """Each feature's best gain, or -inf, less what a free choice among many levels would gain from noise alone."""
     store(scratch.search["best_score"], spread(-np.inf))
     store(scratch.search["n_present_levels"], spread(0.0))
     store(scratch.search["by_value"], spread(0.0))
-    if rules.exact:
+    if rules.is_monotonic:
+        for lane in range(batch.n_lanes):
+            scratch.search["direction"][lane] = data.directions[scratch.features[batch.first + lane]]
+    if rules.method == EXACT:
         search_exactly(data, rules, scratch, summary, batch)
+    elif rules.method == RANDOM:
+        search_random_cuts(data, rules, scratch, summary, batch)
     else:
         search_histograms(data, rules, scratch, summary, batch)
     n_spare_levels = load(scratch.search["n_present_levels"]) - 2.0
@@ -89,7 +107,8 @@ def _lane_cut(scratch: Scratch, summary: Summary, batch: Batch, lane: int) -> Cu
     missing_right = position > 0 if saw_missing else 2 * search["left_weight"][column] < summary.weight
     gain = max(search["best_score"][column] - summary.score, 0.0)
     feature = scratch.features[unsigned(batch.first + lane)]
-    return Cut(gain, feature, batch.block, lane, int(abs(position)), missing_right, search["by_value"][column] != 0)
+    by_value, threshold = search["by_value"][column] != 0, search["threshold"][column]
+    return Cut(gain, feature, batch.block, lane, int(abs(position)), missing_right, by_value, threshold)
 
 
 @inline

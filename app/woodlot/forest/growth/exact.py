@@ -1,32 +1,23 @@
 """Exact search: every distinct value has a position of its own, and the histogram slides over them in windows."""
 
-import numpy as np
-
-from woodlot.forest.growth.binning import fill_values
+from woodlot.forest.growth.binning import fill_row_values
 from woodlot.forest.growth.histogram import add_increment, cell, clear_histogram, count_pairs, row_increment
 from woodlot.forest.growth.scoring import score_cuts
 from woodlot.forest.growth.sorting import merge_sort
-from woodlot.forest.growth.state import SQUARED_ERROR, Batch, Rules, Scratch, Summary, TrainingData
+from woodlot.forest.growth.state import SQUARED_ERROR, Batch, GrowthData, Rules, Scratch, Summary
 from woodlot.forest.jit import inline, signed, subkernel
 from woodlot.forest.lanes import N_LANES, largest, load, spread, store
-from woodlot.forest.ranking import MISSING, TOP_CODE
+from woodlot.forest.ranking import TOP_CODE
 
 
 @subkernel
-def search_exactly(data: TrainingData, rules: Rules, scratch: Scratch, summary: Summary, batch: Batch) -> None:
+def search_exactly(data: GrowthData, rules: Rules, scratch: Scratch, summary: Summary, batch: Batch) -> None:
     """Like `search_histograms`. It ends with position 1 for the rows left of each lane's cut, and 2 for those right."""
     search, histogram = scratch.search, scratch.histogram
     store(search["last_position"], spread(0.0))
     store(search["spare"], spread(0.0))  # how many of each lane's sorted rows have been counted
     for lane in range(batch.n_lanes):
-        feature = scratch.features[batch.first + lane]
-        n_values = fill_values(data, rules, scratch, summary, feature, lane)
-        if data.n_levels[feature]:
-            scratch.level_values[MISSING] = np.nan
-            for slot in range(n_values):
-                scratch.level_values[scratch.levels[slot]] = scratch.values[slot]
-            for at in range(summary.n_rows):
-                scratch.values[at] = scratch.level_values[scratch.row_levels[at]]
+        fill_row_values(data, rules, scratch, summary, scratch.features[batch.first + lane], lane)
         search["last_position"][lane] = _rank_rows(scratch, summary.n_rows, lane)
 
     n_ranks = int(largest(load(search["last_position"])))

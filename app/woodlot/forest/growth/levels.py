@@ -3,7 +3,7 @@
 import numpy as np
 
 from woodlot.forest.growth.sorting import merge_sort
-from woodlot.forest.growth.state import SQUARED_ERROR, Rules, Scratch, Summary, TrainingData, code_layout
+from woodlot.forest.growth.state import SQUARED_ERROR, GrowthData, Rules, Scratch, Summary, code_layout
 from woodlot.forest.jit import inline, signed, unsigned
 from woodlot.forest.lanes import N_LANES, add_pair
 from woodlot.forest.nodes import BLOCK_LEVELS, LEVEL_LIST, LEVEL_MASK, MASK_LEVELS, Node
@@ -12,7 +12,7 @@ from woodlot.forest.ranking import MISSING
 
 
 @inline
-def order_levels(data: TrainingData, rules: Rules, scratch: Scratch, summary: Summary, feature: int, lane: int) -> int:
+def order_levels(data: GrowthData, rules: Rules, scratch: Scratch, summary: Summary, feature: int, lane: int) -> int:
     """List the node's levels in `scratch.levels`, and their mean targets in `scratch.values`. Returns how many.
 
     For regression and for two classes, the best subset is a cut in that order. With more classes, the target is one
@@ -49,7 +49,7 @@ def order_levels(data: TrainingData, rules: Rules, scratch: Scratch, summary: Su
 
 
 @inline
-def _read_levels(data: TrainingData, scratch: Scratch, summary: Summary, feature: int) -> None:
+def _read_levels(data: GrowthData, scratch: Scratch, summary: Summary, feature: int) -> None:
     """Fill `scratch.row_levels`. Only a column with more levels than there are codes is read from `x`."""
     codes, row_step, feature_step = code_layout(data, summary.n_rows)
     if data.merged[unsigned(feature)]:
@@ -64,7 +64,7 @@ def _read_levels(data: TrainingData, scratch: Scratch, summary: Summary, feature
 
 @inline
 def write_level_set(
-    data: TrainingData,
+    data: GrowthData,
     scratch: Scratch,
     summary: Summary,
     first_position: int,

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from woodlot.forest.growth.histogram import count_pairs
+from woodlot.forest.growth.monotonic import keeps_order
 from woodlot.forest.growth.state import GINI, SQUARED_ERROR, Rules, Scratch, Summary
 from woodlot.forest.jit import inline, unsigned
 from woodlot.forest.lanes import Lanes, load, load_pairs, split_exponent, spread, store, where
@@ -27,7 +28,7 @@ def score_cuts(rules: Rules, scratch: Scratch, summary: Summary, n_slots: int, o
     for missing_left in range(1 + (mask_bits(missing_weight > 0.0) != 0)):
         # A cut after the last position leaves the missing values alone on the right, if there are any.
         stop = load(search["last_position"]) + where(missing_weight > 0.0, 1.0 - missing_left, 0.0)
-        if rules.criterion <= GINI and count_pairs(rules, summary) == 1:
+        if rules.criterion <= GINI and count_pairs(rules, summary) == 1 and not rules.is_monotonic:
             _sweep(rules, scratch, summary, n_slots, offset, float(missing_left), stop, True)
         else:
             _sweep(rules, scratch, summary, n_slots, offset, float(missing_left), stop, False)
@@ -46,7 +47,7 @@ def _sweep(
 ) -> None:
     """Score the cuts with missing values on one side. A score is a constant less the sides' weighted impurities.
 
-    `is_plain` promises one pair of channels and no logarithms. It is a constant, so that case gets a loop of its own.
+    `is_plain` promises one pair of channels, no logarithms and no constraints. As a constant, it gets its own loop.
     """
     histogram, running, totals, search = scratch.histogram, scratch.running, scratch.totals, scratch.search
     n_class_pairs, n_pairs = (summary.n_channels + 1) >> 1, 1 if is_plain else count_pairs(rules, summary)
@@ -87,6 +88,8 @@ def _sweep(
         else:
             score = (left_sum * right_weight + right_sum * left_weight) / (left_weight * right_weight)
         allowed = allowed & (left_weight > summary.min_side_weight) & (right_weight > summary.min_side_weight)
+        if not is_plain and rules.is_monotonic:
+            allowed = allowed & keeps_order(rules, scratch, summary, place, left_weight, left_1)
         better = (score > best_score) & allowed
         best_score, best_left_weight = where(better, score, best_score), where(better, left_weight, best_left_weight)
         best_position = where(better, place * (1 - 2 * missing_left), best_position)

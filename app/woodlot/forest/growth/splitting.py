@@ -5,7 +5,7 @@ import numpy as np
 from woodlot.forest.growth.choosing import Cut
 from woodlot.forest.growth.levels import write_level_set
 from woodlot.forest.growth.quads import QUAD_ROWS, full_quad, lane_maxima, load_quad
-from woodlot.forest.growth.state import Scratch, Summary, TrainingData
+from woodlot.forest.growth.state import RANDOM, GrowthData, Rules, Scratch, Summary
 from woodlot.forest.jit import inline, signed, unsigned
 from woodlot.forest.lanes import N_LANES, store, where
 from woodlot.forest.nodes import CUT, EVERY_NUMBER, LEVEL_LIST, Node
@@ -13,12 +13,17 @@ from woodlot.forest.ranking import TOP_CODE
 
 
 @inline
-def write_split(data: TrainingData, scratch: Scratch, summary: Summary, cut: Cut, node: Node, n_extras: int) -> int:
+def write_split(
+    data: GrowthData, rules: Rules, scratch: Scratch, summary: Summary, cut: Cut, node: Node, n_extras: int
+) -> int:
     """Returns the new length of `scratch.extras`."""
     node["feature"], node["kind"], node["missing_right"] = cut.feature, CUT, cut.missing_right
     if data.n_levels[unsigned(cut.feature)]:
         write_level_set(data, scratch, summary, cut.block * N_LANES + cut.lane, cut.last_left, node, n_extras)
         return n_extras + (int(scratch.extras[n_extras]) + 1 if node["kind"] == LEVEL_LIST else 0)
+    if rules.method == RANDOM:
+        node["value"] = cut.threshold
+        return n_extras
     below, above = _gap_in_values(data, scratch, summary, cut) if cut.by_value else _gap(data, scratch, summary, cut)
     # The cut must be finite, with below <= cut < above, even for neighbouring or huge doubles.
     middle = below / 2 + above / 2
@@ -27,7 +32,7 @@ def write_split(data: TrainingData, scratch: Scratch, summary: Summary, cut: Cut
 
 
 @inline
-def _gap(data: TrainingData, scratch: Scratch, summary: Summary, cut: Cut) -> tuple[float, float]:
+def _gap(data: GrowthData, scratch: Scratch, summary: Summary, cut: Cut) -> tuple[float, float]:
     """The highest number on the left of a cut and the lowest on its right, as far as their codes tell."""
     highest, lowest_from_top = full_quad(0), full_quad(0)
     for row in range(cut.block, cut.block + summary.n_rows, QUAD_ROWS):
@@ -44,7 +49,7 @@ def _gap(data: TrainingData, scratch: Scratch, summary: Summary, cut: Cut) -> tu
 
 
 @inline
-def _gap_in_values(data: TrainingData, scratch: Scratch, summary: Summary, cut: Cut) -> tuple[float, float]:
+def _gap_in_values(data: GrowthData, scratch: Scratch, summary: Summary, cut: Cut) -> tuple[float, float]:
     below, above = -np.inf, np.inf
     for at in range(summary.n_rows):
         value = data.x[scratch.samples[unsigned(summary.start + at)]["row"], unsigned(cut.feature)]

@@ -26,6 +26,7 @@ from woodlot.forest.nodes import BLOCK_LEVELS, NODE, Nodes
 from woodlot.forest.ranking import TOP_CODE
 
 SQUARED_ERROR, GINI, ENTROPY, GAIN_RATIO = range(4)
+HISTOGRAM, EXACT, RANDOM = range(3)  # methods of searching for a cut
 
 _SEARCH_FIELDS = (
     "lane_number",
@@ -38,6 +39,8 @@ _SEARCH_FIELDS = (
     "missing_weight",
     "n_present_levels",  # 0 for a number
     "by_value",  # whether the node's own codes stand in for the table's
+    "threshold",  # of a random cut
+    "direction",  # the feature's monotonic constraint
     "spare",
 )
 # The state of the search for a cut. Each field has a float for each lane, that is, for each feature being searched.
@@ -55,20 +58,21 @@ PENDING = np.dtype(
 Frontier = Annotated[NDArray[np.void], array_type(PENDING)]
 
 
-class TrainingData(NamedTuple):
+class GrowthData(NamedTuple):
     x: Floats2
     by_feature: Bytes  # the ranked codes, flattened
     by_row: Bytes
     bounds: Floats3
     merged: Bools
     n_levels: Ints
+    directions: Ints  # (n_features,) monotonic constraints: -1, 0 or 1
     rows: Ints  # all that have some weight, class by class
     weights: Floats  # in the order of `rows`
     targets: Floats  # in the order of `rows`: the class, or the target over `Rules.target_unit`
 
 
 class Rules(NamedTuple):
-    """`ForestParams` as plain numbers. Impurities are in the units of `TrainingData.targets`."""
+    """`ForestParams` as plain numbers. Impurities are in the units of `GrowthData.targets`."""
 
     criterion: int
     max_features: int
@@ -80,7 +84,8 @@ class Rules(NamedTuple):
     min_weight_fraction_leaf: float
     min_impurity_split: float
     level_penalty: float
-    exact: bool
+    method: int
+    is_monotonic: bool
     keeps_shares: bool
     target_unit: float  # a power of two that keeps squares from overflowing or vanishing
 
@@ -92,6 +97,7 @@ class Summary(NamedTuple):
     channel 1 the weighted target less `origin`.
     """
 
+    node: int
     start: int
     n_rows: int
     n_channels: int
@@ -114,6 +120,8 @@ class Scratch(NamedTuple):
     stream: Out[Words]
     samples: Out[Samples]  # two halves: a split moves a node's rows to the same place in the other half
     features: Out[Ints]  # a permutation that starts with the features drawn for the node
+    fractions: Out[Floats]  # in the order of `features`: how far along its range each one's random cut lies
+    cells: Out[Floats]  # (row, lane) flattened: the values that random cuts are made in
     offsets: Out[Ints]  # (lane,) where each feature's codes start
     codes: Out[Bytes]  # (2, row, lane) flattened: one block is filled while the other keeps the best feature so far
     positions: Out[Bytes]  # like `codes`: places in the histogram; 0 for a missing value
@@ -133,6 +141,7 @@ class Scratch(NamedTuple):
     sorting: Out[Indices2]  # for exact search: per lane the rows in order, then their ranks
     nodes: Out[Nodes]  # the tree, in order of creation
     node_gains: Out[Floats]
+    limits: Out[Floats2]  # (node, 2) the lowest and highest mean that monotonic constraints allow
     queue: Out[Ints]  # node numbers in breadth-first order
     frontier: Out[Frontier]
     extras: Out[Floats]
@@ -140,14 +149,14 @@ class Scratch(NamedTuple):
 
 
 @inline
-def code_layout(data: TrainingData, n_rows: int) -> tuple[Bytes, int, int]:
+def code_layout(data: GrowthData, n_rows: int) -> tuple[Bytes, int, int]:
     """The copy of the codes in which a node's rows lie closest, with its steps between rows and between features."""
     if n_rows * 16 > data.x.shape[0]:
         return data.by_feature, 1, data.x.shape[0]
     return data.by_row, data.x.shape[1], 1
 
 
-def new_scratch(n_rows: int, n_levels: Ints, n_classes: int, exact: bool, n_extras: int) -> Scratch:
+def new_scratch(n_rows: int, n_levels: Ints, n_classes: int, rules: Rules, n_extras: int) -> Scratch:
     """Room for the worst case. The system only provides the pages that get used."""
     n_channels = max(n_classes, 2) + 3
     n_level_codes = int(n_levels.max()) + 1
@@ -157,6 +166,8 @@ def new_scratch(n_rows: int, n_levels: Ints, n_classes: int, exact: bool, n_extr
         stream=np.zeros(1, np.uint64),
         samples=np.empty(2 * n_rows, SAMPLE),
         features=np.arange(len(n_levels)),
+        fractions=np.empty(len(n_levels)),
+        cells=_aligned_rows(n_rows if rules.method == RANDOM else 0),
         offsets=np.zeros(N_LANES, np.int64),
         codes=np.zeros(2 * (n_rows + QUAD_ROWS) * N_LANES, np.uint8),
         positions=np.zeros(2 * (n_rows + QUAD_ROWS) * N_LANES, np.uint8),
@@ -173,9 +184,10 @@ def new_scratch(n_rows: int, n_levels: Ints, n_classes: int, exact: bool, n_extr
         level_bits=np.zeros(n_level_codes // BLOCK_LEVELS + 2, np.uint32),
         levels=np.empty(n_level_codes + 1, np.uint32),
         ratios=np.empty((len(n_levels), 2)),
-        sorting=np.empty((2 * N_LANES, n_rows if exact else 0), np.uint32),
+        sorting=np.empty((2 * N_LANES, n_rows if rules.method == EXACT else 0), np.uint32),
         nodes=np.empty(2 * n_rows, NODE),
         node_gains=np.empty(2 * n_rows),
+        limits=np.tile([-np.inf, np.inf], (2 * n_rows if rules.is_monotonic else 0, 1)),
         queue=np.empty(2 * n_rows + 1, np.int64),
         frontier=np.empty(n_rows + 1, PENDING),
         extras=np.empty(n_extras),

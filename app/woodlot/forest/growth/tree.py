@@ -6,8 +6,9 @@ import numpy as np
 
 from woodlot.forest.arrays import Bytes, Bytes2, Floats, Ints, Out, Words
 from woodlot.forest.growth.choosing import NO_CUT, find_cut
+from woodlot.forest.growth.monotonic import pass_on_limits
 from woodlot.forest.growth.splitting import other_half, partition, write_split
-from woodlot.forest.growth.state import Frontier, Rules, Scratch, TrainingData
+from woodlot.forest.growth.state import Frontier, GrowthData, Rules, Scratch
 from woodlot.forest.growth.summary import summarise, write_leaf
 from woodlot.forest.jit import inline, kernel, signed, subkernel, unsigned
 from woodlot.forest.nodes import LEVEL_LIST, Nodes
@@ -28,7 +29,7 @@ class Grown(NamedTuple):
 
 
 @kernel
-def grow_batch(data: TrainingData, rules: Rules, bagging: Bagging, seeds: Words, scratch: Scratch, grown: Grown) -> int:
+def grow_batch(data: GrowthData, rules: Rules, bagging: Bagging, seeds: Words, scratch: Scratch, grown: Grown) -> int:
     """Grow a tree from each seed. Returns the length of `grown.extras`, or OUT_OF_ROOM if lists don't fit."""
     n_extras = 0
     for tree in range(len(seeds)):
@@ -43,7 +44,7 @@ def grow_batch(data: TrainingData, rules: Rules, bagging: Bagging, seeds: Words,
 
 
 @inline
-def _grow(data: TrainingData, rules: Rules, scratch: Scratch, counts: Bytes) -> tuple[int, int]:
+def _grow(data: GrowthData, rules: Rules, scratch: Scratch, counts: Bytes) -> tuple[int, int]:
     """Grow one tree in `scratch.nodes`. Returns the numbers of nodes and of extras."""
     n_rows, tree_weight = _fill_bag(data, scratch, counts)
     # A side must weigh more than this, so the limit itself is let through by taking the float below it.
@@ -66,6 +67,7 @@ def _grow(data: TrainingData, rules: Rules, scratch: Scratch, counts: Bytes) -> 
             if has_room:
                 nodes[unsigned(at)]["step"], scratch.node_gains[unsigned(at)] = n_nodes - at, pending["gain"]
                 start, n_left = other_half(scratch, start), pending["n_left"]
+                pass_on_limits(data, rules, scratch, at, start, n_left, n_rows)
                 n_nodes, depth = n_nodes + 2, depth + 1
                 continue
             n_own = n_rows
@@ -75,13 +77,13 @@ def _grow(data: TrainingData, rules: Rules, scratch: Scratch, counts: Bytes) -> 
         if n_extras + longest_list > len(scratch.extras):
             return n_nodes, OUT_OF_ROOM
 
-        node, summary = nodes[unsigned(at)], summarise(rules, scratch, start, n_own, min_side_weight)
+        node, summary = nodes[unsigned(at)], summarise(rules, scratch, at, start, n_own, min_side_weight)
         is_mixed, is_big = summary.impurity > rules.min_impurity_split, n_own >= rules.min_samples_split
         cut = NO_CUT
         if has_room & is_mixed & is_big & (depth < rules.max_depth):
             cut = find_cut(data, rules, scratch, summary)
         if cut.gain >= rules.min_impurity_decrease * tree_weight:
-            n_extras = write_split(data, scratch, summary, cut, node, n_extras)
+            n_extras = write_split(data, rules, scratch, summary, cut, node, n_extras)
             pending = frontier[unsigned(n_pending)]
             pending["gain"], pending["node"], pending["n_left"] = cut.gain, at, partition(scratch, summary, cut)
             pending["start"], pending["n_rows"], pending["depth"] = start, n_own, depth
@@ -94,7 +96,7 @@ def _grow(data: TrainingData, rules: Rules, scratch: Scratch, counts: Bytes) -> 
 
 
 @inline
-def _fill_bag(data: TrainingData, scratch: Scratch, counts: Bytes) -> tuple[int, float]:
+def _fill_bag(data: GrowthData, scratch: Scratch, counts: Bytes) -> tuple[int, float]:
     """Start a tree afresh. Returns how many distinct rows it has, and their weight."""
     for feature in range(len(scratch.features)):
         scratch.features[feature] = feature
