@@ -36,7 +36,7 @@ bench: $(VENV)/installed-bench
 # Needs uv. Pins that still fit are kept; ARGS=--upgrade moves them all. One version of each package serves every
 # platform, so the markers are dropped.
 constraints:
-	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+	uv pip compile pyproject.toml --all-extras --universal --fork-strategy fewest --python-version 3.11 \
 		--no-annotate --custom-compile-command "make constraints" --quiet --output-file constraints.txt $(ARGS)
 	perl -pi -e 's/ ;.*//' constraints.txt
 
