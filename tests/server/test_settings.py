@@ -14,10 +14,9 @@ def test_variables_set_limits_and_empty_ones_are_ignored(monkeypatch):
     assert (settings.max_rows, settings.database_url) == (7, None)
 
 
-def test_a_small_container_takes_fewer_cells(monkeypatch):
+def test_a_small_container_takes_fewer_cells():
     for memory, n_cells in [(100 * 10**9, 10**9), (10**9, 37_500_000)]:
-        monkeypatch.setattr("woodlot.server.settings.available_memory", memory.__int__)
-        assert Settings().max_cells == n_cells
+        assert Settings(max_memory_bytes=memory).max_cells == n_cells
 
 
 def test_the_database_password_is_not_printed():

@@ -5,18 +5,13 @@ from pathlib import Path
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from woodlot.container import available_memory, available_threads
-from woodlot.limits import MIB, Limits
+from woodlot.container import available_threads
+from woodlot.limits import MIB
 from woodlot.server.access import AccessSettings
-
-_BYTES_PER_CELL_READ = 16  # as a parsed column, and in the matrix
-
-
-def _training_memory() -> int:
-    return available_memory() * 60 // 100
+from woodlot.server.jobs.memory import MemorySettings
 
 
-class Settings(BaseSettings, Limits, AccessSettings):
+class Settings(BaseSettings, MemorySettings, AccessSettings):
     model_config = SettingsConfigDict(env_prefix="WOODLOT_", env_ignore_empty=True, hide_input_in_errors=True)
 
     data_dir: Path = Field(Path("woodlot-data"), description="The folder for models, and for SQLite's database.")
@@ -35,16 +30,4 @@ class Settings(BaseSettings, Limits, AccessSettings):
     max_queued_jobs: NonNegativeInt = Field(100, description="Jobs that may wait, over all replicas.")
     max_running_computations: PositiveInt = Field(4, description="Diagnostics that one process computes at once.")
     max_queued_computations: NonNegativeInt = Field(100, description="Diagnostics that may wait in one process.")
-    max_training_bytes: PositiveInt = Field(
-        default_factory=_training_memory,
-        description="The estimated memory of one process's running jobs. By default, 60% of the container's.",
-    )
-    max_cells: PositiveInt = Field(
-        default_factory=lambda: min(Limits().max_cells, _training_memory() // _BYTES_PER_CELL_READ),
-        description="A small file can unpack to many cells, so by default this also follows the container's memory.",
-    )
-    max_cache_bytes: PositiveInt = Field(
-        default_factory=lambda: available_memory() * 20 // 100,
-        description="Memory for one process's loaded models and diagnostics. By default, 20% of the container's.",
-    )
     min_free_disk_bytes: NonNegativeInt = Field(64 * MIB, description="Disk space that new models must leave free.")

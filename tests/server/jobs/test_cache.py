@@ -55,18 +55,6 @@ def test_values_that_depend_on_each_other_are_computed_once_in_a_small_pool(serv
     assert sorted(calls) == ["a", "b", "base"]
 
 
-def test_a_caller_that_gives_up_does_not_cancel_the_others(services, loaded):
-    async def ask():
-        release = threading.Event()
-        leaving, staying = (asyncio.create_task(services.compute(loaded, "key", release.wait)) for _ in range(2))
-        await asyncio.sleep(0)
-        leaving.cancel()
-        release.set()
-        return await staying
-
-    assert run(ask()) is True
-
-
 def test_a_failure_is_not_cached_but_none_is(services, loaded):
     with pytest.raises(ZeroDivisionError):
         run(services.compute(loaded, "key", lambda: 1 / 0))

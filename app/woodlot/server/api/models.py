@@ -37,8 +37,8 @@ async def train_model(
 ) -> Response:
     """Train a forest on a table. `target` is the one required option."""
     options = upload.options
-    info, dataset = await run_in_threadpool(
-        training.prepare, upload.source, options, services.settings, upload.file_name
+    info, dataset = await services.pool.run(
+        lambda: training.prepare(upload.source, options, services.settings, upload.file_name)
     )
     record = await services.train(info, dataset)
     del dataset  # the wait may be long, and a queued job's table belongs on disk

@@ -18,7 +18,8 @@ from woodlot.model.training import forest_params, outline_child
 from woodlot.search.plans import Plan, Planner
 from woodlot.server.jobs.job import Job, check_training_bytes
 from woodlot.server.jobs.loader import ModelLoader
-from woodlot.server.jobs.memory import release_freed_memory
+from woodlot.server.jobs.memory import MemoryBudget, release_freed_memory
+from woodlot.server.jobs.pool import WorkPool
 from woodlot.server.jobs.runner import Runner
 from woodlot.server.jobs.threads import BoundedPool, Periodic, lower_priority
 from woodlot.server.jobs.trainer import Trainer
@@ -63,6 +64,8 @@ class Services:
     def __init__(self, settings: Settings, trainer: type[Trainer] = Trainer) -> None:
         self.settings = settings
         self.workers = Workers(settings.threads)
+        memory = MemoryBudget(settings.max_work_bytes)
+        self.pool = WorkPool(memory, settings.max_running_computations, settings.max_queued_computations)
 
         folder = self._folder = DataFolder(settings.data_dir, settings.min_free_disk_bytes)
         self.scratch_dir = folder.scratch
@@ -77,12 +80,6 @@ class Services:
 
         # Its threads mostly wait, for the database or the store.
         self._storage = BoundedPool("storage", 16, 2_000, lambda: _busy("requests to store or load models"))
-        self._computations = BoundedPool(
-            "computation",
-            settings.max_running_computations,
-            settings.max_queued_computations,
-            lambda: _busy("computations waiting (WOODLOT_MAX_QUEUED_COMPUTATIONS)"),
-        )
         self._chores = (
             self._runner.ticker,
             Periodic("follow", _FOLLOW_SECONDS, self._loader.follow),
@@ -112,7 +109,7 @@ class Services:
         self._runner.stop()
         for chore in self._chores:
             chore.stop()
-        for pool in (self._storage, self._computations):
+        for pool in (self._storage, self.pool):
             pool.close()
         self._database.close()
         self._folder.close()
@@ -137,7 +134,7 @@ class Services:
             cache_bytes=cache.n_bytes,
             cache_loads=self._loader.n_loads,
             cache_evictions=cache.n_evictions,
-            computations=len(self._computations),
+            computations=self.pool.n_computations,
             free_disk_bytes=free_disk_bytes,
         )
 
@@ -241,13 +238,11 @@ class Services:
 
     async def compute(self, loaded: Model, key: Hashable, function: Callable[[], _Result]) -> _Result:
         """A value that depends only on the model and the key: computed once, in a bounded pool, and cached."""
-        if (entry := loaded.cache.peek(key)) is not None:
-            return cast(_Result, entry.value)
-        return await self._computations.run_shared((loaded.id, key), lambda: loaded.cache.get(key, function))
+        return await self.pool.compute(loaded.cache, key, function)
 
     async def offload(self, function: Callable[[], _Result]) -> _Result:
         """Run a function in the same pool as `compute`, without caching."""
-        return await self._computations.run(function)
+        return await self.pool.offload(function)
 
     async def _query(self, function: Callable[[], _Result], seconds: float = _QUERY_SECONDS) -> _Result:
         try:
