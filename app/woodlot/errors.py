@@ -27,3 +27,31 @@ class NotFoundError(WoodlotError):
 
 class ConflictError(WoodlotError):
     """The request is well formed, but the model's state rules it out."""
+
+
+class PreconditionFailedError(ConflictError):
+    """What was to be changed has changed since the caller read it."""
+
+
+class DeniedError(WoodlotError):
+    """The key is missing or wrong, or its role is too low."""
+
+
+class BusyError(WoodlotError):
+    """The queue of jobs is full. The same request can succeed later."""
+
+
+class UnavailableError(WoodlotError):
+    """The server, or something that it needs, is out of reach or in use. The same request can succeed later."""
+
+
+class ServerError(WoodlotError):
+    """The fault is the server's."""
+
+
+class DiskFullError(ServerError):
+    """There is no room to store anything more."""
+
+
+class JobFailedError(ServerError):
+    """A job that had been accepted did not finish."""
