@@ -1,0 +1,1 @@
+"""Models on a server, with the methods of local ones."""

@@ -1,0 +1,177 @@
+"""Requests to one server. Passing trouble is sat out, and any other becomes a WoodlotError."""
+
+import io
+import json
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
+from typing import Any, BinaryIO
+from urllib.parse import quote
+
+import httpx
+
+from woodlot import errors
+from woodlot.client.uploads import as_file
+from woodlot.progress import ProgressBar
+
+JSON = "application/json"
+NO_TABLE: Any = object()
+
+_CONNECT_SECONDS = 10
+_CHUNK_BYTES = 1 << 20
+_LONGEST_QUERY = 4000  # proxies refuse long addresses, so more options than this go in a form
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5
+_PASSING_STATUSES = {429, 503}
+_ERRORS: dict[int, type[errors.WoodlotError]] = {
+    401: errors.DeniedError,
+    403: errors.DeniedError,
+    404: errors.NotFoundError,
+    409: errors.ConflictError,
+    412: errors.PreconditionFailedError,
+    413: errors.TooLargeError,
+    422: errors.InvalidInputError,
+    429: errors.BusyError,
+    502: errors.UnavailableError,
+    503: errors.UnavailableError,
+    504: errors.UnavailableError,
+    507: errors.DiskFullError,
+}
+
+
+class Connection:
+    def __init__(self, url: str, key: str | None, patience: float, timeout: float | None) -> None:
+        key = (key or "").strip()
+        if not (key.isascii() and key.isprintable()):
+            raise errors.InvalidInputError("invalid_key", "An API key is printable ASCII, and this one is not.")
+        base_url = _parse_url(url)
+        self.url = str(base_url.copy_with(userinfo=b""))
+        self.patience = patience
+        self._http = httpx.Client(
+            base_url=base_url,
+            headers={"Authorization": f"Bearer {key}"} if key else {},
+            timeout=httpx.Timeout(timeout, connect=_CONNECT_SECONDS),
+            mounts={"all://localhost": None, "all://127.0.0.1": None},  # a proxy can't reach this machine's loopback
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def request(
+        self,
+        method: str,
+        *segments: str,
+        options: Mapping[str, Any] | None = None,
+        table: Any = NO_TABLE,
+        headers: Mapping[str, str] | None = None,
+        bar: ProgressBar | None = None,
+    ) -> httpx.Response:
+        """The server's answer, if it is a success. An option that is None is left out."""
+        given = {name: value for name, value in (options or {}).items() if value is not None}
+        try:
+            path = "/".join(quote(segment, safe="").replace(".", "%2E") for segment in segments)
+            with nullcontext() if table is NO_TABLE else as_file(table) as file:
+                reply = self._send_patiently(method, path, given, file, {"Accept": JSON, **(headers or {})}, bar)
+        except (UnicodeError, httpx.InvalidURL) as error:
+            raise errors.InvalidInputError("invalid_argument", f"An argument can't be sent: {error}") from None
+        if "x-request-id" not in reply.headers or reply.is_redirect:
+            detail = f"{self.url} answered {reply.status_code}, but not as a Woodlot server does."
+            raise errors.UnavailableError("not_woodlot", detail)
+        if not reply.is_success:
+            raise _refusal(reply)
+        return reply
+
+    def _send_patiently(
+        self,
+        method: str,
+        path: str,
+        options: dict[str, Any],
+        file: BinaryIO | None,
+        headers: dict[str, str],
+        bar: ProgressBar | None,
+    ) -> httpx.Response:
+        deadline, pause = time.monotonic() + self.patience, _FIRST_PAUSE_SECONDS
+        start = file.tell() if file else 0
+        # A GET or a POST may be repeated when its answer was lost: it changes nothing, or has an Idempotency-Key.
+        may_repeat = method in ("GET", "POST")
+        while True:
+            try:
+                reply = self._http.request(method, path, **_contents(method, options, file, start, headers, bar))
+            except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+                raise errors.UnavailableError("no_server", f"No server answers at {self.url} ({error}).") from None
+            except httpx.TransportError as error:
+                if may_repeat and not isinstance(error, httpx.TimeoutException):
+                    may_repeat = False
+                    continue
+                detail = f"The connection to {self.url} broke ({error})."
+                raise errors.UnavailableError("connection_lost", detail) from None
+            asked = reply.headers.get("retry-after", "")
+            seconds = max(int(asked) if asked.isdecimal() else 0, pause)
+            # A Location names a job that has failed, and asking again would give the same one.
+            is_passing = reply.status_code in _PASSING_STATUSES and "location" not in reply.headers
+            if not is_passing or time.monotonic() + seconds > deadline:
+                return reply
+            if bar:
+                bar.show("Waiting for a busy server")
+            time.sleep(seconds)
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+
+
+def _contents(
+    method: str,
+    options: dict[str, Any],
+    file: BinaryIO | None,
+    start: int,
+    headers: dict[str, str],
+    bar: ProgressBar | None,
+) -> dict[str, Any]:
+    """httpx's arguments for one attempt."""
+    if file is None and method in ("POST", "PUT"):
+        return {"content": _as_text(options), "headers": headers | {"Content-Type": JSON}}
+    texts = {name: _as_text(value) for name, value in options.items()}
+    if file is None:
+        return {"params": texts, "headers": headers}
+    size = file.seek(0, io.SEEK_END) - start
+    file.seek(start)
+    if len(str(httpx.QueryParams(texts))) > _LONGEST_QUERY:
+        return {"data": texts, "files": {"file": ("table", file.read())}, "headers": headers}
+    # Told the size, the server can refuse a table that is too large before it is sent.
+    return {"params": texts, "content": _chunks(file, size, bar), "headers": headers | {"Content-Length": str(size)}}
+
+
+def _chunks(file: BinaryIO, size: int, bar: ProgressBar | None) -> Iterator[bytes]:
+    for n_sent in range(0, size, _CHUNK_BYTES):
+        if bar:
+            bar.show("Uploading", n_sent / size)
+        yield file.read(min(_CHUNK_BYTES, size - n_sent))
+    if bar:
+        bar.show("Reading the table")
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, default=_as_json)
+
+
+def _as_json(value: Any) -> Any:
+    """NumPy's and pandas' values, sets and ranges."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if hasattr(value, "__iter__"):
+        return list(value)
+    raise errors.InvalidInputError("invalid_option", f"An option can't be a {type(value).__name__}.")
+
+
+def _parse_url(text: str) -> httpx.URL:
+    try:
+        url = httpx.URL(text if "://" in text else f"http://{text}")
+        if url.scheme in ("http", "https") and url.host and 0 < (url.port or 80) < 1 << 16:
+            return url
+    except (httpx.InvalidURL, UnicodeError):
+        pass
+    raise errors.InvalidInputError("invalid_url", "The server's URL should look like http://localhost:8000.")
+
+
+def _refusal(reply: httpx.Response) -> errors.WoodlotError:
+    kind = _ERRORS.get(reply.status_code, errors.ServerError)
+    if reply.headers.get("content-type") != "application/problem+json":
+        return kind("http_error", f"The server answered {reply.status_code} {reply.reason_phrase}.")
+    return kind(reply.json()["code"], reply.json()["detail"])

@@ -1,0 +1,76 @@
+"""A table, in any form that a local model takes, as a file to send."""
+
+import io
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from woodlot.errors import InvalidInputError
+
+_BYTES_WORTH_COMPRESSING = 64 << 20
+
+
+@contextmanager
+def as_file(table: Any) -> Iterator[BinaryIO]:
+    """A file that can be read again, for a request that has to be repeated."""
+    if isinstance(table, str | PathLike):
+        with Path(table).open("rb") as file, as_file(file) as rewindable:
+            yield rewindable
+    elif hasattr(table, "seekable"):
+        yield table if table.seekable() else io.BytesIO(table.read())
+    elif isinstance(table, bytes | bytearray | memoryview):
+        yield io.BytesIO(table)
+    elif isinstance(table, list):
+        yield io.BytesIO(json.dumps(table, default=_cell).encode())
+    else:
+        yield _arrow_file(table)
+
+
+def _cell(value: Any) -> Any:
+    """NumPy's scalars as Python's, pandas' gaps as null, and dates and decimals as text."""
+    if hasattr(value, "dtype") and value.dtype.kind in "biuf":
+        return value.tolist()
+    return None if str(value) in ("<NA>", "NaT") else str(value)
+
+
+def _arrow_file(frame: Any) -> BinaryIO:
+    """Arrow's own format is many times quicker to write and to read than Parquet, most of all for wide tables."""
+    import pyarrow as pa
+
+    table, file = _arrow_table(frame), io.BytesIO()
+    is_large = table.get_total_buffer_size() > _BYTES_WORTH_COMPRESSING
+    with pa.ipc.new_stream(
+        file, table.schema, options=pa.ipc.IpcWriteOptions(compression="lz4" if is_large else None)
+    ) as stream:
+        stream.write_table(table)
+    file.seek(0)
+    return file
+
+
+def _arrow_table(frame: Any) -> Any:
+    import pyarrow as pa
+
+    from woodlot.tables.values import as_arrow, to_values
+
+    def column(cells: Any) -> Any:
+        try:
+            return as_arrow(to_values(cells))
+        except TypeError:  # the server says that it can't use a column of objects
+            return pa.nulls(len(cells), pa.struct([]))
+
+    is_columns = isinstance(frame, dict) and all(hasattr(c, "__len__") and type(c) is not str for c in frame.values())
+    if is_columns or hasattr(frame, "iterrows"):  # Arrow would refuse pandas' mixed columns, and add its index
+        pairs = list(frame.items())
+        if len({len(cells) for _, cells in pairs}) > 1:
+            raise InvalidInputError("ragged_row", "The columns differ in length.")
+        return pa.table([column(cells) for _, cells in pairs], [str(name) for name, _ in pairs])
+    if hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "schema"):
+        return pa.table(frame).replace_schema_metadata()
+    raise InvalidInputError(
+        "invalid_table",
+        f"This {type(frame).__name__} is not a table. Give a path, a pandas, Polars or Arrow table, a list of rows "
+        "as dicts, or a dict of columns as lists.",
+    )
