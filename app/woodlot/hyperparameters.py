@@ -9,12 +9,15 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, WithJsonSchema, field_validator
 
 from woodlot.errors import InvalidInputError
-from woodlot.forest.params import Aggregation, Criterion, ForestParams, Sampling, SplitSearch
+from woodlot.forest.params import Aggregation, Criterion, ForestParams, Sampling, SplitSearch, Splitter
 from woodlot.forest.sampling import count_units, fitting_weights
 from woodlot.limits import Limits, setting_name
+from woodlot.options import nearest_name, quote
 from woodlot.tables.cells import label_text
 from woodlot.tables.dataset import Dataset
 from woodlot.tables.labels import class_number
+
+Preset = Literal["classic", "tuned", "best"]
 
 _FEATURE_RULES = {"sqrt": math.sqrt, "log2": math.log2, "third": lambda n: n / 3, "all": float}
 _LARGEST_COUNT = 1 << 31
@@ -76,6 +79,10 @@ class ForestOptions(BaseModel):
     min_weight_fraction_leaf: float = Field(0.0, ge=0, le=0.5, description="Least share of the weight in a leaf.")
     min_impurity_split: float | None = Field(None, ge=0, description="A node with no more impurity is a leaf.")
     split_search: SplitSearch = Field("histogram", description="exact tries every cut point.")
+    splitter: Splitter = Field("best", description="random tries one random cut for each drawn feature.")
+    monotonic: dict[str, Literal[-1, 0, 1]] | None = Field(
+        None, description="By feature: 1 if the prediction, or the last of two classes, may only rise with it; -1 if fall."
+    )
     level_penalty: float = Field(
         1.0, ge=0, le=100, description="How much of a many-level category's chance gain to discount. 0 is classical."
     )
@@ -111,6 +118,7 @@ def resolve(options: ForestOptions, dataset: Dataset, limits: Limits) -> ForestP
         "min_samples_split": options.min_samples_split or (2 if classifies else 5),
         "aggregation": options.aggregation or ("vote" if classifies else "mean"),
         "class_weight": _class_weight(options, dataset),
+        "monotonic": _monotonic(options, dataset),
         "random_state": secrets.randbits(32) if options.random_state is None else options.random_state,
         "max_samples": 1.0,
     }
@@ -126,6 +134,9 @@ def describe(params: ForestParams, dataset: Dataset) -> dict[str, Any]:
     described = asdict(params)
     if params.class_weight is not None:
         described["class_weight"] = dict(zip(map(label_text, dataset.spec.classes), params.class_weight, strict=True))
+    if params.monotonic is not None:
+        signs = zip(dataset.spec.features, params.monotonic, strict=True)
+        described["monotonic"] = {feature.name: sign for feature, sign in signs if sign}
     return described
 
 
@@ -158,6 +169,21 @@ def _max_features(amount: str | float, dataset: Dataset) -> int:
     if amount > n_features:
         raise _invalid(f"max_features is {amount}, but there are only {n_features} features. Use 'all' or fewer.")
     return amount
+
+
+def _monotonic(options: ForestOptions, dataset: Dataset) -> tuple[int, ...] | None:
+    signs, types = options.monotonic or {}, {feature.name: feature.type for feature in dataset.spec.features}
+    for name, sign in signs.items():
+        if name not in types:
+            hint = f" Did you mean {quote(nearest)}?" if (nearest := nearest_name(name, types)) else ""
+            raise _invalid(f"monotonic names {quote(name)}, which is not one of the model's features.{hint}")
+        if sign and types[name] == "category":
+            raise _invalid(f"monotonic names {quote(name)}, a category, whose levels have no order. Give it as a number.")
+    if not any(signs.values()):
+        return None
+    if dataset.spec.task == "unsupervised" or dataset.examples.n_classes > 2:
+        raise _invalid("monotonic needs a target that is a number, or has two classes.")
+    return tuple(signs.get(name, 0) for name in types)
 
 
 def _max_samples(options: ForestOptions, dataset: Dataset, n_units: int) -> float:

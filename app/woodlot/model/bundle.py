@@ -17,7 +17,7 @@ from woodlot.limits import Limits
 from woodlot.model import bundle_checks as checks
 from woodlot.model import files
 from woodlot.model.array_file import Arrays, Buffer, DamagedFileError, NewerFormatError, read_arrays, serialize
-from woodlot.model.ensemble import Ensemble
+from woodlot.ensemble.ensemble import Ensemble
 from woodlot.model.info import ModelInfo
 from woodlot.model.operations.errors import oob_evaluation
 from woodlot.model.operations.importance import ImportanceOptions, importance_report
@@ -49,7 +49,7 @@ def bundle_pieces(model: "Model", include_table: bool) -> list[bytes | memoryvie
     dataset = model.dataset
     facts, arrays = files.model_contents(model, None)
     # As JSON, since Arrow's own format can unpack to any size.
-    facts["ids"] = None if dataset.ids is None else dataset.ids.to_pylist()
+    facts |= {name: labels.to_pylist() for name in files.LABELS if (labels := getattr(dataset, name)) is not None}
     return serialize(facts, arrays | {_TABLE + name: array for name, array in files.table_arrays(dataset).items()})
 
 
@@ -101,7 +101,7 @@ def _checked(facts: files.Facts, arrays: Arrays, workers: Workers, limits: Limit
         checks.check_stored(stored, ensemble, info)
         return Bundle(info, spec, ensemble, stored, None, ())
     table = {name.removeprefix(_TABLE): array for name, array in arrays.items() if name.startswith(_TABLE)}
-    dataset = files.table_from(spec, table, None if facts["ids"] is None else pa.array(facts["ids"]))
+    dataset = files.table_from(spec, table, {name: pa.array(facts[name]) for name in files.LABELS if name in facts})
     checks.check_table(dataset, info, limits)
     bags = [bags_from_arrays(own) for own in by_member]
     checks.check_bags(bags, ensemble, dataset, workers, limits)

@@ -17,7 +17,7 @@ from woodlot.forest.sampling import fitting_weights
 from woodlot.forest.workers import Workers
 from woodlot.hyperparameters import ForestOptions, describe, resolve
 from woodlot.limits import Limits
-from woodlot.model.ensemble import Ensemble
+from woodlot.ensemble.ensemble import Ensemble
 from woodlot.model.info import ModelInfo
 from woodlot.model.stored import Stored
 from woodlot.model.training import class_counts, spec_fields
@@ -74,7 +74,7 @@ def check_ensemble(ensemble: Ensemble, limits: Limits) -> None:
         all(member.params.n_estimators == member.forest.n_trees for member in ensemble.members),
         "it miscounts its trees",
     )
-    require(all(0 <= member.weight <= 1 for member in ensemble.members), "a forest's weight is not from 0 to 1")
+    require(all(0 <= weight <= 1 for weight in ensemble.blend.weights), "a forest's weight is not from 0 to 1")
 
 
 def check_stored(stored: Stored, ensemble: Ensemble, info: ModelInfo) -> None:
@@ -116,6 +116,12 @@ def check_table(dataset: Dataset, info: ModelInfo, limits: Limits) -> None:
         require(_are_below(groups, n_rows), "its groups are not numbered from 0")
     if dataset.ids is not None:
         require(len(dataset.ids) == n_rows and not pa.types.is_nested(dataset.ids.type), "its ids are not one to a row")
+    if dataset.times is not None:
+        _check_array(dataset.times, "times", np.float64, n_rows)
+        require(not np.isinf(dataset.times).any(), "a time is infinite")
+    if (labels := dataset.group_labels) is not None:
+        require(groups is not None and not pa.types.is_nested(labels.type), "its groups' labels can't be used")
+        require(len(labels.unique()) == len(labels) <= n_rows, "its groups' labels are not distinct")
 
 
 def check_bags(bags: Sequence[Bytes2], ensemble: Ensemble, dataset: Dataset, workers: Workers, limits: Limits) -> None:

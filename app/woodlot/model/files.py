@@ -18,7 +18,8 @@ from woodlot.forest.examples import Examples
 from woodlot.forest.params import ForestParams
 from woodlot.forest.workers import SERIAL, Workers
 from woodlot.model.array_file import Arrays, DamagedFileError, NewerFormatError, read_arrays, write_arrays
-from woodlot.model.ensemble import Ensemble, Member
+from woodlot.ensemble.ensemble import Blend, Ensemble, Member
+from woodlot.model.blend_file import blend_contents, blends_from
 from woodlot.model.info import ModelInfo
 from woodlot.model.stored import Stored, StoredFigures
 from woodlot.model.training import class_counts
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     from woodlot.model.model import Model
 
 Facts = dict[str, Any]
+
+LABELS = ("ids", "group_labels")  # a dataset's Arrow arrays
 
 _PARAMS = TypeAdapter(ForestParams)
 
@@ -55,7 +58,8 @@ def read_bags(path: Path) -> list[Bytes2]:
 
 def model_contents(model: "Model", stored: Stored | None) -> tuple[Facts, Arrays]:
     """With the bags, or else with what is stored in their place."""
-    members, arrays = model.ensemble.members, Arrays()
+    members = model.ensemble.members
+    blends, arrays = blend_contents([model.ensemble.blend, *model.ensemble.fold_blends])
     for number, member in enumerate(members):
         own = {name: array for name, array in to_arrays(member.forest).items() if not is_bag(name)}
         own |= {"covers": _narrowed(stored.covers[number])} if stored else bags_to_arrays(model.bags[number])
@@ -67,7 +71,8 @@ def model_contents(model: "Model", stored: Stored | None) -> tuple[Facts, Arrays
     facts = {
         "info": info.model_dump(mode="json", include=set(ModelInfo.model_fields)),
         "spec": model.spec.model_dump(mode="json"),
-        "members": [{"params": asdict(member.params), "weight": member.weight} for member in members],
+        "members": [{"params": asdict(member.params), "direction": member.direction} for member in members],
+        "blends": blends,
         "figures": stored and stored.figures.model_dump(mode="json"),
     }
     return facts, arrays
@@ -77,14 +82,16 @@ def model_from(facts: Facts, arrays: Arrays, workers: Workers) -> ModelFile:
     members, by_member = [], member_arrays(facts, arrays)
     for member, own in zip(_member_facts(facts), by_member, strict=True):
         forest = from_arrays(own | bags_to_arrays(np.empty((len(own["roots"]) - 1, 0), np.uint8)), workers)
-        members.append(Member(forest, _PARAMS.validate_python(member["params"]), float(member["weight"])))
+        direction = None if member["direction"] is None else tuple(map(float, member["direction"]))
+        members.append(Member(forest, _PARAMS.validate_python(member["params"]), direction))
+    blend, *fold_blends = blends_from(facts["blends"], arrays) if "blends" in facts else [Blend()]
     stored = None
     if facts.get("figures") is not None:
         stored = Stored(
             StoredFigures.model_validate(facts["figures"]), [own["covers"].astype(float) for own in by_member]
         )
     info = ModelInfo.model_validate(facts["info"]) if "info" in facts else None
-    return ModelFile(info, TableSpec.model_validate(facts["spec"]), Ensemble(tuple(members)), stored)
+    return ModelFile(info, TableSpec.model_validate(facts["spec"]), Ensemble(tuple(members), blend, tuple(fold_blends)), stored)
 
 
 def member_arrays(facts: Facts, arrays: Arrays) -> list[Arrays]:
@@ -106,18 +113,20 @@ def _narrowed(weights: Floats) -> NDArray[Any]:
 
 
 def _member_facts(facts: Mapping[str, Any]) -> list[dict[str, Any]]:
-    return list(facts["members"]) if "members" in facts else [{"params": facts["params"], "weight": 1.0}]  # format 1
+    return list(facts["members"]) if "members" in facts else [{"params": facts["params"], "direction": None}]  # format 1
 
 
 def write_table(path: Path, dataset: Dataset) -> None:
-    arrays = table_arrays(dataset) | ({} if dataset.ids is None else {"ids": _arrow_stream(dataset.ids)})
+    labels = {name: getattr(dataset, name) for name in LABELS}
+    arrays = table_arrays(dataset) | {name: _arrow_stream(own) for name, own in labels.items() if own is not None}
     write_arrays(path, {"spec": dataset.spec.model_dump(mode="json")}, arrays)
 
 
 def read_table(path: Path) -> Dataset:
     facts, arrays = _read(path)
-    ids = pa.ipc.open_stream(pa.py_buffer(arrays["ids"])).read_next_batch()["ids"] if "ids" in arrays else None
-    return table_from(TableSpec.model_validate(facts["spec"]), arrays, ids)
+    streams = {name: pa.ipc.open_stream(pa.py_buffer(arrays[name])) for name in LABELS if name in arrays}
+    labels = {name: stream.read_next_batch()["ids"] for name, stream in streams.items()}
+    return table_from(TableSpec.model_validate(facts["spec"]), arrays, labels)
 
 
 def table_arrays(dataset: Dataset) -> Arrays:
@@ -128,15 +137,16 @@ def table_arrays(dataset: Dataset) -> Arrays:
         "weights": examples.weights,
         "groups": examples.groups,
         "row_numbers": dataset.row_numbers,
+        "times": dataset.times,
     }
     return {name: array for name, array in arrays.items() if array is not None}
 
 
-def table_from(spec: TableSpec, arrays: Arrays, ids: pa.Array | None) -> Dataset:
+def table_from(spec: TableSpec, arrays: Arrays, labels: Mapping[str, pa.Array]) -> Dataset:
     examples = Examples(
         arrays["x"], arrays["y"], len(spec.classes), spec.n_levels(), arrays.get("weights"), arrays.get("groups")
     )
-    return Dataset(spec, examples, arrays["row_numbers"], ids)
+    return Dataset(spec, examples, arrays["row_numbers"], times=arrays.get("times"), **labels)
 
 
 def read_table_of(path: Path, info: ModelInfo, spec: TableSpec) -> Dataset:

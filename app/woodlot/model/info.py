@@ -2,10 +2,11 @@
 
 import secrets
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from woodlot.hyperparameters import Preset
 from woodlot.search.report import SearchReport
 from woodlot.tables.spec import ColumnType, IgnoredColumn, Label, Task
 
@@ -16,6 +17,14 @@ class FeatureInfo(BaseModel, frozen=True):
     n_missing: int
 
 
+class Trial(BaseModel, frozen=True):
+    part: Literal["forest", "residual forest", "linear trend"] = "forest"
+    params: dict[str, int | str] = Field({}, description="A forest's `max_features`, `min_samples_leaf` and `splitter`.")
+    loss: float | None = Field(description="On rows that it did not see: the Brier score, or the RMSE.")
+    chosen: bool = Field(description="Whether it is in the model.")
+    weight: float | None = Field(None, description="Its weight in the blend of `best`.")
+
+
 class ModelInfo(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -23,7 +32,7 @@ class ModelInfo(BaseModel):
     name: str
     kind: str = Field(description="What made the model: train, select-features, tune or grow.")
     task: Task
-    target: str
+    target: str | None = Field(description="Null if the task is unsupervised.")
     classes: tuple[Label, ...] = Field(description="Sorted. Empty for regression.")
     class_counts: tuple[int, ...] = Field((), description="Training rows in each class.")
     n_rows: int
@@ -32,6 +41,9 @@ class ModelInfo(BaseModel):
     id_column: str | None = None
     weight_column: str | None = None
     group_column: str | None = None
+    time_column: str | None = None
+    preset: Preset = "classic"
+    trials: tuple[Trial, ...] = Field((), description="What the preset tried.")
     options: dict[str, Any] = Field(description="The training options as they were given.")
     params: dict[str, Any] = Field(description="The training options with every default resolved.")
     oob: dict[str, Any] | None = Field(None, description="Out-of-bag metrics. Null if no row is ever out of bag.")

@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from woodlot.cache import Cache
-from woodlot.diagnostics.out_of_bag import oob_outputs
 from woodlot.diagnostics.trained_forest import TrainedForest
 from woodlot.errors import ConflictError
-from woodlot.forest.arrays import Bytes2, Floats, Floats2, Ints
+from woodlot.forest.arrays import Bytes, Bytes2, Floats, Floats2, Ints
 from woodlot.forest.covers import covers
 from woodlot.forest.forest import Forest
 from woodlot.forest.sampling import fitting_weights
@@ -22,7 +21,7 @@ from woodlot.limits import Limits
 from woodlot.model import local
 from woodlot.model.array_file import Buffer
 from woodlot.model.bundle import bundle_pieces, read_bundle
-from woodlot.model.ensemble import Ensemble
+from woodlot.ensemble.ensemble import Ensemble
 from woodlot.model.info import ModelInfo
 from woodlot.model.operations import errors, explanations, export, importance, imputation, maps, prediction, proximity
 from woodlot.model.operations.replies import PageOptions
@@ -30,6 +29,7 @@ from woodlot.model.stored import Stored
 from woodlot.model.training import Fit, Run, TrainOptions, fit, improve, outline_child, prepare
 from woodlot.options import Options, check_options
 from woodlot.results import Result
+from woodlot.search.folds import make_folds
 from woodlot.search.options import GrowthOptions, SelectionOptions, TuningOptions
 from woodlot.search.plans import Plan, Planner
 from woodlot.tables.dataset import Dataset
@@ -173,10 +173,14 @@ class Model:
 
     def take_rows(self, rows: Ints) -> Self:
         """The same trees, with only some of the training rows to diagnose them on."""
-        sample = Dataset(self.spec, self.dataset.examples.take_rows(rows), self.dataset.row_numbers[rows])
+        whole = self.dataset
+        times = None if whole.times is None else whole.times[rows]
+        sample = Dataset(self.spec, whole.examples.take_rows(rows), whole.row_numbers[rows], times=times)
         bags = [bag.take(rows, axis=1) for bag in self.bags]
         info = self.info.model_copy(update={"n_rows": len(rows)})
-        return replace(self, info=info, training=TrainingData(lambda: sample, lambda: bags), cache=Cache())
+        model = replace(self, info=info, training=TrainingData(lambda: sample, lambda: bags), cache=Cache())
+        model.cache.get("folds", lambda: self.folds[rows])
+        return model
 
     @property
     def forest(self) -> Forest:
@@ -206,6 +210,20 @@ class Model:
         return self.cache.get("bags", self._training.read_bags)
 
     @property
+    def folds(self) -> Bytes:
+        """(n_rows,) which of `ensemble.fold_blends` was fitted without each training row."""
+        n_folds, seed = len(self.ensemble.fold_blends), self.ensemble.members[0].params.random_state
+
+        def deal() -> Bytes:
+            examples = self.dataset.examples
+            folds = np.zeros(examples.n_rows, np.uint8)
+            for number, fold in enumerate(make_folds(examples, np.arange(len(folds)), n_folds, seed) if n_folds else ()):
+                folds[fold.held_out] = number
+            return folds
+
+        return self.cache.get("folds", deal)
+
+    @property
     def trained(self) -> TrainedForest:
         """The main forest with its bags and its table."""
         forest, params = replace(self.forest, in_bag=self.bags[0]), self.ensemble.members[0].params
@@ -227,9 +245,9 @@ class Model:
         ]
 
     def oob_outputs(self, rows: slice | Ints) -> Floats2:
-        """(n_rows, n_outputs) for training rows, from the trees that did not draw them. NaN where there is none."""
-        trained = self.trained
-        return oob_outputs(trained.examples, trained.forest, self.workers, rows)
+        """(n_rows, n_outputs) for training rows, from the trees and the blend that did not see them, or NaN."""
+        bags = [np.ascontiguousarray(in_bag[:, rows]) for in_bag in self.bags]
+        return self.ensemble.out_of_bag(self.dataset.examples.x[rows], bags, self.folds[rows], self.workers)
 
     def predict(self, table: Source | Encoded, **options: Any) -> Result:
         """Predict each row of a table. Columns are matched by name, and extra ones are ignored."""

@@ -14,10 +14,11 @@ from woodlot.forest.archive import ENGINE_VERSION
 from woodlot.forest.arrays import Bytes2
 from woodlot.forest.params import ForestParams
 from woodlot.forest.ranking import rank
+from woodlot.forest.training import estimate_bytes
 from woodlot.forest.workers import Workers
 from woodlot.hyperparameters import ForestOptions, describe, resolve
 from woodlot.limits import Limits
-from woodlot.model.ensemble import Ensemble, Member
+from woodlot.ensemble.ensemble import Ensemble, Member
 from woodlot.model.info import FeatureInfo, ModelInfo
 from woodlot.search.compute import Compute, Progress
 from woodlot.search.growth import grow
@@ -60,7 +61,7 @@ def prepare(table: Source, options: TrainOptions, limits: Limits, file_name: str
     timings: dict[str, float] = {}
     with timed(timings, "read"):
         dataset, warnings = build_dataset(read_table(table, options, limits), options, limits)
-    name = options.name or (file_name or options.target)[:LONGEST_NAME]
+    name = options.name or (file_name or options.target or options.task)[:LONGEST_NAME]
     return outline(dataset, options, limits, warnings, name=name, timings=timings), dataset
 
 
@@ -84,6 +85,12 @@ _OWN_FIELDS = {"id", "created_at", "oob", "engine_version", "timings", "search"}
 
 def forest_params(info: ModelInfo, dataset: Dataset, limits: Limits) -> ForestParams:
     return resolve(ForestOptions.model_validate(info.params), dataset, limits)
+
+
+def training_bytes(info: ModelInfo, dataset: Dataset, limits: Limits, n_threads: int) -> int:
+    """About the most memory that `fit` takes, with the table."""
+    examples = dataset.examples
+    return examples.x.nbytes + estimate_bytes(examples, forest_params(info, dataset, limits), n_threads)
 
 
 def fit(info: ModelInfo, dataset: Dataset, run: Run) -> Fit:
@@ -147,7 +154,7 @@ def _table_fields(dataset: Dataset, params: ForestParams) -> dict[str, Any]:
 
 def spec_fields(spec: TableSpec) -> dict[str, Any]:
     """What a model's info repeats of its column spec."""
-    copied = ("task", "target", "classes", "ignored", "id_column", "weight_column", "group_column")
+    copied = ("task", "target", "classes", "ignored", "id_column", "weight_column", "group_column", "time_column")
     features = tuple(FeatureInfo(name=each.name, type=each.type, n_missing=each.n_missing) for each in spec.features)
     return {name: getattr(spec, name) for name in copied} | {"features": features}
 

@@ -134,7 +134,7 @@ def _label_array(labels: Sequence[Label]) -> NDArray[Any]:
 def _metadata(spec: TableSpec) -> dict[str, str]:
     features = [feature.model_dump(include={"name", "type", "levels"}) for feature in spec.features]
     return {
-        "target": spec.target,
+        "target": spec.target or "",
         "task": spec.task,
         "classes": json.dumps(spec.classes),
         "features": json.dumps(features),
