@@ -81,7 +81,8 @@ class ForestOptions(BaseModel):
     split_search: SplitSearch = Field("histogram", description="exact tries every cut point.")
     splitter: Splitter = Field("best", description="random tries one random cut for each drawn feature.")
     monotonic: dict[str, Literal[-1, 0, 1]] | None = Field(
-        None, description="By feature: 1 if the prediction, or the last of two classes, may only rise with it; -1 if fall."
+        None,
+        description="By feature: 1 if the prediction, or the last of two classes, may only rise with it; -1 if fall.",
     )
     level_penalty: float = Field(
         1.0, ge=0, le=100, description="How much of a many-level category's chance gain to discount. 0 is classical."
@@ -178,7 +179,9 @@ def _monotonic(options: ForestOptions, dataset: Dataset) -> tuple[int, ...] | No
             hint = f" Did you mean {quote(nearest)}?" if (nearest := nearest_name(name, types)) else ""
             raise _invalid(f"monotonic names {quote(name)}, which is not one of the model's features.{hint}")
         if sign and types[name] == "category":
-            raise _invalid(f"monotonic names {quote(name)}, a category, whose levels have no order. Give it as a number.")
+            raise _invalid(
+                f"monotonic names {quote(name)}, a category, whose levels have no order. Give it as a number."
+            )
     if not any(signs.values()):
         return None
     if dataset.spec.task == "unsupervised" or dataset.examples.n_classes > 2:

@@ -10,7 +10,7 @@ from woodlot.forest.jit import inline, kernel
 
 
 class Line(NamedTuple):
-    """For regression. A forest's means lie too near the middle where there is signal, and too far where there is none."""
+    """For regression. A forest's means lie too near the middle if there is signal, and too far from it if not."""
 
     slope: float  # 0 or more
     pivot: float  # a raw output

@@ -1,7 +1,7 @@
 """All that a prediction needs: a weighted sum of forests and a linear trend, which is then calibrated."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -52,7 +52,7 @@ class Ensemble:
     """The first member is the main forest, which proximities, quantiles and trees come from."""
 
     members: tuple[Member, ...]
-    blend: Blend = Blend()
+    blend: Blend = field(default_factory=Blend)
     # One for each fold of the training rows, fitted without that fold. Empty if nothing was fitted but the trees.
     fold_blends: tuple[Blend, ...] = ()
 

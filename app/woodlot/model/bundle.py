@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 import pyarrow as pa
 from pydantic import ValidationError
 
+from woodlot.ensemble.ensemble import Ensemble
 from woodlot.errors import ConflictError, InvalidInputError
 from woodlot.forest.archive import bags_from_arrays
 from woodlot.forest.arrays import Bytes2
@@ -17,7 +18,7 @@ from woodlot.limits import Limits
 from woodlot.model import bundle_checks as checks
 from woodlot.model import files
 from woodlot.model.array_file import Arrays, Buffer, DamagedFileError, NewerFormatError, read_arrays, serialize
-from woodlot.ensemble.ensemble import Ensemble
+from woodlot.model.blend_checks import require
 from woodlot.model.info import ModelInfo
 from woodlot.model.operations.errors import oob_evaluation
 from woodlot.model.operations.importance import ImportanceOptions, importance_report
@@ -92,11 +93,11 @@ def _checked(facts: files.Facts, arrays: Arrays, workers: Workers, limits: Limit
     checks.check_spec(spec, limits)
     checks.check_info(info, spec, limits)
     by_member = files.member_arrays(facts, arrays)
-    checks.require(len(by_member) > 0, "it has no forest")
+    require(len(by_member) > 0, "it has no forest")
     for own in by_member:
         check_arrays({name: own[name] for name in own.keys() - {"covers"}}, spec.n_levels(), len(spec.classes))
     _, _, ensemble, stored = files.model_from(facts, arrays, workers)
-    checks.check_ensemble(ensemble, limits)
+    checks.check_ensemble(ensemble, spec, limits)
     if stored is not None:
         checks.check_stored(stored, ensemble, info)
         return Bundle(info, spec, ensemble, stored, None, ())

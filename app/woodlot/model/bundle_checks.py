@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from woodlot.diagnostics.evaluation import ClassEvaluation
 from woodlot.diagnostics.metrics import ClassMetrics, RegressionMetrics
+from woodlot.ensemble.ensemble import Ensemble
 from woodlot.forest.arrays import Bytes2, Floats
 from woodlot.forest.covers import covers
 from woodlot.forest.forest import Forest
@@ -17,7 +18,7 @@ from woodlot.forest.sampling import fitting_weights
 from woodlot.forest.workers import Workers
 from woodlot.hyperparameters import ForestOptions, describe, resolve
 from woodlot.limits import Limits
-from woodlot.ensemble.ensemble import Ensemble
+from woodlot.model.blend_checks import check_array, check_blends, require
 from woodlot.model.info import ModelInfo
 from woodlot.model.stored import Stored
 from woodlot.model.training import class_counts, spec_fields
@@ -28,11 +29,6 @@ from woodlot.tables.spec import Label, TableSpec
 from woodlot.tables.table import check_size
 
 _STEP_TYPES = {"select-features": SelectionStep, "tune": TuningStep, "grow": GrowthStep}
-
-
-def require(condition: object, fault: str) -> None:
-    if not condition:
-        raise ValueError(fault)
 
 
 def check_spec(spec: TableSpec, limits: Limits) -> None:
@@ -67,14 +63,14 @@ def check_info(info: ModelInfo, spec: TableSpec, limits: Limits) -> None:
         _check_search(info.search)
 
 
-def check_ensemble(ensemble: Ensemble, limits: Limits) -> None:
+def check_ensemble(ensemble: Ensemble, spec: TableSpec, limits: Limits) -> None:
     n_trees = sum(member.forest.n_trees for member in ensemble.members)
     require(n_trees <= limits.max_trees, "it has more trees than WOODLOT_MAX_TREES allows")
     require(
         all(member.params.n_estimators == member.forest.n_trees for member in ensemble.members),
         "it miscounts its trees",
     )
-    require(all(0 <= weight <= 1 for weight in ensemble.blend.weights), "a forest's weight is not from 0 to 1")
+    check_blends(ensemble, spec)
 
 
 def check_stored(stored: Stored, ensemble: Ensemble, info: ModelInfo) -> None:
@@ -95,9 +91,9 @@ def check_stored(stored: Stored, ensemble: Ensemble, info: ModelInfo) -> None:
 def check_table(dataset: Dataset, info: ModelInfo, limits: Limits) -> None:
     examples, n_rows = dataset.examples, info.n_rows
     check_size(n_rows, examples.n_features, limits)
-    _check_array(examples.x, "x", np.float64, n_rows, examples.n_features)
-    _check_array(examples.y, "y", np.float64, n_rows)
-    _check_array(dataset.row_numbers, "row_numbers", np.int64, n_rows)
+    check_array(examples.x, "x", np.float64, n_rows, examples.n_features)
+    check_array(examples.y, "y", np.float64, n_rows)
+    check_array(dataset.row_numbers, "row_numbers", np.int64, n_rows)
     require(
         not np.isinf(examples.x).any() and np.isfinite(examples.y).all(), "its table has a value that is not finite"
     )
@@ -109,15 +105,15 @@ def check_table(dataset: Dataset, info: ModelInfo, limits: Limits) -> None:
     numbers = dataset.row_numbers
     require(numbers[0] >= 0 and (numbers[1:] > numbers[:-1]).all(), "its row numbers don't rise")
     if (weights := examples.weights) is not None:
-        _check_array(weights, "weights", np.float64, n_rows)
+        check_array(weights, "weights", np.float64, n_rows)
         require(np.isfinite(weights).all() and weights.min() >= 0 and weights.any(), "its row weights can't be used")
     if (groups := examples.groups) is not None:
-        _check_array(groups, "groups", np.int64, n_rows)
+        check_array(groups, "groups", np.int64, n_rows)
         require(_are_below(groups, n_rows), "its groups are not numbered from 0")
     if dataset.ids is not None:
         require(len(dataset.ids) == n_rows and not pa.types.is_nested(dataset.ids.type), "its ids are not one to a row")
     if dataset.times is not None:
-        _check_array(dataset.times, "times", np.float64, n_rows)
+        check_array(dataset.times, "times", np.float64, n_rows)
         require(not np.isinf(dataset.times).any(), "a time is infinite")
     if (labels := dataset.group_labels) is not None:
         require(groups is not None and not pa.types.is_nested(labels.type), "its groups' labels can't be used")
@@ -154,10 +150,6 @@ def _check_covers(forest: Forest, weights: Floats) -> None:
     splits = np.flatnonzero(steps)
     left = splits + steps[splits]
     require(np.allclose(weights[splits], weights[left] + weights[left + 1], atol=0), "its nodes' weights don't add up")
-
-
-def _check_array(array: NDArray[Any], name: str, dtype: type, *shape: int) -> None:
-    require(array.dtype == dtype and array.shape == shape, f"its table's `{name}` has the wrong type or shape")
 
 
 def _are_below(values: NDArray[Any], count: int) -> bool:

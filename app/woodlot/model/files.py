@@ -11,6 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
+from woodlot.ensemble.ensemble import Blend, Ensemble, Member
 from woodlot.errors import ConflictError
 from woodlot.forest.archive import bags_from_arrays, bags_to_arrays, from_arrays, to_arrays
 from woodlot.forest.arrays import Bytes2, Floats
@@ -18,7 +19,6 @@ from woodlot.forest.examples import Examples
 from woodlot.forest.params import ForestParams
 from woodlot.forest.workers import SERIAL, Workers
 from woodlot.model.array_file import Arrays, DamagedFileError, NewerFormatError, read_arrays, write_arrays
-from woodlot.ensemble.ensemble import Blend, Ensemble, Member
 from woodlot.model.blend_file import blend_contents, blends_from
 from woodlot.model.info import ModelInfo
 from woodlot.model.stored import Stored, StoredFigures
@@ -91,7 +91,9 @@ def model_from(facts: Facts, arrays: Arrays, workers: Workers) -> ModelFile:
             StoredFigures.model_validate(facts["figures"]), [own["covers"].astype(float) for own in by_member]
         )
     info = ModelInfo.model_validate(facts["info"]) if "info" in facts else None
-    return ModelFile(info, TableSpec.model_validate(facts["spec"]), Ensemble(tuple(members), blend, tuple(fold_blends)), stored)
+    return ModelFile(
+        info, TableSpec.model_validate(facts["spec"]), Ensemble(tuple(members), blend, tuple(fold_blends)), stored
+    )
 
 
 def member_arrays(facts: Facts, arrays: Arrays) -> list[Arrays]:
@@ -113,7 +115,9 @@ def _narrowed(weights: Floats) -> NDArray[Any]:
 
 
 def _member_facts(facts: Mapping[str, Any]) -> list[dict[str, Any]]:
-    return list(facts["members"]) if "members" in facts else [{"params": facts["params"], "direction": None}]  # format 1
+    return (
+        list(facts["members"]) if "members" in facts else [{"params": facts["params"], "direction": None}]
+    )  # format 1
 
 
 def write_table(path: Path, dataset: Dataset) -> None:

@@ -19,7 +19,9 @@ class FeatureInfo(BaseModel, frozen=True):
 
 class Trial(BaseModel, frozen=True):
     part: Literal["forest", "residual forest", "linear trend"] = "forest"
-    params: dict[str, int | str] = Field({}, description="A forest's `max_features`, `min_samples_leaf` and `splitter`.")
+    params: dict[str, int | str] = Field(
+        {}, description="A forest's `max_features`, `min_samples_leaf` and `splitter`."
+    )
     loss: float | None = Field(description="On rows that it did not see: the Brier score, or the RMSE.")
     chosen: bool = Field(description="Whether it is in the model.")
     weight: float | None = Field(None, description="Its weight in the blend of `best`.")

@@ -11,6 +11,7 @@ import numpy as np
 
 from woodlot.cache import Cache
 from woodlot.diagnostics.trained_forest import TrainedForest
+from woodlot.ensemble.ensemble import Ensemble
 from woodlot.errors import ConflictError
 from woodlot.forest.arrays import Bytes, Bytes2, Floats, Floats2, Ints
 from woodlot.forest.covers import covers
@@ -21,7 +22,6 @@ from woodlot.limits import Limits
 from woodlot.model import local
 from woodlot.model.array_file import Buffer
 from woodlot.model.bundle import bundle_pieces, read_bundle
-from woodlot.ensemble.ensemble import Ensemble
 from woodlot.model.info import ModelInfo
 from woodlot.model.operations import errors, explanations, export, importance, imputation, maps, prediction, proximity
 from woodlot.model.operations.replies import PageOptions
@@ -217,7 +217,9 @@ class Model:
         def deal() -> Bytes:
             examples = self.dataset.examples
             folds = np.zeros(examples.n_rows, np.uint8)
-            for number, fold in enumerate(make_folds(examples, np.arange(len(folds)), n_folds, seed) if n_folds else ()):
+            for number, fold in enumerate(
+                make_folds(examples, np.arange(len(folds)), n_folds, seed) if n_folds else ()
+            ):
                 folds[fold.held_out] = number
             return folds
 

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from woodlot.diagnostics.out_of_bag import oob_metrics, oob_warnings
 from woodlot.diagnostics.trained_forest import TrainedForest
+from woodlot.ensemble.ensemble import Ensemble, Member
 from woodlot.forest.archive import ENGINE_VERSION
 from woodlot.forest.arrays import Bytes2
 from woodlot.forest.params import ForestParams
@@ -18,7 +19,6 @@ from woodlot.forest.training import estimate_bytes
 from woodlot.forest.workers import Workers
 from woodlot.hyperparameters import ForestOptions, describe, resolve
 from woodlot.limits import Limits
-from woodlot.ensemble.ensemble import Ensemble, Member
 from woodlot.model.info import FeatureInfo, ModelInfo
 from woodlot.search.compute import Compute, Progress
 from woodlot.search.growth import grow
