@@ -45,7 +45,8 @@ def fit_peer(peer: str, training: Table, n_threads: int):
     x, y, classifies = _features(peer, training), training.frame[training.target], training.task == "classification"
     y = y.astype(str) if classifies else y
     if peer == "LightGBM":
-        return (lightgbm.LGBMClassifier if classifies else lightgbm.LGBMRegressor)(n_jobs=n_threads, verbose=-1).fit(x, y)
+        model = lightgbm.LGBMClassifier if classifies else lightgbm.LGBMRegressor
+        return model(n_jobs=n_threads, verbose=-1).fit(x, y)
     model = catboost.CatBoostClassifier if classifies else catboost.CatBoostRegressor
     categories = list(x.select_dtypes(exclude=["number", "bool"]))
     return model(thread_count=n_threads, verbose=False, allow_writing_files=False).fit(x, y, cat_features=categories)
