@@ -54,6 +54,17 @@ def test_walking_equals_the_naive_walk(n_classes, aggregation, n_rows):
     assert (forest.predict(x[-1:]) == forest.predict(x)[-1:]).all()
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_matrix_is_walked_in_either_order_and_precision(dtype, order):
+    examples = mixed_examples(3)
+    forest, x = grow(examples, level_penalty=0), examples.x.astype(dtype, order)
+    assert (forest.predict(x, Workers(2)) == forest.predict(x.astype(np.float64, "C"))).all()
+    assert (forest.leaves(x) == forest.leaves(x.astype(np.float64, "C"))).all()
+    with pytest.raises(ValueError, match="contiguous"):
+        forest.predict(x[::-1])
+
+
 @pytest.mark.parametrize("n_levels", [63, 64, 65, 300, 5000])
 def test_level_sets_of_any_size_are_routed_and_listed(n_levels):
     examples = make_examples(600, 0, 0, n_levels=(n_levels,), missing=0.05)

@@ -18,7 +18,7 @@ from woodlot.forest.lanes import (
     where,
 )
 from woodlot.forest.nodes import NODE
-from woodlot.forest.words import fetch, has_bit, load_words, lowest_bit, mask_bits
+from woodlot.forest.words import all_ones_if, gather_nodes, load_words, lowest_bit, mask_bits, shifted_bits
 
 
 def use_everything(floats, codes, nodes, x, walkers):
@@ -27,13 +27,16 @@ def use_everything(floats, codes, nodes, x, walkers):
     power, exponent = split_exponent(first * second / (1.0 + first) + spread(3.0))
     store(floats, where((first > second) & (first <= 200.0) | (second < 30.0), power, exponent - 1.0), 2)
     store(floats, spread(largest(second) + mask_bits(first >= 150.0) + lowest_bit(mask_bits(first != 0.0) * 4)), 3)
-    store_pairs(floats, gather(floats, 2, walkers[:8]), second, 0)
+    store_pairs(floats, gather(floats, 2, walkers, 0), second, 0)
     quad = load_quad(codes, 1) * repeat_lanes(first) - repeat_row(codes, 5)
     store_quad(codes, 0, where(quad > 30000, quad >> 9, full_quad(3) + 1))
     store(floats, lane_maxima(quad), 4)
-    values, words, cells = fetch(nodes, x, walkers, 0)
-    store(floats, where(has_bit(values, cells), cells, load(floats, 0)), 5)
-    store(walkers, where(words >> 48 == 0, load_words(walkers, 1) + 1, words & 0xFFFFFFFFFFFF), 0)
+    values, words = gather_nodes(nodes, walkers, 0)
+    cells = gather(x, 1, walkers, 1)
+    store(floats, where(cells != cells, values, load(floats)), 5)
+    bits = shifted_bits(values, cells) ^ all_ones_if(cells > 7.0) | shifted_bits(floats[0], np.float64(x[0, 0]))
+    store(walkers, (words >> 48 & 0xFF) * 3 + load_words(walkers, 1) + mask_bits(words >> 48 == 0), 0)
+    store(walkers, bits, 1)
 
 
 def test_compiled_vector_functions_equal_their_definitions():
@@ -43,7 +46,7 @@ def test_compiled_vector_functions_equal_their_definitions():
         nodes = np.zeros(9, NODE)
         nodes["value"] = random.normal(size=9)
         nodes["step"], nodes["feature"], nodes["kind"] = random.integers(3, size=(3, 9))
-        x = random.choice([np.nan, -1, 0, 7, 40, 62, 63, 1e300], (4, 3))
+        x = random.choice([np.nan, 0, 7, 40, 62, 63, 1e30], (4, 3)).astype(np.float32)
         walkers = np.concatenate([random.integers(9, size=8), 3 * random.integers(4, size=8)])
         expected = [random.uniform(0, 255, 48), random.integers(256, size=48, dtype=np.uint8), nodes, x, walkers]
         found = [array.copy() for array in expected]

@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 
 from woodlot.forest.arrays import Bytes, Bytes2, Floats, Indices, Ints, Out, read_only
 from woodlot.forest.forest import Forest
-from woodlot.forest.jit import kernel, unsigned
-from woodlot.forest.nodes import LEAF, MIXED_LEAF, NODE, Nodes, Trees, is_leaf
+from woodlot.forest.jit import kernel, signed, unsigned
+from woodlot.forest.nodes import CUT, LEVEL_LIST, LEVEL_MASK, NODE, Nodes, Trees, is_leaf, pack
 from woodlot.forest.workers import SERIAL, Workers
 
 ENGINE_VERSION = 1  # rises whenever the same examples, parameters and seed would grow other trees
 
 MISSING_RIGHT = 8  # added to a node's kind
+_SPLIT_KINDS = 1 << CUT | 1 << LEVEL_MASK | 1 << LEVEL_LIST
 _NODES_PER_BLOCK = 1 << 18  # so that widened copies are small, and their memory is used again
 
 
@@ -60,13 +61,13 @@ def from_arrays(arrays: Mapping[str, NDArray[Any]], workers: Workers = SERIAL) -
         # A tree has one more leaf than splits, which tells where its share of each array starts.
         first, last = roots[trees.start], roots[trees.stop]
         splits = slice((first - trees.start) // 2, (last - trees.stop) // 2)
+        leaves = slice(first - splits.start, last - splits.stop)
         _put_together(
             roots[trees.start : trees.stop + 1] - first,
             arrays["kinds"][first:last],
             np.append(arrays["features"][splits], np.uint32(0)),  # a spare entry, for reads that don't branch
-            np.append(arrays["split_values"][splits], 0.0),
-            np.asarray(arrays["leaf_values"][first - splits.start : last - splits.stop], np.float64),
-            nodes[first:last],
+            np.concatenate([arrays["split_values"][splits], arrays["leaf_values"][leaves]]).view(np.int64),
+            nodes[first:last].view(np.int64),
         )
 
     trees_per_block = 1 + _NODES_PER_BLOCK * n_trees // len(nodes)
@@ -113,18 +114,17 @@ def _take_apart(
 
 
 @kernel
-def _put_together(
-    roots: Ints, kinds: Bytes, features: Indices, split_values: Floats, leaf_values: Floats, nodes: Out[Nodes]
-) -> None:
-    n_splits = 0
+def _put_together(roots: Ints, kinds: Bytes, features: Indices, values: Ints, nodes: Out[Ints]) -> None:
+    """`values` holds the splits' and then the leaves'. Nodes are written as two words each, and without branches."""
+    split, first_leaf = 0, len(features) - 1
     for tree in range(len(roots) - 1):
-        next_child = roots[tree] + 1
+        step = 1
         for at in range(roots[tree], roots[tree + 1]):
-            node, kind = nodes[unsigned(at)], kinds[unsigned(at)] % MISSING_RIGHT
-            node["kind"], node["missing_right"] = kind, kinds[unsigned(at)] // MISSING_RIGHT
-            is_split = (kind != LEAF) & (kind != MIXED_LEAF)
-            leaf_value = leaf_values[unsigned(at - n_splits)]
-            node["value"] = split_values[unsigned(n_splits)] if is_split else leaf_value
-            node["step"], node["feature"] = (next_child - at) * is_split, features[unsigned(n_splits)] * is_split
-            next_child += 2 * is_split
-            n_splits += is_split
+            code = signed(kinds[unsigned(at)])
+            kind, missing_right = code % MISSING_RIGHT, code // MISSING_RIGHT
+            is_split = _SPLIT_KINDS >> kind & 1
+            leaf = first_leaf + at - split
+            nodes[unsigned(2 * at)] = values[unsigned(leaf + (split - leaf) * is_split)]
+            feature = signed(features[unsigned(split)])
+            nodes[unsigned(2 * at + 1)] = pack(step * is_split, feature * is_split, kind, missing_right)
+            step, split = step + 2 * is_split - 1, split + is_split

@@ -1,7 +1,7 @@
 """Array annotations. Each carries the Numba type that a kernel is compiled for.
 
-Arrays are C-contiguous. A digit in the name is the number of dimensions. `Out[...]` marks an array that a kernel
-writes to; all others may be read-only, as memory-mapped ones are.
+Arrays are C-contiguous, but for a `Matrix`. A digit in the name is the number of dimensions. `Out[...]` marks an array
+that a kernel writes to; all others may be read-only, as memory-mapped ones are.
 """
 
 from typing import Annotated, Any, TypeVar
@@ -16,8 +16,8 @@ _Array = TypeVar("_Array", bound=NDArray[Any])
 Out = Annotated[_Array, WRITABLE]
 
 
-def array_type(dtype: DTypeLike, n_dimensions: int = 1) -> Any:
-    return numba.types.Array(numba.from_dtype(np.dtype(dtype)), n_dimensions, "C", readonly=True)
+def array_type(dtype: DTypeLike, n_dimensions: int = 1, layout: str = "C") -> Any:
+    return numba.types.Array(numba.from_dtype(np.dtype(dtype)), n_dimensions, layout, readonly=True)
 
 
 Floats = Annotated[NDArray[np.float64], array_type(np.float64)]
@@ -30,6 +30,8 @@ Indices2 = Annotated[NDArray[np.uint32], array_type(np.uint32, 2)]
 Bytes = Annotated[NDArray[np.uint8], array_type(np.uint8)]
 Bytes2 = Annotated[NDArray[np.uint8], array_type(np.uint8, 2)]
 Bools = Annotated[NDArray[np.bool_], array_type(np.bool_)]
+# Rows to predict, as callers have them: float64 or float32, and row by row or column by column.
+Matrix = Annotated[NDArray[np.floating], array_type(np.float64, 2, "A"), array_type(np.float32, 2, "A")]
 Words = Annotated[NDArray[np.uint64], array_type(np.uint64)]
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from woodlot.forest.arrays import Bytes2, Floats2, Indices2, Ints, Out
+from woodlot.forest.arrays import Bytes2, Floats2, Indices2, Ints, Matrix, Out
 from woodlot.forest.nodes import Trees
 from woodlot.forest.walking import add_outputs, find_leaves
 from woodlot.forest.workers import SERIAL, Workers
@@ -33,7 +33,7 @@ class Forest:
     def nbytes(self) -> int:
         return sum(array.nbytes for array in (*self.trees, self.in_bag, self.gains))
 
-    def predict(self, x: Floats2, workers: Workers = SERIAL) -> Floats2:
+    def predict(self, x: Matrix, workers: Workers = SERIAL) -> Floats2:
         """The mean over the trees, (n_rows, n_outputs): class shares, or the target."""
         totals = np.zeros((len(x), self.n_outputs))
         self._add_outputs(x, _NO_ROWS_SKIPPED, totals, workers)
@@ -44,7 +44,7 @@ class Forest:
         """Add to each training row's totals the outputs of the trees that did not draw it."""
         self._add_outputs(training_x, self.in_bag, totals, workers)
 
-    def leaves(self, x: Floats2, workers: Workers = SERIAL) -> Indices2:
+    def leaves(self, x: Matrix, workers: Workers = SERIAL) -> Indices2:
         """(n_trees, n_rows): the leaf that each row reaches, counted from its tree's root."""
         leaves = np.empty((self.n_trees, len(x)), np.uint32)
         workers.map(lambda rows: find_leaves(self.trees, x, rows.start, rows.stop, leaves), self._blocks(x, workers))
@@ -59,11 +59,13 @@ class Forest:
         """All that prediction needs."""
         return replace(self, in_bag=np.empty((self.n_trees, 0), np.uint8))
 
-    def _add_outputs(self, x: Floats2, skip: Bytes2, totals: Out[Floats2], workers: Workers) -> None:
+    def _add_outputs(self, x: Matrix, skip: Bytes2, totals: Out[Floats2], workers: Workers) -> None:
         blocks = self._blocks(x, workers)
         workers.map(lambda rows: add_outputs(self.trees, x, rows.start, rows.stop, skip, totals), blocks)
 
-    def _blocks(self, x: Floats2, workers: Workers) -> list[slice]:
+    def _blocks(self, x: Matrix, workers: Workers) -> list[slice]:
         if x.shape[1] != len(self.gains):  # kernels don't check bounds
             raise ValueError(f"The forest has {len(self.gains)} features, and the matrix {x.shape[1]} columns.")
+        if not (x.flags.forc and x.flags.aligned):
+            raise ValueError("The matrix must be contiguous, by rows or by columns.")
         return workers.blocks(len(x), 1 + _WALKS_WORTH_A_THREAD // self.n_trees, _ROWS_PER_BLOCK)

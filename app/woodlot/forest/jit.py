@@ -1,9 +1,10 @@
-"""How kernels are compiled: once each, for the signature that their annotations spell, and cached on disk."""
+"""How kernels are compiled: once each, for the signatures that their annotations spell, and cached on disk."""
 
 import contextlib
 import functools
 import hashlib
 import inspect
+import itertools
 import os
 import pickle
 import re
@@ -47,7 +48,9 @@ def kernel(function: _Function) -> _Function:
         hints = typing.get_type_hints(function, include_extras=True)
         with _compiling:
             if not dispatcher.signatures:
-                dispatcher.compile(tuple(_numba_type(hints[name]) for name in inspect.signature(function).parameters))
+                choices = [_numba_types(hints[name]) for name in inspect.signature(function).parameters]
+                for signature in itertools.product(*choices):
+                    dispatcher.compile(signature)
                 # From here on, arguments of another type are an error rather than a pause for the compiler.
                 dispatcher.disable_compile()
         return dispatcher
@@ -80,14 +83,15 @@ def _called_by_kernels(function: _Function, forceinline: bool) -> _Function:
     return cast(_Function, dispatcher)
 
 
-def _numba_type(hint: Any) -> Any:
+def _numba_types(hint: Any) -> list[Any]:
+    """The types that an annotation allows: one, but for a `Matrix`."""
     if hint in _SCALARS:
-        return _SCALARS[hint]
+        return [_SCALARS[hint]]
     if typing.get_origin(hint) is typing.Annotated:
-        kind, *flags = hint.__metadata__
-        return kind.copy(readonly=False) if WRITABLE in flags else kind
-    fields = typing.get_type_hints(hint, include_extras=True)
-    return numba.types.BaseTuple.from_types([_numba_type(field) for field in fields.values()], hint)
+        kinds = hint.__metadata__
+        return [kinds[0].copy(readonly=False)] if WRITABLE in kinds else list(kinds)
+    fields = map(_numba_types, typing.get_type_hints(hint, include_extras=True).values())
+    return [numba.types.BaseTuple.from_types(kinds, hint) for kinds in itertools.product(*fields)]
 
 
 class _Locator(caching.UserProvidedCacheLocator):  # type: ignore[misc]

@@ -22,13 +22,13 @@ LANES, MASK, WORDS = (VectorType(element, N_LANES) for element in (ir.DoubleType
 _INTS = ir.VectorType(ir.IntType(32), N_LANES)
 
 
-def load(array: NDArray[np.float64], row: int = 0) -> Lanes:
-    """A row of the array, seen as (n, 8)."""
-    return np.array(array.reshape(-1, N_LANES)[row])
+def load(array: NDArray[Any], row: int = 0) -> Lanes:
+    """A row of the array, seen as (n, 8) floats."""
+    return np.array(array.view(np.float64).reshape(-1, N_LANES)[row])
 
 
 def store(array: NDArray[Any], lanes: NDArray[Any], row: int = 0) -> None:
-    array.reshape(-1, N_LANES)[row] = lanes
+    array.view(lanes.dtype).reshape(-1, N_LANES)[row] = lanes
 
 
 def load_pairs(array: Floats, row: int) -> tuple[Lanes, Lanes]:
@@ -41,9 +41,9 @@ def store_pairs(array: Floats, firsts: Lanes, seconds: Lanes, row: int) -> None:
     array.reshape(-1, N_LANES, 2)[row] = np.column_stack([firsts, seconds])
 
 
-def gather(array: NDArray[np.float64], start: int, offsets: Ints) -> Lanes:
-    """The elements of the flattened array that are at eight offsets from `start`."""
-    return array.ravel()[start + offsets]
+def gather(array: NDArray[np.floating], start: int, offsets: Ints, row: int) -> Lanes:
+    """The elements that lie in memory at eight offsets from `start`: a row of `offsets`, seen as (n, 8)."""
+    return np.array(array.ravel("K")[start + offsets.reshape(-1, N_LANES)[row]], np.float64)
 
 
 def add_pair(array: Floats, at: int, first: float, second: float) -> None:
@@ -86,12 +86,16 @@ def _emit_store_pairs(builder: Any, array: Memory, firsts: Any, seconds: Any, ro
     array.store(builder, row_start(builder, row, 2 * N_LANES), pairs)
 
 
-def _emit_gather(builder: Any, array: Memory, start: Any, offsets: Memory) -> Any:
-    lanes, first = LANES.layout(None), builder.gep(array.data, [start])
-    for lane in map(ir.IntType(32), range(N_LANES)):
-        offset = builder.load(builder.gep(offsets.data, [lane]))
-        lanes = builder.insert_element(lanes, builder.load(builder.gep(first, [offset])), lane)
-    return lanes
+def load_offsets(builder: Any, offsets: Memory, row: Any) -> list[Any]:
+    first = builder.gep(offsets.data, [row_start(builder, row)])
+    return [builder.load(builder.gep(first, [row.type(lane)])) for lane in range(N_LANES)]
+
+
+def _emit_gather(builder: Any, array: Memory, start: Any, offsets: Memory, row: Any) -> Any:
+    lanes, first = ir.VectorType(array.element, N_LANES)(None), builder.gep(array.data, [start])
+    for lane, offset in enumerate(load_offsets(builder, offsets, row)):
+        lanes = builder.insert_element(lanes, builder.load(builder.gep(first, [offset])), ir.IntType(32)(lane))
+    return builder.fpext(lanes, LANES.layout)
 
 
 def _emit_add_pair(builder: Any, array: Memory, at: Any, *amounts: Any) -> None:
@@ -117,21 +121,21 @@ def _emit_split_exponent(builder: Any, lanes: Any) -> tuple[Any, Any]:
 
 _NUMBER, _ROW, _TWO_LANES = Spread(types.Float, LANES), (types.Array, types.Integer), types.UniTuple(LANES, 2)
 _PAIRS = [(LANES, LANES), (LANES, _NUMBER), (_NUMBER, LANES)]
-define(load, LANES, [_ROW], lambda b, array, row: array.load(b, row_start(b, row), N_LANES))
+define(load, LANES, [_ROW], lambda b, array, row: b.bitcast(array.load(b, row_start(b, row), N_LANES), LANES.layout))
 define(load, LANES, [(types.Array,)], lambda b, array: array.load(b, ir.IntType(64)(0), N_LANES))
 define(store, types.none, [(types.Array, LANES)], lambda b, array, lanes: array.store(b, ir.IntType(64)(0), lanes))
 _STORES = [(types.Array, vector, types.Integer) for vector in (LANES, WORDS)]
 define(store, types.none, _STORES, lambda b, array, lanes, row: array.store(b, row_start(b, row), lanes))
 define(load_pairs, _TWO_LANES, [_ROW], _emit_load_pairs)
 define(store_pairs, types.none, [(types.Array, LANES, LANES, types.Integer)], _emit_store_pairs)
-define(gather, LANES, [(*_ROW, types.Array)], _emit_gather)
+define(gather, LANES, [(*_ROW, *_ROW)], _emit_gather)
 define(add_pair, types.none, [(*_ROW, types.Float, types.Float)], _emit_add_pair)
 define(spread, LANES, [(_NUMBER,)], lambda _, lanes: lanes)
 define(where, LANES, [(MASK, *pair) for pair in (*_PAIRS, (_NUMBER, _NUMBER))], ir.IRBuilder.select)
 define(largest, types.float64, [(LANES,)], _emit_largest)
 define(split_exponent, _TWO_LANES, [(LANES,)], _emit_split_exponent)
 define_arithmetic(LANES, _PAIRS, add="fadd", sub="fsub", mul="fmul", truediv="fdiv")
-define_arithmetic(MASK, [(MASK, MASK)], and_="and_", or_="or_", xor="xor")
+define_arithmetic(MASK, [(MASK, MASK)], and_="and_", or_="or_")
 define(operator.ne, MASK, _PAIRS, lambda b, left, right: b.fcmp_unordered("!=", left, right))  # true for NaN
 for _symbol in ("<", "<=", ">", ">="):
     define_comparison(_symbol, MASK, _PAIRS, ir.IRBuilder.fcmp_ordered)

@@ -9,9 +9,9 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from woodlot.forest.arrays import Bools, Floats, Floats2, Ints, Out, array_type
+from woodlot.forest.arrays import Floats, Floats2, Ints, Out, array_type
 from woodlot.forest.jit import inline, signed, unsigned
-from woodlot.forest.words import WordLanes, has_bit
+from woodlot.forest.words import WordLanes, all_ones_if, shifted_bits
 
 LEAF = 0  # the mean target, or the class voted for
 CUT = 1  # a number: `x <= value` goes left
@@ -45,24 +45,31 @@ def is_leaf(node: Node) -> bool:
 @inline
 def goes_right(node: Node, x: float, extras: Floats) -> bool:
     """Where a split sends a value. A category's value is its level's number, and NaN is missing. False at a leaf."""
-    missing_right = node["missing_right"] != 0
     if node["kind"] == LEVEL_LIST:
-        return bool(_is_listed(extras, int(node["value"]), x) != missing_right)
-    return bool(passes_right(node["kind"], node["value"], missing_right, x))
+        return bool(_is_listed(extras, int(node["value"]), x) != (node["missing_right"] != 0))
+    return bool(passes_right(signed(node["kind"]), node["value"], signed(node["missing_right"]), x))
 
 
 @inline
 def passes_right(kind: Any, value: Any, missing_right: Any, x: Any) -> Any:
-    """`goes_right` from a node's fields, for every kind but LEVEL_LIST. It works on single values and on lanes."""
-    # Numbers and masks alternate unpredictably, so both answers are computed and one is kept.
-    above_cut = (x > value) | ((x != x) & missing_right)
-    return ((kind == CUT) & above_cut) | ((kind == LEVEL_MASK) & (has_bit(value, x) ^ missing_right))
+    """`goes_right` as 0 or 1, from a node's fields, for every kind but LEVEL_LIST. For single values and for lanes."""
+    # Numbers and masks alternate unpredictably, so both answers are computed, each in the lowest bit of a word. Bit 0
+    # of the kind keeps the first, and bit 1 the second.
+    above_cut = all_ones_if(x > value) | (all_ones_if(x != x) & missing_right)
+    by_level = shifted_bits(value, x) ^ missing_right
+    return ((kind & above_cut) | (kind >> 1 & by_level)) & 1
 
 
 @inline
-def unpack(words: WordLanes) -> tuple[WordLanes, WordLanes, Bools]:
-    """The step, kind and missing side in the second halves of nodes."""
-    return words & 0xFFFFFFFF, words >> 48 & 0xFF, words >> 56 == 1
+def pack(step: int, feature: int, kind: int, missing_right: int) -> int:
+    """The second half of a node, as one word."""
+    return step | feature << 32 | kind << 48 | missing_right << 56
+
+
+@inline
+def unpack(words: WordLanes) -> tuple[WordLanes, WordLanes, WordLanes, WordLanes]:
+    """The step, feature, kind and missing side in the second halves of nodes."""
+    return words & 0xFFFFFFFF, words >> 32 & 0xFFFF, words >> 48 & 0xFF, words >> 56
 
 
 @inline

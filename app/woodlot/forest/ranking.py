@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from woodlot.forest.arrays import Bools, Bytes2, Floats2, Floats3, Ints, Out
+from woodlot.forest.arrays import Bools, Bytes, Bytes2, Floats, Floats2, Floats3, Indices, Ints, Out
 from woodlot.forest.examples import Examples
 from woodlot.forest.jit import inline, kernel, unsigned
 from woodlot.forest.workers import SERIAL, Workers
@@ -15,6 +15,8 @@ TOP_CODE = 255  # values have the codes from 1 to this; a category's code is its
 
 _CELLS_PER_BLOCK = 1 << 19
 _FEATURES_PER_CACHE_LINE = 8
+# The codes as a search tree: the root is at 1, and the children of place p are at 2 p and 2 p + 1.
+_SEARCH_TREE = np.concatenate([[MISSING], *(np.arange(step, TOP_CODE + 1, 2 * step) for step in 128 >> np.arange(8))])
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ def rank(examples: Examples, workers: Workers = SERIAL) -> Ranked:
 def _code_columns(
     columns: Floats2, ordered: Floats2, n_levels: Ints, codes: Out[Bytes2], bounds: Out[Floats3], merged: Out[Bools]
 ) -> None:
-    lowest = np.empty(TOP_CODE + 1)
+    lowest, places = np.empty(TOP_CODE + 2), np.empty(512, np.uint32)
     for feature in range(len(columns)):
         if n_levels[feature]:
             merged[feature] = n_levels[feature] > TOP_CODE
@@ -69,34 +71,54 @@ def _code_columns(
                 level = columns[feature, row]
                 codes[feature, row] = min(int(level) + 1, TOP_CODE) if level == level else MISSING
             continue
-        n_codes, merged[feature] = _find_bounds(ordered, feature, bounds)
-        for code in range(TOP_CODE + 1):
-            lowest[code] = bounds[feature, code, 0] if code <= n_codes else np.inf
-        for row in range(columns.shape[1]):
-            # A binary search without branches. NaN passes no test, which leaves it with the code for missing.
-            value, found = columns[feature, row], unsigned(0)
-            for step in (128, 64, 32, 16, 8, 4, 2, 1):
-                found += unsigned(step) * unsigned(value >= lowest[found + unsigned(step)])
-            codes[feature, row] = found
+        n_codes, merged[feature] = _find_bounds(ordered, feature, bounds, lowest)
+        for place in range(1, TOP_CODE + 1):
+            lowest[place] = bounds[feature, _SEARCH_TREE[place], 0] if _SEARCH_TREE[place] <= n_codes else np.inf
+        for start in range(0, columns.shape[1], len(places)):
+            _look_up(columns[feature, start : start + len(places)], lowest, places, codes[feature, start:])
 
 
 @inline
-def _find_bounds(ordered: Floats2, feature: int, bounds: Out[Floats3]) -> tuple[int, bool]:
-    """Share out the codes among a sorted column's values. Returns how many are used, and whether values share one."""
-    n_values, n_distinct = 0, 0
-    while n_values < ordered.shape[1] and ordered[feature, n_values] == ordered[feature, n_values]:
-        n_distinct += n_values == 0 or ordered[feature, n_values] != ordered[feature, n_values - 1]
-        n_values += 1
+def _look_up(values: Floats, lowest: Floats, places: Out[Indices], codes: Out[Bytes]) -> None:
+    """Binary searches without branches, taking each step for all the values so that none waits for its last.
+
+    NaN passes no test, which leaves it with the code for missing.
+    """
+    for at in range(len(values)):
+        places[at] = 1
+    for _ in range(4):
+        for at in range(len(values)):
+            place = unsigned(2 * places[at] + (values[at] >= lowest[places[at]]))
+            places[at] = place + place + unsigned(values[at] >= lowest[place])
+    for at in range(len(values)):
+        codes[at] = places[at] & TOP_CODE
+
+
+@inline
+def _find_bounds(ordered: Floats2, feature: int, bounds: Out[Floats3], lowest: Out[Floats]) -> tuple[int, bool]:
+    """Share out the codes among a sorted column's values. Returns how many are used, and whether values share one.
+
+    `lowest` is scratch space.
+    """
+    column, n_values = ordered[feature], ordered.shape[1]
+    while n_values and column[n_values - 1] != column[n_values - 1]:
+        n_values -= 1
+    n_distinct = min(n_values, 1)
+    for at in range(n_values - 1):
+        n_distinct += column[at] != column[at + 1]
     # Half of the codes go by rows and half by distinct values, so neither a crowded value nor a long tail is blurred.
     per_row, per_value = (TOP_CODE - 1) / 2 / max(n_values, 1), (TOP_CODE - 1) / 2 / max(n_distinct, 1)
-    code, n_seen, last_share = 0, 0, -1
+    if n_distinct <= TOP_CODE:
+        per_row, per_value = 0.0, 1.0
+    code, n_seen, last_share, previous = 0, 0, -1, np.nan
     for at in range(n_values):
-        value = ordered[feature, at]
-        if at == 0 or value != ordered[feature, at - 1]:
-            share = n_seen if n_distinct <= TOP_CODE else int(at * per_row + n_seen * per_value)
-            if share != last_share:
-                code += 1
-                bounds[feature, code, 0] = value
-            bounds[feature, code, 1] = value
+        value, share = column[at], int(at * per_row + n_seen * per_value)
+        if value != previous:
+            # Written each time, to spare a branch: the next code starts here, unless a later value replaces this one.
+            lowest[unsigned(code + 1)] = value
+            code += share != last_share
+            bounds[feature, unsigned(code), 1] = previous = value
             n_seen, last_share = n_seen + 1, share
+    for used in range(1, code + 1):
+        bounds[feature, used, 0] = lowest[used]
     return code, n_distinct > TOP_CODE

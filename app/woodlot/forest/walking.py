@@ -2,73 +2,89 @@
 
 import numpy as np
 
-from woodlot.forest.arrays import Bytes2, Floats2, Indices2, Ints, Out
+from woodlot.forest.arrays import Bytes2, Floats2, Indices2, Ints, Matrix, Out
 from woodlot.forest.jit import inline, kernel, subkernel, unsigned
-from woodlot.forest.lanes import N_LANES, store, where
-from woodlot.forest.nodes import LEVEL_LIST, Trees, add_leaf_output, goes_right, passes_right, unpack
-from woodlot.forest.words import fetch, load_words, lowest_bit, mask_bits, prefetch
+from woodlot.forest.lanes import N_LANES, gather, load, store
+from woodlot.forest.nodes import LEVEL_LIST, Trees, add_leaf_output, child, passes_right, unpack
+from woodlot.forest.words import gather_nodes, load_words, lowest_bit, mask_bits, prefetch
 
 N_WALKERS = 2048  # enough that few steps are left when the slots begin to empty
 
 _N_SLOTS = 64  # one bit each in a word
-# For each eight slots, the scratch space has a row of lanes for each of these.
-_NODE, _ROW_START, _WALKER, _LAST_NODE = range(4)
-_FIELDS = 4
+# The scratch space has these fields one after another, each with an entry for every slot.
+_NODE, _ROW_START, _WALKER, _NODE_WORD, _NODE_VALUE, _CELL = range(0, 6 * _N_SLOTS, _N_SLOTS)
 _CELLS_PER_LINE, _NODES_PER_LINE = 8, 4  # of the CPU's cache
 _MOST_CELLS_PREFETCHED = 64  # a walk reads little of a longer row
 
 
 @subkernel
-def descend(trees: Trees, x: Floats2, rows: Ints, at: Out[Ints], slots: Out[Ints], n_walkers: int) -> None:
+def descend(trees: Trees, x: Matrix, rows: Ints, at: Out[Ints], slots: Out[Ints], n_walkers: int) -> None:
     """Move each walker w from node `at[w]` to the leaf for `x[rows[w]]`. `slots` is scratch space, N_WALKERS long.
 
     Sixty-four walkers step in turn, eight at once and without branches, so that their cache misses overlap. One that
     arrives gives its slot to the next.
     """
     n_started = min(n_walkers, _N_SLOTS)
-    for slot in range(-(-n_started // N_LANES) * N_LANES):
-        _start(x, rows, at, slots, slot, min(slot, n_walkers - 1))
+    row_step, feature_step = x.strides[0] // x.itemsize, x.strides[1] // x.itemsize
+    for slot in range(_N_SLOTS if n_walkers else 0):
+        _start(row_step, rows, at, slots, slot, min(slot, n_walkers - 1))
     in_use = -1 if n_started == _N_SLOTS else (1 << n_started) - 1
     while in_use:
-        arrived = at_lists = 0
-        for first_slot in range(0, _N_SLOTS, N_LANES):
-            if in_use >> first_slot & 0xFF:
-                row = first_slot // N_LANES * _FIELDS
-                value, words, cells = fetch(trees.nodes, x, slots, row + _NODE)
-                step, kind, missing_right = unpack(words)
-                here = load_words(slots, row + _NODE)
-                right = passes_right(kind, value, missing_right, cells)
-                store(slots, where(right, here + step + 1, here + step), row + _NODE)
-                arrived |= mask_bits(step == 0) << first_slot
-                if len(trees.extras):
-                    store(slots, here, row + _LAST_NODE)
-                    at_lists |= mask_bits(kind == LEVEL_LIST) << first_slot
-        while at_lists:
-            slot, at_lists = lowest_bit(at_lists), at_lists & (at_lists - 1)
-            node = trees.nodes[unsigned(slots[_place(slot, _LAST_NODE)])]
-            cell = x[unsigned(rows[unsigned(slots[_place(slot, _WALKER)])]), node["feature"]]
-            slots[_place(slot, _NODE)] += goes_right(node, cell, trees.extras)
-        arrived &= in_use
+        arrived = _read_nodes(trees, feature_step, slots) & in_use
+        _step(trees, x, rows, slots)
         while arrived:
             slot, arrived = lowest_bit(arrived), arrived & (arrived - 1)
-            at[unsigned(slots[_place(slot, _WALKER)])] = slots[_place(slot, _NODE)]
+            at[unsigned(slots[unsigned(_WALKER + slot)])] = slots[unsigned(_NODE + slot)]
             if n_started < n_walkers:
-                _start(x, rows, at, slots, slot, n_started)
+                _start(row_step, rows, at, slots, slot, n_started)
                 n_started += 1
-                prefetch_row(x, rows[unsigned(min(n_started + _N_SLOTS, n_walkers - 1))])
             else:
                 in_use ^= 1 << slot
 
 
 @inline
-def _place(slot: int, field: int) -> int:
-    return unsigned((slot & -N_LANES) * (_FIELDS - 1) + slot + field * N_LANES)
+def _start(row_step: int, rows: Ints, at: Ints, slots: Out[Ints], slot: int, walker: int) -> None:
+    slots[unsigned(_NODE + slot)], slots[unsigned(_WALKER + slot)] = at[unsigned(walker)], walker
+    slots[unsigned(_ROW_START + slot)] = rows[unsigned(walker)] * row_step
 
 
 @inline
-def _start(x: Floats2, rows: Ints, at: Ints, slots: Out[Ints], slot: int, walker: int) -> None:
-    slots[_place(slot, _NODE)], slots[_place(slot, _WALKER)] = at[unsigned(walker)], walker
-    slots[_place(slot, _ROW_START)] = rows[unsigned(walker)] * x.shape[1]
+def _read_nodes(trees: Trees, feature_step: int, slots: Out[Ints]) -> int:
+    """Copy each slot's node, and find the cell that it tests. Returns a bit for each slot that is at a leaf."""
+    at_leaves, feature_step = 0, feature_step & 0xFFFFFFFF  # a narrow product takes one instruction
+    for first in range(0, _N_SLOTS, N_LANES):
+        value, word = gather_nodes(trees.nodes, slots, _lanes_of(_NODE, first))
+        step, feature, _, _ = unpack(word)
+        store(slots, word, _lanes_of(_NODE_WORD, first))
+        store(slots, value, _lanes_of(_NODE_VALUE, first))
+        store(slots, load_words(slots, _lanes_of(_ROW_START, first)) + feature * feature_step, _lanes_of(_CELL, first))
+        at_leaves |= mask_bits(step == 0) << first
+    return at_leaves
+
+
+@inline
+def _step(trees: Trees, x: Matrix, rows: Ints, slots: Out[Ints]) -> None:
+    """Move each slot on from the node that has been read."""
+    at_lists = 0
+    for first in range(0, _N_SLOTS, N_LANES):
+        step, _, kind, missing_right = unpack(load_words(slots, _lanes_of(_NODE_WORD, first)))
+        value, cells = load(slots, _lanes_of(_NODE_VALUE, first)), gather(x, 0, slots, _lanes_of(_CELL, first))
+        here = load_words(slots, _lanes_of(_NODE, first))
+        store(slots, here + step + passes_right(kind, value, missing_right, cells), _lanes_of(_NODE, first))
+        if len(trees.extras):
+            store(slots, here, _lanes_of(_CELL, first))
+            at_lists |= mask_bits(kind == LEVEL_LIST) << first
+    while at_lists:
+        slot, at_lists = lowest_bit(at_lists), at_lists & (at_lists - 1)
+        here, row = slots[unsigned(_CELL + slot)], rows[unsigned(slots[unsigned(_WALKER + slot)])]
+        cell = np.float64(x[unsigned(row), trees.nodes[unsigned(here)]["feature"]])
+        slots[unsigned(_NODE + slot)] = child(trees, here, cell)
+
+
+@inline
+def _lanes_of(field: int, first_slot: int) -> int:
+    """The row of the scratch space, seen as (n, 8), that has a field of eight slots."""
+    return (field + first_slot) >> 3
 
 
 @inline
@@ -86,9 +102,10 @@ def prefetch_tree(trees: Trees, tree: int, n_rows: int) -> None:
 
 
 @kernel
-def add_outputs(trees: Trees, x: Floats2, start: int, stop: int, skip: Bytes2, totals: Out[Floats2]) -> None:
+def add_outputs(trees: Trees, x: Matrix, start: int, stop: int, skip: Bytes2, totals: Out[Floats2]) -> None:
     """Add the trees' outputs for rows start to stop, in tree order, leaving out those set in `skip` (tree, row)."""
-    rows, at, slots = np.empty((3, 2 * N_WALKERS), np.int64)
+    room = np.empty((3, 2 * N_WALKERS), np.int64)
+    rows, at, slots = room[0], room[1], room[2]
     n_trees, n_walkers = len(trees.roots) - 1, 0
     for tree in range(n_trees):
         root = trees.roots[tree]
@@ -105,9 +122,10 @@ def add_outputs(trees: Trees, x: Floats2, start: int, stop: int, skip: Bytes2, t
 
 
 @kernel
-def find_leaves(trees: Trees, x: Floats2, start: int, stop: int, leaves: Out[Indices2]) -> None:
+def find_leaves(trees: Trees, x: Matrix, start: int, stop: int, leaves: Out[Indices2]) -> None:
     """Fill `leaves` (tree, row) for rows start to stop, with node numbers that count from each tree's root."""
-    rows, at, slots = np.empty((3, N_WALKERS), np.int64)
+    room = np.empty((3, N_WALKERS), np.int64)
+    rows, at, slots = room[0], room[1], room[2]
     for tree in range(len(trees.roots) - 1):
         prefetch_tree(trees, tree, stop - start)
         for first in range(start, stop, N_WALKERS):

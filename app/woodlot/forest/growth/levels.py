@@ -26,13 +26,20 @@ def order_levels(data: GrowthData, rules: Rules, scratch: Scratch, summary: Summ
     # Any two classes differ by at least 1, so capping the square gives 0 for the chosen one and 1 for the others.
     is_regression, n_present = rules.criterion == SQUARED_ERROR, 0
     sums[2 * MISSING] = 1.0
+    # With few levels, it costs less to look for those present afterwards than to note them row by row.
+    n_codes = data.n_levels[unsigned(feature)] + 1
+    has_few_levels = n_codes <= 2 * summary.n_rows
     for at in range(summary.n_rows):
         sample, code = scratch.samples[unsigned(summary.start + at)], scratch.row_levels[at]
         offset = sample["target"] - chosen
         target = offset if is_regression else min(offset * offset, 1.0)
-        levels[unsigned(n_present)] = code
-        n_present += sums[unsigned(2 * code)] == 0
+        if not has_few_levels:
+            levels[unsigned(n_present)] = code
+            n_present += sums[unsigned(2 * code)] == 0
         add_pair(sums, 2 * code, sample["weight"], sample["weight"] * target)
+    for code in range(1, n_codes if has_few_levels else 0):
+        levels[unsigned(n_present)] = code
+        n_present += sums[unsigned(2 * code)] != 0
     sums[2 * MISSING] = sums[2 * MISSING + 1] = 0.0
     all_alike = True
     for slot in range(n_present):

@@ -9,8 +9,9 @@ from woodlot.forest.growth.state import SQUARED_ERROR, Batch, GrowthData, Rules,
 from woodlot.forest.jit import inline, signed, unsigned
 from woodlot.forest.lanes import N_LANES, Lanes, gather, load, spread, store, store_pairs, where
 from woodlot.forest.nodes import EVERY_NUMBER
-from woodlot.forest.words import mask_bits
+from woodlot.forest.words import mask_bits, prefetch
 
+_ROWS_AHEAD = 24  # how early a row's first and last cells are fetched, which is all of a narrow row
 _N_SLOTS = 2  # the missing values, and those left of the cut; the node's totals give the right side
 
 
@@ -52,8 +53,11 @@ def _gather_cells(
         scratch.offsets[lane], scratch.search["spare"][lane] = scratch.features[drawn], scratch.fractions[drawn]
     low, high, poisoned = spread(np.inf), spread(-np.inf), spread(0.0)
     for at in range(summary.n_rows):
+        upcoming = scratch.samples[unsigned(summary.start + min(at + _ROWS_AHEAD, summary.n_rows - 1))]["row"]
+        prefetch(data.x, upcoming * data.x.shape[1])
+        prefetch(data.x, upcoming * data.x.shape[1] + data.x.shape[1] - 1)
         row = scratch.samples[unsigned(summary.start + at)]["row"]
-        cells = gather(data.x, row * data.x.shape[1], scratch.offsets)
+        cells = gather(data.x, row * data.x.shape[1], scratch.offsets, 0)
         store(scratch.cells, cells, at)
         low, high = where(cells < low, cells, low), where(cells > high, cells, high)
         poisoned = poisoned * cells  # stays 0 until it meets a NaN

@@ -68,7 +68,7 @@ def _sweep(
         if rules.criterion != SQUARED_ERROR:
             left_weight, left_sum = left_weight + left_1, left_sum + _term(left_0, takes_logs)
             right_sum = right_sum + _term(total_0 - left_0, takes_logs)
-        allowed = place < stop
+        room = stop - place  # above 0 while the cut is allowed: one number costs less than several masks
         for pair in range(1, n_pairs):
             first, second = load_pairs(histogram, pair * n_slots + position)
             first, second = first + load(running, 2 * pair), second + load(running, 2 * pair + 1)
@@ -76,7 +76,7 @@ def _sweep(
             store(running, second, 2 * pair + 1)
             if pair == n_class_pairs:
                 most_rows = float(summary.n_rows - rules.min_samples_leaf)
-                allowed = allowed & (first >= float(rules.min_samples_leaf)) & (first <= most_rows)
+                room = _least(room, _least(first - float(rules.min_samples_leaf), most_rows - first) + 0.5)
             else:
                 left_weight = left_weight + (first + second)
                 left_sum = left_sum + (_term(first, takes_logs) + _term(second, takes_logs))
@@ -87,15 +87,21 @@ def _sweep(
             score = left_sum + right_sum - times_log2(left_weight) - times_log2(right_weight)
         else:
             score = (left_sum * right_weight + right_sum * left_weight) / (left_weight * right_weight)
-        allowed = allowed & (left_weight > summary.min_side_weight) & (right_weight > summary.min_side_weight)
+        room = _least(room, _least(left_weight, right_weight) - summary.min_side_weight)
         if not is_plain and rules.is_monotonic:
-            allowed = allowed & keeps_order(rules, scratch, summary, place, left_weight, left_1)
-        better = (score > best_score) & allowed
+            room = where(keeps_order(rules, scratch, summary, place, left_weight, left_1), room, 0.0)
+        score = where(room > 0.0, score, -np.inf)
+        better = score > best_score
         best_score, best_left_weight = where(better, score, best_score), where(better, left_weight, best_left_weight)
         best_position = where(better, place * (1 - 2 * missing_left), best_position)
     store(search["best_score"], best_score)
     store(search["best_position"], best_position)
     store(search["left_weight"], best_left_weight)
+
+
+@inline
+def _least(first: Lanes, second: Lanes) -> Lanes:
+    return where(first < second, first, second)
 
 
 @inline
