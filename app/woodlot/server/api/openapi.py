@@ -8,17 +8,15 @@ from fastapi.routing import APIRoute, iter_route_contexts
 from pydantic import BaseModel
 
 from woodlot.server.api.body import FILE_FIELD
+from woodlot.server.api.examples import PARAMETERS, example_body
 from woodlot.server.api.intake import InputKind, input_of
 from woodlot.server.api.problems import PROBLEM_JSON, InferenceError, Problem, speaks_inference_protocol
 
 Schema = dict[str, Any]
 
 _SCHEMAS = "#/components/schemas/"
-_FILE = {
-    "type": "string",
-    "format": "binary",
-    "description": "CSV, TSV, Parquet, Arrow, xlsx, JSON or JSON Lines. Text may be gzipped.",
-}
+_FILE = {"type": "string", "format": "binary"}
+_TABLE_FORMATS = "CSV, TSV, Parquet, Arrow, xlsx, JSON or JSON Lines. Text may be gzipped."
 _PROBLEM, _INFERENCE_ERROR = (
     {"description": "What went wrong.", "content": {media_type: {"schema": {"$ref": _SCHEMAS + error.__name__}}}}
     for media_type, error in ((PROBLEM_JSON, Problem), ("application/json", InferenceError))
@@ -53,6 +51,7 @@ def _complete(document: Schema, app: FastAPI) -> Schema:
                 operation["responses"]["default"] = _INFERENCE_ERROR if speaks_inference_protocol(path) else _PROBLEM
                 if taken := input_of(route):
                     _describe_input(operation, *taken, schemas)
+                _add_examples(operation, path, takes_table=bool(taken and taken[0] == "table"))
     document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     return document | {"security": [{"key": []}, {}]}  # a server may run without a key
 
@@ -79,14 +78,26 @@ def _describe_input(operation: Schema, kind: InputKind, model: type[BaseModel], 
     )
     if kind == "body":
         operation["requestBody"] = {"content": {"application/json": body("Json", options)}}
-    elif kind == "table":
-        fields = {name: _as_text(option, ("object", "array")) for name, option in options.items()}
+    else:
+        names = sorted(options, key=lambda name: name not in ("target", *schema.get("required", ())))
+        fields = {name: _as_text(options[name], ("object", "array")) | {"examples": [""]} for name in names}  # blank
+        file = _FILE | {"description": _TABLE_FORMATS} if kind == "table" else _FILE
         content = {
-            "application/json": body("Json", _JSON_TABLE | options, "rows"),
-            "multipart/form-data": body("Form", {FILE_FIELD: _FILE} | fields, FILE_FIELD),
-            "application/octet-stream": {"schema": _FILE},
+            "multipart/form-data": body("Form", {FILE_FIELD: file} | fields, FILE_FIELD),
+            "application/octet-stream": {"schema": file},
         }
+        if kind == "table":
+            content["application/json"] = body("Json", _JSON_TABLE | options, "rows")
         operation["requestBody"] = {"required": True, "content": content}
+
+
+def _add_examples(operation: Schema, path: str, takes_table: bool) -> None:
+    """Without one, Swagger UI makes up a value for every field, and sends it."""
+    for parameter in operation.get("parameters", ()):
+        if parameter["required"] and parameter["name"] in PARAMETERS:
+            parameter["example"] = PARAMETERS[parameter["name"]]
+    if body := operation.get("requestBody", {}).get("content", {}).get("application/json"):
+        body["example"] = example_body(path, takes_table)
 
 
 def _schema(model: type[BaseModel], schemas: Schema) -> Schema:
