@@ -1,5 +1,7 @@
 """Checks on replies."""
 
+from prometheus_client.parser import text_string_to_metric_families
+
 from tests.support.server import post_table
 
 
@@ -21,3 +23,10 @@ def ok(reply):
 
 def predict(client, model, table, **options):
     return ok(post_table(client, f"/models/{model['id']}/predict", table, **options))
+
+
+def metric(client, name, **labels):
+    """The sum of the series that have this name and these labels."""
+    families = text_string_to_metric_families(client.get("/metrics").text)
+    samples = [sample for family in families for sample in family.samples if sample.name == name]
+    return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())

@@ -6,12 +6,15 @@ import re
 import secrets
 import tempfile
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
-from pydantic import BaseModel, BeforeValidator, Field, SecretStr, field_validator
+from pydantic import BaseModel, BeforeValidator, Field, PositiveFloat, SecretStr, ValidationInfo, field_validator
 from pydantic_settings import NoDecode
 
 from woodlot.errors import InvalidInputError
+
+Role = Literal["predict", "train", "admin"]  # each may do what those before it may
+ROLES: tuple[Role, ...] = get_args(Role)
 
 KEY_FILE = "api-key"
 _KEY_PATTERN = re.compile(r"[!-~]+")
@@ -22,11 +25,14 @@ _LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValida
 
 class AccessSettings(BaseModel):
     host: str = Field("127.0.0.1", description="The address that the server listens on.")
-    api_key: SecretStr | None = Field(None, description="The key that clients send as a bearer token.")
+    api_key: SecretStr | None = Field(None, description="An admin's key, which clients send as a bearer token.")
+    api_keys: SecretStr | None = Field(None, description="Keys with roles: `predict:KEY,train:KEY,admin:KEY`.")
     allow_anonymous: bool = Field(False, description="With no key set, serve anyone who can reach the port.")
     allowed_hosts: Annotated[tuple[str, ...], _LIST, NoDecode] = Field(
         (), description="Names besides loopback that the Host header may hold, separated by commas."
     )
+    root_path: str = Field("", description="The path prefix that a proxy adds.")
+    client_timeout_seconds: PositiveFloat = Field(30, description="How long a client may stall a request or a reply.")
     log_level: _LogLevel = Field("info", description="The least level logged.")
     access_log: bool = Field(True, description="Log a line for each request.")
 
@@ -37,10 +43,23 @@ class AccessSettings(BaseModel):
             raise ValueError(_KEY_RULE)
         return key
 
+    @field_validator("api_keys")
+    @classmethod
+    def _check_keys(cls, keys: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        _roles_by_key(info.data.get("api_key"), keys)
+        return keys
+
+    @field_validator("root_path")
+    @classmethod
+    def _check_root_path(cls, path: str) -> str:
+        if not re.fullmatch(r"(/?[\w~-][\w.~-]*(/[\w~-][\w.~-]*)*)?/?", path, re.ASCII):
+            raise ValueError("it must be a path such as /woodlot")
+        return f"/{path.strip('/')}".rstrip("/")
+
     @property
     def generates_key(self) -> bool:
         """Whether the server would otherwise be open to the network without having been told to be."""
-        return self.api_key is None and not self.allow_anonymous and not is_loopback(self.host)
+        return not (self.api_key or self.api_keys or self.allow_anonymous or is_loopback(self.host))
 
 
 def is_loopback(host: str) -> bool:
@@ -52,11 +71,22 @@ def is_loopback(host: str) -> bool:
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
-def required_key(settings: AccessSettings, data_dir: Path) -> str | None:
-    """The key that requests must carry, if any."""
-    if settings.api_key is not None:
-        return settings.api_key.get_secret_value().strip()
-    return _stored_key(data_dir / KEY_FILE) if settings.generates_key else None
+def accepted_keys(settings: AccessSettings, data_dir: Path) -> dict[str, Role]:
+    """Requests must carry one of these, unless there are none."""
+    if settings.generates_key:
+        return {_stored_key(data_dir / KEY_FILE): "admin"}
+    return _roles_by_key(settings.api_key, settings.api_keys)
+
+
+def _roles_by_key(admin_key: SecretStr | None, listed: SecretStr | None) -> dict[str, Role]:
+    roles: dict[str, Role] = {admin_key.get_secret_value().strip(): "admin"} if admin_key else {}
+    for number, entry in enumerate(listed.get_secret_value().strip(", \n").split(",") if listed else (), 1):
+        role, _, key = entry.strip().partition(":")
+        if role not in ROLES or not _KEY_PATTERN.fullmatch(key):
+            raise ValueError(f"entry {number} must be predict:KEY, train:KEY or admin:KEY, and {_KEY_RULE}")
+        if roles.setdefault(key, role) != role:
+            raise ValueError(f"entry {number} gives a second role to one key")
+    return roles
 
 
 def _stored_key(path: Path) -> str:

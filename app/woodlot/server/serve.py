@@ -11,25 +11,26 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from woodlot.server import pages
-from woodlot.server.access import KEY_FILE, required_key
+from woodlot.server.access import KEY_FILE, accepted_keys
+from woodlot.server.api.connection import SECONDS_TO_DRAIN, Connection
 from woodlot.server.api.factory import create_app
 from woodlot.server.api.operations.logs import configure_logging
 from woodlot.server.api.operations.metrics import SHARED_FOLDER_VARIABLE
+from woodlot.server.jobs.processes import on_parent_exit
 from woodlot.server.jobs.services import Services
 from woodlot.server.settings import Settings
 
 logger = logging.getLogger(__name__)
 
-_SECONDS_TO_DRAIN = 25  # within the 30 that Kubernetes allows before it kills
-_SECONDS_TO_KEEP_ALIVE = 75  # longer than load balancers keep an idle connection, so that they close it first
-_SECONDS_FOR_A_WORKER_TO_ANSWER = 60  # parsing a huge JSON body holds the GIL, and is no reason to kill a worker
+_SECONDS_TO_KEEP_ALIVE = 620  # longer than load balancers keep an idle connection, so that they close it first
+_SECONDS_FOR_A_WORKER_TO_ANSWER = 60  # a long pause on a busy machine is no reason to kill a worker
 _SECONDS_BETWEEN_THREAD_SWITCHES = 0.0005
 
 
 def serve(host: str, port: int, workers: int) -> None:
     # Having drained, uvicorn raises the signal again. This turns it into a clean exit.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    os.environ["WOODLOT_HOST"] = host  # worker processes learn of it from the environment
+    os.environ |= {"WOODLOT_HOST": host, "WOODLOT_WORKERS": str(workers)}  # for the settings of each process
     _announce_access(Settings())
     with ExitStack() as cleanup:
         if workers > 1:
@@ -42,11 +43,12 @@ def serve(host: str, port: int, workers: int) -> None:
             port=port,
             workers=workers,
             lifespan="on",
+            http=Connection,
             ws="none",
             log_config=None,
             access_log=False,
             server_header=False,
-            timeout_graceful_shutdown=_SECONDS_TO_DRAIN,
+            timeout_graceful_shutdown=SECONDS_TO_DRAIN + 2,  # to send the replies of the requests that were stopped
             timeout_keep_alive=_SECONDS_TO_KEEP_ALIVE,
             timeout_worker_healthcheck=_SECONDS_FOR_A_WORKER_TO_ANSWER,
         )
@@ -56,7 +58,9 @@ def build_app() -> ASGIApp:
     """Called once in each server process."""
     # A small prediction gives up the GIL several times, and beside a busy thread waits this long for it each time.
     sys.setswitchinterval(_SECONDS_BETWEEN_THREAD_SWITCHES)
+    on_parent_exit(lambda: os.kill(os.getpid(), signal.SIGTERM))
     services = Services(Settings())
+    Connection.stall_seconds = services.settings.client_timeout_seconds
     app = create_app(services, pages.router)
     services.start()
     return app
@@ -64,10 +68,10 @@ def build_app() -> ASGIApp:
 
 def _announce_access(settings: Settings) -> None:
     configure_logging(settings.log_level)
-    key, key_file = required_key(settings, settings.data_dir), (settings.data_dir / KEY_FILE).resolve()
+    keys, key_file = accepted_keys(settings, settings.data_dir), (settings.data_dir / KEY_FILE).resolve()
     if settings.generates_key:
         logger.warning("Listening beyond loopback with no WOODLOT_API_KEY, so requests need the key in %s", key_file)
-    elif key is None and settings.allow_anonymous:
+    elif not keys and settings.allow_anonymous:
         logger.warning("WOODLOT_ALLOW_ANONYMOUS is set: anyone who can reach the port can read and delete models")
 
 

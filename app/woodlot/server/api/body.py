@@ -1,10 +1,11 @@
 """Receiving a request's body: within its limit, in memory while it is small and in a temporary file beyond."""
 
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
+from collections.abc import AsyncGenerator
+from contextlib import suppress
 from tempfile import SpooledTemporaryFile
 from typing import NamedTuple
 
+import pyarrow as pa
 from fastapi import Request
 from python_multipart.multipart import parse_options_header
 from starlette.datastructures import UploadFile
@@ -12,45 +13,44 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 
 from woodlot.errors import InvalidInputError, TooLargeError
 from woodlot.limits import MIB, Limits, setting_name
-from woodlot.server.api.options import Given
+from woodlot.server.jobs.pool import current_work
+from woodlot.server.jobs.services import Services
 from woodlot.tables.formats.text import Data
-from woodlot.tables.formats.unpacking import map_file
+from woodlot.tables.formats.unpacking import map_file, reporting_damage
+
+Chunks = AsyncGenerator[bytes, None]
 
 FILE_FIELD = "file"
-# Reading a table takes every core and several times its size in memory, so further large ones wait on disk.
-LARGE_BODIES_AT_ONCE = 2
 
-_LARGE_BYTES = 32 * MIB
 _MOST_BYTES_IN_MEMORY = 8 * MIB
-_BYTES_PER_WRITE = MIB  # each write to disk is handed to a thread
+_BYTES_IN_SCARCE_MEMORY = 64 * 1024
+# Arrow's gzip also reads HTTP's `deflate`. Under any other name, the bytes are taken as they come.
+_CODECS = {"gzip": "gzip", "x-gzip": "gzip", "deflate": "gzip", "br": "brotli", "zstd": "zstd"}
+_MOST_OPTION_BYTES = 4 * MIB  # room to list the most columns that a table may have
 _MOST_FORM_FIELDS = 200
 
 
 class Body(NamedTuple):
     content: Data  # the form's file, or else the whole body
-    fields: list[Given] | None = None  # a form's other fields
+    fields: list[tuple[str, str]] | None = None  # a form's other fields
     file_name: str | None = None
 
 
-@asynccontextmanager
-async def receive_body(request: Request, limits: Limits, limit: str = "max_upload_bytes") -> AsyncIterator[Body]:
-    """The body, for as long as the context lasts. `limit` names the setting that bounds it."""
+async def receive_body(request: Request, services: Services, limit: str = "max_upload_bytes") -> Body:
+    """`limit` names the setting that bounds the body."""
+    limits = services.settings
     media_type, parameters = parse_options_header(request.headers.get("content-type"))
     if media_type.lower() == b"application/json" and limits.max_json_bytes < getattr(limits, limit):
         limit = "max_json_bytes"
     check_size(declared_size(request), limits, limit)
-    chunks = _chunks(request, limits, limit)
-    async with AsyncExitStack() as files:
-        if media_type.lower() == b"multipart/form-data" and b"boundary" in parameters:
-            body = await _receive_form(request, chunks, limits, files)
-        else:
-            file = UploadFile(SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY), size=0)  # type: ignore[arg-type]  # noqa: SIM115
-            files.push_async_callback(_close, file)
-            async for chunk in chunks:
-                await file.write(chunk)
-            body = Body(await _content(file))
-    async with request.app.state.large_bodies if len(body.content) > _LARGE_BYTES else nullcontext():
-        yield body
+    in_memory = _claim_buffer(declared_size(request))
+    chunks = _limited(_received(request, in_memory // 8), limits, limit)
+    if codec := _CODECS.get(request.headers.get("content-encoding", "").lower()):
+        decoded = _decoded(await _spooled(chunks, in_memory), codec, services)
+        chunks = _limited(decoded, limits, limit if limit == "max_json_bytes" else "max_unpacked_bytes")
+    if media_type.lower() == b"multipart/form-data" and b"boundary" in parameters:
+        return await _receive_form(request, chunks, in_memory)
+    return Body(await _spooled(chunks, in_memory))
 
 
 def declared_size(request: Request) -> int:
@@ -68,19 +68,67 @@ def check_size(n_bytes: int, limits: Limits, limit: str) -> None:
         )
 
 
-async def _chunks(request: Request, limits: Limits, limit: str) -> AsyncGenerator[bytes, None]:
-    pending, n_received = bytearray(), 0
-    async for chunk in request.stream():
-        n_received += len(chunk)
-        check_size(n_received, limits, limit)
+def check_options_size(n_bytes: int) -> None:
+    if n_bytes > _MOST_OPTION_BYTES:
+        raise TooLargeError(
+            "body_too_large",
+            f"The options take more than {_MOST_OPTION_BYTES:,} bytes. A table goes in the field `{FILE_FIELD}`.",
+        )
+
+
+def _claim_buffer(n_declared: int) -> int:
+    """The bytes to keep in memory. Uploads can stall, so they go to disk once a quarter of the budget is taken."""
+    memory = current_work().memory
+    has_room = memory.budget.n_taken < memory.budget.n_bytes // 4
+    n_bytes = min(n_declared or _MOST_BYTES_IN_MEMORY, _MOST_BYTES_IN_MEMORY)
+    if has_room and memory.try_hold({"body": 2 * n_bytes}):  # it is copied once
+        return _MOST_BYTES_IN_MEMORY
+    return _BYTES_IN_SCARCE_MEMORY
+
+
+async def _received(request: Request, least_bytes: int) -> Chunks:
+    """Chunks are gathered, because each write to disk is handed to a thread."""
+    stop, stream, pending = current_work().stop, request.stream(), bytearray()
+    while True:
+        async with stop.watching():
+            chunk = await anext(stream)
         pending += chunk
-        if len(pending) >= _BYTES_PER_WRITE or not chunk:  # the last chunk is empty
+        if len(pending) >= least_bytes or not chunk:
             yield bytes(pending)
             pending.clear()
+        if not chunk:
+            return
+
+
+async def _limited(chunks: Chunks, limits: Limits, limit: str) -> Chunks:
+    n_bytes = 0
+    async for chunk in chunks:
+        n_bytes += len(chunk)
+        check_size(n_bytes, limits, limit)
+        yield chunk
+
+
+async def _decoded(content: Data, codec: str, services: Services) -> Chunks:
+    def read() -> bytes:
+        with reporting_damage(f"{codec} (Content-Encoding)"):
+            return bytes(stream.read(MIB))
+
+    stream = pa.CompressedInputStream(pa.BufferReader(pa.py_buffer(content)), codec)
+    while content and (chunk := await services.pool.run(read)):
+        yield chunk
+
+
+async def _spooled(chunks: Chunks, in_memory: int) -> Data:
+    file = UploadFile(SpooledTemporaryFile(in_memory), size=0)  # type: ignore[arg-type]  # noqa: SIM115
+    try:
+        async for chunk in chunks:
+            await file.write(chunk)
+        return await _content(file, in_memory)
+    finally:
+        await _close(file)
 
 
 class _FormParser(MultiPartParser):
-    spool_max_size = _MOST_BYTES_IN_MEMORY
     is_complete = False
 
     def on_headers_finished(self) -> None:
@@ -90,34 +138,40 @@ class _FormParser(MultiPartParser):
             part.content_disposition = (part.content_disposition or b"") + b'; filename=""'
         super().on_headers_finished()
 
+    def on_part_end(self) -> None:
+        """Each part has a buffer of its own, so their sum is checked as they come."""
+        super().on_part_end()
+        if sum(name == FILE_FIELD for name, _ in self.items) > 1:
+            raise _invalid_form("It has two `file` fields. Send one table at a time.")
+        check_options_size(sum(getattr(part, "size", 0) for name, part in self.items if name != FILE_FIELD))
+
     def on_end(self) -> None:
         self.is_complete = True
 
 
-async def _receive_form(
-    request: Request, chunks: AsyncGenerator[bytes, None], limits: Limits, files: AsyncExitStack
-) -> Body:
+async def _receive_form(request: Request, chunks: Chunks, in_memory: int) -> Body:
     parser = _FormParser(request.headers, chunks, max_files=_MOST_FORM_FIELDS)
+    parser.spool_max_size = in_memory
     try:
         parts = [(name, part) for name, part in (await parser.parse()).multi_items() if isinstance(part, UploadFile)]
     except MultiPartException as error:
         raise _invalid_form(error.message) from None
-    for _, part in parts:
-        files.push_async_callback(_close, part)
     tables = [part for name, part in parts if name == FILE_FIELD]
-    if not parser.is_complete:
-        raise _invalid_form("It ends before its closing boundary.")
-    if len(tables) > 1:
-        raise _invalid_form("It has two `file` fields. Send one table at a time.")
-    check_size(sum(part.size or 0 for name, part in parts if name != FILE_FIELD), limits, "max_json_bytes")
-    fields = [(name, (await part.read()).decode(errors="replace")) for name, part in parts if name != FILE_FIELD]
-    return Body(await _content(tables[0]), fields, tables[0].filename) if tables else Body(b"", fields)
+    try:
+        if not parser.is_complete:
+            raise _invalid_form("It ends before its closing boundary.")
+        check_options_size(sum(part.size or 0 for name, part in parts if name != FILE_FIELD))
+        fields = [(name, (await part.read()).decode(errors="replace")) for name, part in parts if name != FILE_FIELD]
+        return Body(await _content(tables[0], in_memory), fields, tables[0].filename) if tables else Body(b"", fields)
+    finally:
+        for _, part in parts:
+            await _close(part)
 
 
-async def _content(file: UploadFile) -> Data:
+async def _content(file: UploadFile, in_memory: int) -> Data:
     """A map keeps the file's space on disk until the map itself is dropped."""
     await file.seek(0)
-    return map_file(file.file) if (file.size or 0) > _MOST_BYTES_IN_MEMORY else await file.read()
+    return map_file(file.file) if (file.size or 0) > in_memory else await file.read()
 
 
 async def _close(file: UploadFile) -> None:

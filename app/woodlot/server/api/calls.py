@@ -22,18 +22,18 @@ def _add_route(
     reply: Any,
     *,
     is_cached: bool = False,
-    has_rows: bool = False,
+    has_rows: bool = True,
 ) -> None:
-    """A POST takes a table. `reply` documents the result, and one that `has_rows` can also be had as a file."""
+    """A POST takes a table. `reply` documents the result, which can also be had as a file."""
     taking = with_table(options) if verb == "POST" else from_query(options)
 
     async def route(model: ReadyModel, services: AppServices, accepted: ReplyFormat, taken: Any = taking) -> Response:
         given, tables = (taken.options, [taken.source]) if verb == "POST" else (taken, [])
         call = functools.partial(method, model, *tables, **given.model_dump(exclude_unset=True))
         if not is_cached:
-            return await services.offload(lambda: result_reply(call(), accepted if has_rows else "json"))
-        content = await services.compute(model, (name, given.model_dump_json()), lambda: call().to_json())
-        return Response(content, media_type="application/json")
+            return await services.offload(lambda: result_reply(call(), accepted))
+        result = await services.compute(model, (name, given.model_dump_json()), call)
+        return await services.pool.run(lambda: result_reply(result, accepted))
 
     files = TABLE_RESPONSES if has_rows else None
     router.add_api_route(

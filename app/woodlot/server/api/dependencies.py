@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import Depends, Path, Request
 
 from woodlot.model.model import Model
+from woodlot.server.jobs.pool import current_work
 from woodlot.server.jobs.services import Services
 
 
@@ -17,8 +18,13 @@ AppServices = Annotated[Services, Depends(_services)]
 ModelReference = Annotated[str, Path(description="A model's id, or an alias.")]
 
 
+def stoppable(model: Model) -> Model:
+    """A view whose work ends when this request's client leaves."""
+    return model.using(model.workers.checking(current_work().stop.check))
+
+
 async def _ready_model(id: ModelReference, services: AppServices) -> Model:
-    return await services.load(id)
+    return stoppable(await services.load(id))
 
 
 ReadyModel = Annotated[Model, Depends(_ready_model)]

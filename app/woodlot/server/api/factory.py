@@ -1,13 +1,11 @@
 """The application, put together from its parts."""
 
-import asyncio
-
 from fastapi import APIRouter, Depends, FastAPI
 from starlette.types import ASGIApp
 
 from woodlot import __version__
 from woodlot.server.api import aliases, diagnose, health, improve, models, predict, proximity
-from woodlot.server.api.body import LARGE_BODIES_AT_ONCE
+from woodlot.server.api.admission import with_budget
 from woodlot.server.api.inference import routes as inference
 from woodlot.server.api.intake import refuse_stray_options
 from woodlot.server.api.lifecycle import WarmUp, lifespan, wait_for_kernels
@@ -15,6 +13,7 @@ from woodlot.server.api.openapi import complete_openapi
 from woodlot.server.api.operations import routes as operations
 from woodlot.server.api.operations.middleware import Operations
 from woodlot.server.api.problems import answer_with_problems
+from woodlot.server.api.root_path import under_root_path, without_root_path
 from woodlot.server.api.shortcut import with_shortcuts
 from woodlot.server.jobs.services import Services
 
@@ -32,7 +31,6 @@ def create_app(services: Services, pages: APIRouter | None = None) -> ASGIApp:
     )
     app.state.services = services
     app.state.warm_up = WarmUp()
-    app.state.large_bodies = asyncio.Semaphore(LARGE_BODIES_AT_ONCE)
 
     warm, strict = Depends(wait_for_kernels), Depends(refuse_stray_options)
     for part in (models, predict, diagnose, proximity, improve, aliases):
@@ -43,6 +41,9 @@ def create_app(services: Services, pages: APIRouter | None = None) -> ASGIApp:
     if pages is not None:
         app.include_router(pages, dependencies=[warm])
 
+    app.add_middleware(with_budget, services.pool)
     answer_with_problems(app)
     complete_openapi(app)
-    return Operations(with_shortcuts(app, [predict.SHORTCUT, inference.SHORTCUT]), services)
+    routes = under_root_path(app, services.settings.root_path)
+    shortcuts = with_shortcuts(routes, services, app.state.warm_up, [predict.SHORTCUT, inference.SHORTCUT])
+    return without_root_path(Operations(shortcuts, services), services.settings.root_path, app)

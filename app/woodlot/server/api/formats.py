@@ -7,10 +7,12 @@ from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Request, Response
 
-from woodlot.results import Result
+from woodlot.results import PACKED, Result
+from woodlot.results.packing import pack
+from woodlot.server.api.replies import json_reply
 from woodlot.tables.formats.writing import write_csv, write_parquet
 
-Format = Literal["json", "csv", "parquet"]
+Format = Literal["json", "csv", "parquet", "packed"]
 
 CSV = "text/csv"
 PARQUET = "application/vnd.apache.parquet"
@@ -26,6 +28,7 @@ _FORMATS: dict[str, Format] = {
     CSV: "csv",
     PARQUET: "parquet",
     "application/x-parquet": "parquet",
+    PACKED: "packed",  # for the Python client
     "*/*": "json",
 }
 _WARNINGS_HEADER_BYTES = 3000  # proxies refuse replies whose headers pass 4 KiB
@@ -51,7 +54,9 @@ ReplyFormat = Annotated[Format, Depends(_reply_format)]
 def result_reply(result: Result, reply_format: Format) -> Response:
     """A file has no place for the model's id or for warnings, so they go in headers."""
     if reply_format == "json":
-        return Response(result.to_json(), media_type="application/json")
+        return json_reply(result.fields)
+    if reply_format == "packed":
+        return Response(pack(result), media_type=PACKED)
     headers = {"Vary": "Accept"}
     if "model_id" in result.fields:
         headers["Woodlot-Model-ID"] = result.fields["model_id"]

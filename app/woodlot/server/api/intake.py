@@ -1,32 +1,35 @@
 """How a route takes its input: options in the query, options in a body, or options with a table."""
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, Literal, TypeVar, cast
+from typing import Any, Generic, Literal, TypeVar
 from urllib.parse import parse_qsl
 
 from fastapi import Depends, Request
 from fastapi.dependencies.utils import get_flat_params
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
-from starlette.concurrency import run_in_threadpool
 
 from woodlot.errors import InvalidInputError
 from woodlot.limits import Limits
 from woodlot.options import OptionsT, check_names
-from woodlot.server.api.body import FILE_FIELD, Body, receive_body
+from woodlot.server.api.body import FILE_FIELD, Body, check_options_size, receive_body
 from woodlot.server.api.dependencies import AppServices
+from woodlot.server.api.json_tables import read_json
 from woodlot.server.api.options import Given, conflicting_option, parse_json, parse_options
+from woodlot.server.jobs.pool import current_work
+from woodlot.server.jobs.processes import LARGE_JSON_BYTES, parse_json_with
+from woodlot.server.jobs.services import Services
 from woodlot.tables.formats.json_body import JsonBody, looks_like_json
 from woodlot.tables.formats.reading import Source, read_table
+from woodlot.tables.formats.text import Data
+from woodlot.tables.formats.unpacking import unpack
 from woodlot.tables.options import ReadOptions
 from woodlot.tables.table import Table
 
-InputKind = Literal["query", "body", "table", "document"]
+InputKind = Literal["query", "body", "file", "table", "document"]
 _ReadOptionsT = TypeVar("_ReadOptionsT", bound=ReadOptions)
-_Result = TypeVar("_Result")
 
 SMALL_BODY_BYTES = 32 * 1024  # parsed in less time than a hand-over to a thread takes
 _HEAD_BYTES = 4096
@@ -34,22 +37,21 @@ _INPUTS: dict[object, tuple[InputKind, type[BaseModel]]] = {}  # by dependency
 
 
 @dataclass
-class Upload(Generic[_ReadOptionsT]):
-    """A table that has been received but not read. Reading blocks, and works only while the route runs."""
+class Upload(Generic[OptionsT]):
+    """A table that has been received. Read it in the pool, which admits it by its size."""
 
-    options: _ReadOptionsT
+    options: OptionsT
     file_name: str | None
     source: Source
     limits: Limits
-    resources: AsyncExitStack
 
-    def read(self) -> Table:
+    def read(self: "Upload[_ReadOptionsT]") -> Table:
         return read_table(self.source, self.options, self.limits)
 
     async def close(self) -> None:
         """For a route that goes on long after it has read the table."""
         self.source = b""
-        await self.resources.aclose()
+        current_work().memory.try_hold({})
 
 
 def from_query(model: type[OptionsT]) -> Any:
@@ -61,24 +63,35 @@ def from_query(model: type[OptionsT]) -> Any:
 
 def from_body(model: type[OptionsT]) -> Any:
     async def take(request: Request, services: AppServices) -> OptionsT:
+        body = await receive_body(request, services, "max_json_bytes")
         query = request.query_params.multi_items()
-        async with receive_body(request, services.settings, "max_json_bytes") as body:
-            return await _parse(body, lambda: parse_options(model, [*query, *_options_in(body)]))
+        return await services.pool.run(lambda: parse_options(model, [*query, *_options_in(body)]))
 
     return _depends(take, "body", model)
 
 
+def with_file(model: type[OptionsT]) -> Any:
+    """The upload's `source` is the file's bytes, as they were sent."""
+
+    async def take(request: Request, services: AppServices) -> Upload[OptionsT]:
+        body = await _receive_file(request, services, model)
+        options = parse_options(model, [*request.query_params.multi_items(), *(body.fields or ())])
+        return Upload(options, body.file_name or None, body.content, services.settings)
+
+    return _depends(take, "file", model)
+
+
 def with_table(model: type[_ReadOptionsT]) -> Any:
-    async def take(request: Request, services: AppServices) -> AsyncIterator[Upload[_ReadOptionsT]]:
-        check_names(request.query_params, model.model_fields)  # before a long upload, not after it
-        async with AsyncExitStack() as resources:
-            body = await resources.enter_async_context(receive_body(request, services.settings))
-            source = await _parse(body, partial(_table_in, body, services.settings))
-            given = source.options.items() if isinstance(source, JsonBody) else body.fields or ()
-            options = await _parse(body, partial(parse_options, model, [*request.query_params.multi_items(), *given]))
-            upload = Upload(options, body.file_name or None, source, services.settings, resources)
-            del body, source, given  # so that closing the upload frees them
-            yield upload
+    async def take(request: Request, services: AppServices) -> Upload[_ReadOptionsT]:
+        body, limits = await _receive_file(request, services, model), services.settings
+        is_json = body.fields is None and len(body.content) <= limits.max_json_bytes and _is_json(body.content)
+
+        def parse() -> Upload[_ReadOptionsT]:
+            given = [*request.query_params.multi_items(), *(body.fields or ())]
+            source, beside = _table_in(body.content, given, limits, is_file=not is_json)
+            return Upload(parse_options(model, [*given, *beside]), body.file_name or None, source, limits)
+
+        return parse() if is_json and len(body.content) <= SMALL_BODY_BYTES else await services.pool.run(parse)
 
     return _depends(take, "table", model)
 
@@ -86,16 +99,15 @@ def with_table(model: type[_ReadOptionsT]) -> Any:
 def as_document(model: type[OptionsT]) -> Any:
     """For a body that another protocol defines. The model describes it, and the route parses it."""
 
-    async def take(request: Request, services: AppServices) -> AsyncIterator[bytes]:
-        async with receive_body(request, services.settings, "max_json_bytes") as body:
-            yield await _parse(body, lambda: body.content[:])
+    async def take(request: Request, services: AppServices) -> Data:
+        return (await receive_body(request, services, "max_json_bytes")).content
 
     return _depends(take, "document", model)
 
 
 def _depends(take: Callable[..., Any], kind: InputKind, model: type[BaseModel]) -> Any:
     _INPUTS[take] = kind, model
-    return Depends(take, scope="function")
+    return Depends(take)
 
 
 def input_of(route: APIRoute) -> tuple[InputKind, type[BaseModel]] | None:
@@ -114,20 +126,29 @@ async def refuse_stray_options(request: Request) -> None:
             raise conflicting_option(name, value, request.query_params[name])
 
 
-async def _parse(body: Body, parse: Callable[[], _Result]) -> _Result:
-    n_bytes = len(body.content) + sum(len(text) for _, text in body.fields or ())
-    return parse() if n_bytes <= SMALL_BODY_BYTES else await run_in_threadpool(parse)
-
-
-def _table_in(body: Body, limits: Limits) -> Source:
-    """JSON that may hold options is parsed at once."""
-    content, is_form = body.content, body.fields is not None
-    if not content:
-        place = f"in a form field named `{FILE_FIELD}`" if is_form else "as the body, or as a form's `file`"
+async def _receive_file(request: Request, services: Services, model: type[BaseModel]) -> Body:
+    check_names(request.query_params, model.model_fields)  # before a long upload, not after it
+    body = await receive_body(request, services)
+    if not body.content:
+        place = "as the body, or as a form's `file`" if body.fields is None else f"in a form field named `{FILE_FIELD}`"
         raise InvalidInputError("missing_table", f"The request holds no table, or an empty one. Send it {place}.")
-    if not is_form and len(content) <= limits.max_json_bytes and looks_like_json(content[:_HEAD_BYTES]):
-        return JsonBody(content[:])
-    return cast(Source, content)
+    return body
+
+
+def _table_in(content: Data, given: list[Given], limits: Limits, *, is_file: bool) -> tuple[Source, list[Given]]:
+    """The table, and any options beside it. JSON is parsed here, since it may hold options or need a helper."""
+    if is_file:
+        content = unpack(content, limits)
+    if LARGE_JSON_BYTES < len(content) <= limits.max_json_bytes and _is_json(content):
+        return parse_json_with(partial(read_json, is_file=is_file, given=given, limits=limits.limits_only()), content)
+    if is_file:
+        return content, []
+    body = parse_json_with(JsonBody, content)
+    return body, list(body.options.items())
+
+
+def _is_json(content: Data) -> bool:
+    return looks_like_json(content[:_HEAD_BYTES])
 
 
 def _options_in(body: Body) -> list[Given]:
@@ -135,6 +156,7 @@ def _options_in(body: Body) -> list[Given]:
         raise InvalidInputError("unknown_option", "This route takes no `file`: it uses the model's own table.")
     if body.fields is not None:
         return body.fields
+    check_options_size(len(body.content))
     text = str(body.content, "utf-8-sig", "replace").strip()
     if text[:1].isalpha() and "=" in text:  # as `curl -d name=value` sends it
         return list(parse_qsl(text, keep_blank_values=True))

@@ -14,10 +14,11 @@ import pyarrow as pa
 from fastapi import FastAPI, Request
 from starlette.concurrency import run_in_threadpool
 
+from woodlot.errors import UnavailableError
 from woodlot.forest.jit import compile_kernels
 from woodlot.limits import Limits
+from woodlot.server.jobs.processes import stop_helpers
 from woodlot.server.jobs.services import Services
-from woodlot.server.store.errors import UnavailableError
 from woodlot.tables.formats.reading import read_table
 from woodlot.tables.formats.writing import write_csv, write_parquet
 from woodlot.tables.options import ReadOptions
@@ -79,6 +80,7 @@ async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         yield
     finally:
         await run_in_threadpool(services.stop)
+        stop_helpers()
 
 
 def _also_on_signals(*actions: Callable[[], None]) -> None:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Annotated
 
 from fastapi import APIRouter, Response
-from starlette.concurrency import run_in_threadpool
 
 from woodlot.model.model import Model
 from woodlot.model.operations.prediction import DEFAULTS, PredictOptions, PredictReply, is_quick, predict
@@ -33,7 +32,7 @@ async def predict_rows(model: ReadyModel, upload: _Upload, accepted: ReplyFormat
 
 async def run_prediction(services: Services, options: PredictOptions, answer: Callable[[], Response]) -> Response:
     """Quantiles cost what a diagnostic does, and queue with those. Plain predictions never wait behind them."""
-    return await (services.offload(answer) if options.quantiles else run_in_threadpool(answer))
+    return await (services.pool.offload(answer) if options.quantiles else services.pool.run(answer))
 
 
 def _answer_at_once(name: str, model: Model, query: Sequence[Given], content: bytes) -> bytes | None:

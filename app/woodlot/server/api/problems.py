@@ -14,10 +14,22 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import compile_path
 from starlette.types import Scope
 
-from woodlot.errors import ConflictError, InvalidInputError, NotFoundError, TooLargeError, WoodlotError
+from woodlot.errors import (
+    BusyError,
+    ConflictError,
+    DiskFullError,
+    InvalidInputError,
+    JobFailedError,
+    NotFoundError,
+    PreconditionFailedError,
+    TooLargeError,
+    UnavailableError,
+    WoodlotError,
+)
 from woodlot.options import invalid_options
+from woodlot.server.api.connection import StalledError
 from woodlot.server.api.replies import Reply, json_reply, to_json
-from woodlot.server.store.errors import BusyError, DiskFullError, UnavailableError
+from woodlot.server.api.root_path import route_path
 
 PROBLEM_JSON = "application/problem+json"
 RETRY_SOON = {"Retry-After": "2"}
@@ -25,11 +37,14 @@ RETRY_SOON = {"Retry-After": "2"}
 _log = logging.getLogger(__name__)
 _STATUSES = {
     NotFoundError: 404,
+    StalledError: 408,
+    PreconditionFailedError: 412,  # before its base class
     ConflictError: 409,
     TooLargeError: 413,
     InvalidInputError: 422,
     BusyError: 429,
     UnavailableError: 503,
+    JobFailedError: 500,
     DiskFullError: 507,
 }
 # The core's advice names a model's methods.
@@ -69,7 +84,7 @@ def problem_reply(
     for method, route in _ROUTES_OF_METHODS.items():
         detail = detail.replace(method, route)
     detail = detail.encode(errors="backslashreplace").decode()  # it may quote half of a surrogate pair
-    if speaks_inference_protocol(scope["path"]):
+    if speaks_inference_protocol(route_path(scope)):
         return json_reply({"error": detail}, 400 if status == 422 else status, headers)
     return problem(status, code, detail, headers)
 
@@ -79,7 +94,7 @@ def error_reply(scope: Scope, error: Exception) -> Response:
         status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 422)
         return problem_reply(scope, status, error.code, error.detail, RETRY_SOON if status in (429, 503) else None)
     if isinstance(error, ClientDisconnect):
-        return problem_reply(scope, 400, "incomplete_body", "The connection closed before the whole body was sent.")
+        return problem_reply(scope, 400, "incomplete_body", "The connection closed before the request was answered.")
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return problem_reply(scope, 507, "disk_full", "The server's disk is full. Delete some models, or free space.")
     _log.error("request failed", exc_info=error)
@@ -112,7 +127,7 @@ def _allowed_methods(request: Request) -> list[str]:
     methods = {
         method
         for route in iter_route_contexts(request.app.routes)
-        if route.path and compile_path(route.path)[0].match(request.scope["path"])
+        if route.path and compile_path(route.path)[0].match(route_path(request.scope))
         for method in route.methods or ()
     }
     return sorted(methods | {"HEAD"} if "GET" in methods else methods)

@@ -8,13 +8,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from urllib.parse import parse_qsl
 
-from fastapi import FastAPI
 from starlette.routing import compile_path
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from woodlot.model.model import Model
 from woodlot.server.api.formats import negotiate
 from woodlot.server.api.intake import SMALL_BODY_BYTES
+from woodlot.server.api.lifecycle import WarmUp
 from woodlot.server.api.options import Given
 from woodlot.server.jobs.services import Services
 from woodlot.tables.formats.json_body import looks_like_json
@@ -29,9 +29,7 @@ class Shortcut:
     answer: Callable[[str, Model, Sequence[Given], bytes], bytes | None]
 
 
-def with_shortcuts(app: FastAPI, shortcuts: Sequence[Shortcut]) -> ASGIApp:
-    services: Services = app.state.services
-    warm_up = app.state.warm_up
+def with_shortcuts(app: ASGIApp, services: Services, warm_up: WarmUp, shortcuts: Sequence[Shortcut]) -> ASGIApp:
     matchers = [(compile_path(shortcut.path)[0].match, shortcut) for shortcut in shortcuts]
     most_bytes = min(SMALL_BODY_BYTES, services.settings.max_json_bytes, services.settings.max_upload_bytes)
 
@@ -61,7 +59,8 @@ def with_shortcuts(app: FastAPI, shortcuts: Sequence[Shortcut]) -> ASGIApp:
 
 def _is_small_json(scope: Scope, most_bytes: int) -> bool:
     headers = dict(scope["headers"])
-    size = 0 if b"inference-header-content-length" in headers else int(headers.get(b"content-length", 0))
+    is_plain = b"content-encoding" not in headers and b"inference-header-content-length" not in headers
+    size = int(headers.get(b"content-length", 0)) if is_plain else 0
     return 0 < size <= most_bytes and _is_json_both_ways(headers.get(b"content-type", b""), headers.get(b"accept", b""))
 
 

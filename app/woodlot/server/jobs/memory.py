@@ -16,7 +16,7 @@ from woodlot.limits import MIB, Limits
 from woodlot.tables.spec import TableSpec
 
 _SAMPLE = 200
-_IDLE_PROCESS_BYTES = 300 * MIB  # the interpreter, the libraries and the kernels
+_IDLE_PROCESS_BYTES = 400 * MIB  # the interpreter, the libraries and the kernels, and those of its helpers
 _BYTES_PER_CELL_READ = 16  # as a parsed column, and in the matrix
 _FREE_BYTES = MIB  # of each request, so that a small one never waits behind large ones
 

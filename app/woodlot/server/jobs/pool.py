@@ -11,10 +11,10 @@ from contextvars import ContextVar, copy_context
 from typing import NamedTuple, TypeVar, cast
 
 from woodlot.cache import Cache
+from woodlot.errors import UnavailableError
 from woodlot.limits import memory_accountant
 from woodlot.server.jobs.memory import MemoryBudget, MemoryShortage, Reservation, release_freed_memory
 from woodlot.server.jobs.stopping import StopSignal
-from woodlot.server.store.errors import UnavailableError
 
 _Result = TypeVar("_Result")
 

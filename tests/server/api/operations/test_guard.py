@@ -8,11 +8,11 @@ from woodlot.server.access import AccessSettings
 from woodlot.server.api.operations.guard import Guard
 from woodlot.server.api.operations.sessions import COOKIE, Sessions
 
-KEYED = Guard(AccessSettings(), "secret")
+KEYED = Guard(AccessSettings(), {"secret": "admin"})
 
 
 def verdict(guard, method="GET", path="/models", client="127.0.0.1", **headers):
-    scope = {"method": method, "path": path, "client": (client, 1)}
+    scope = {"method": method, "path": path, "client": (client, 1), "state": {}}
     raw = {name.replace("_", "-").encode(): value.encode() for name, value in headers.items()}
     refusal = guard.refusal(scope, {b"host": b"localhost:8000"} | raw)
     return json.loads(refusal.body)["code"] if refusal else "allowed"
@@ -52,17 +52,17 @@ def test_the_servers_own_page_can_write(client, server):
 
 
 def test_a_proxy_does_not_open_a_keyless_server():
-    assert verdict(Guard(AccessSettings(), None), client="192.0.2.1") == "loopback_only"
+    assert verdict(Guard(AccessSettings(), {}), client="192.0.2.1") == "loopback_only"
 
 
 def test_an_open_server_takes_any_host_but_no_cross_site_write():
-    guard = Guard(AccessSettings(allow_anonymous=True), None)
+    guard = Guard(AccessSettings(allow_anonymous=True), {})
     assert verdict(guard, "POST", client="192.0.2.1", host="a.example") == "allowed"
     assert verdict(guard, "POST", origin="https://b.example") == "cross_site_request"
 
 
 def test_allowed_hosts_bind_all_but_the_probes():
-    guard = Guard(AccessSettings(allow_anonymous=True, allowed_hosts="A.example, b.example:8443"), None)
+    guard = Guard(AccessSettings(allow_anonymous=True, allowed_hosts="A.example, b.example:8443"), {})
     assert verdict(guard, host="a.example:8000") == verdict(guard, host="b.example") == "allowed"
     assert verdict(guard, host="c.example") == "foreign_host"
     assert verdict(guard, path="/ready", host="192.0.2.1") == "allowed"
@@ -75,13 +75,13 @@ def test_only_the_whole_key_will_do(header):
 
 
 def test_a_session_must_be_current_and_signed_with_this_key():
-    good = KEYED.sessions.issue()
+    good = Sessions("secret").issue()
     assert verdict(KEYED, cookie=f"other=1; {COOKIE}={good}") == "allowed"
-    for bad in [KEYED.sessions.issue(-1), Sessions("another").issue(), f"9{good}", "", ".", "é.é"]:
+    for bad in [Sessions("secret").issue(-1), Sessions("another").issue(), f"9{good}", "", ".", "é.é"]:
         assert verdict(KEYED, cookie=f"{COOKIE}={bad}") == "unauthorized"
 
 
 def test_a_session_writes_only_from_the_servers_own_page():
-    cookie = f"{COOKIE}={KEYED.sessions.issue()}"
+    cookie = f"{COOKIE}={Sessions('secret').issue()}"
     assert verdict(KEYED, "POST", cookie=cookie, sec_fetch_site="same-origin") == "allowed"
     assert verdict(KEYED, "POST", cookie=cookie, sec_fetch_site="same-site") == "cross_site_request"

@@ -1,10 +1,10 @@
 """The routes under /v2. A model's name is its id or an alias, and its one version is its id."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, Request, Response
-from starlette.concurrency import run_in_threadpool
 
 from woodlot import __version__
 from woodlot.errors import ConflictError, NotFoundError
@@ -12,10 +12,10 @@ from woodlot.model.model import Model
 from woodlot.model.operations.prediction import is_quick, predict
 from woodlot.options import quote
 from woodlot.results import Result
-from woodlot.server.api.dependencies import AppServices, ModelReference
+from woodlot.server.api.dependencies import AppServices, ModelReference, stoppable
 from woodlot.server.api.health import readiness_checks
 from woodlot.server.api.inference import messages
-from woodlot.server.api.inference.inputs import as_table, parse_request
+from woodlot.server.api.inference.inputs import read_request
 from woodlot.server.api.inference.messages import InferenceReply
 from woodlot.server.api.inference.outputs import input_metadata, output_metadata, output_tensors
 from woodlot.server.api.intake import as_document
@@ -23,6 +23,8 @@ from woodlot.server.api.options import Given
 from woodlot.server.api.predict import run_prediction
 from woodlot.server.api.replies import Reply, json_reply, to_json
 from woodlot.server.api.shortcut import Shortcut
+from woodlot.server.jobs.processes import parse_json_with
+from woodlot.tables.formats.text import Data
 
 probes = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
 router = APIRouter(prefix="/v2/models/{id}", tags=probes.tags)
@@ -39,7 +41,7 @@ def _or_503(reply: type[Reply]) -> dict[str, Any]:
 @probes.get("", response_model=messages.ServerMetadata)
 async def v2_server_metadata() -> Response:
     """The server's name and version."""
-    return json_reply({"name": "woodlot", "version": __version__, "extensions": []})
+    return json_reply({"name": "woodlot", "version": __version__, "extensions": ["binary_tensor_data"]})
 
 
 @probes.get("/health/live", response_model=messages.ServerLiveness)
@@ -61,11 +63,12 @@ async def _check_version(id: ModelReference, version: str, services: AppServices
 
 
 async def _model(id: ModelReference, request: Request, services: AppServices) -> Model:
-    return await services.load(request.path_params.get("version", id))  # the alias may have moved since the check
+    reference = request.path_params.get("version", id)  # the alias may have moved since the check
+    return stoppable(await services.load(reference))
 
 
 _Model = Annotated[Model, Depends(_model)]
-_Content = Annotated[bytes, as_document(messages.InferenceRequest)]
+_Content = Annotated[Data, as_document(messages.InferenceRequest)]
 _JsonLength = Annotated[int | None, Header(ge=0, alias=_JSON_LENGTH, description="Bytes before any binary tensors.")]
 _VERSIONED = [Depends(_check_version)]
 
@@ -95,17 +98,18 @@ async def v2_infer(
     id: ModelReference, model: _Model, content: _Content, services: AppServices, json_length: _JsonLength = None
 ) -> Response:
     """Predict from one tensor per column, or from one matrix in feature order."""
-    request, options = await run_in_threadpool(parse_request, content, json_length)
-
-    def answer() -> Response:
-        return json_reply(_reply(id, model, request, predict(model, as_table(model.spec, request.inputs), options)))
-
-    return await run_prediction(services, options, answer)
+    names, limits = [feature.name for feature in model.spec.features], model.limits.limits_only()
+    read = partial(read_request, n_json_bytes=json_length, features=names, limits=limits)
+    request, options, table = await services.pool.run(lambda: parse_json_with(read, content))
+    return await run_prediction(
+        services, options, lambda: json_reply(_reply(id, model, request, predict(model, table, options)))
+    )
 
 
 def _answer_at_once(name: str, model: Model, query: Sequence[Given], content: bytes) -> bytes | None:
-    request, options = parse_request(content)
-    encoded = model.encoder.read(as_table(model.spec, request.inputs), options, model.limits)
+    names = [feature.name for feature in model.spec.features]
+    request, options, table = read_request(content, None, names, model.limits)
+    encoded = model.encoder.read(table, options, model.limits)
     if not is_quick(model, len(encoded.x), options):
         return None
     return to_json(_reply(name, model, request, predict(model, encoded, options)))

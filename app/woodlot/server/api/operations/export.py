@@ -1,12 +1,12 @@
 """Hand a model to other runtimes."""
 
-import threading
 from collections.abc import Sequence
 from typing import Annotated
 
 from fastapi import APIRouter, Response
 from fastapi.responses import StreamingResponse
 
+from woodlot.limits import claim_memory
 from woodlot.model.operations.export import ExportOptions, export
 from woodlot.server.api.dependencies import AppServices, ReadyModel
 from woodlot.server.api.intake import from_query
@@ -14,7 +14,7 @@ from woodlot.server.api.intake import from_query
 router = APIRouter()
 
 _MEDIA_TYPE = "application/octet-stream"
-_one_at_a_time = threading.Lock()  # each export may take the whole memory allowance
+_BYTES_PER_STORED_BYTE = 4
 
 
 @router.get(
@@ -27,11 +27,15 @@ async def export_model(
 ) -> Response:
     """The model as an ONNX file that predicts what the service does, or as a bundle."""
 
-    def export_alone() -> Sequence[bytes | memoryview]:
-        with _one_at_a_time:
-            return export(model, options, services.settings.max_training_bytes)
+    def write() -> Sequence[bytes | memoryview]:
+        n_stored = model.ensemble.nbytes + (
+            8 * model.info.n_rows * len(model.spec.features) if options.include_table else 0
+        )
+        most_bytes = min(services.settings.max_training_bytes, services.pool.budget.n_bytes)
+        claim_memory("export", min(_BYTES_PER_STORED_BYTE * n_stored, most_bytes))
+        return export(model, options, most_bytes)
 
-    pieces = await services.offload(export_alone)
+    pieces = await services.offload(write)
     headers = {
         "Content-Disposition": f'attachment; filename="{model.id}.{options.format}"',
         "Content-Length": str(sum(map(len, pieces))),

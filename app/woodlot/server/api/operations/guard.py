@@ -2,12 +2,15 @@
 
 import functools
 import hmac
+from collections.abc import Mapping
+from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from starlette.responses import Response
 from starlette.types import Scope
 
-from woodlot.server.access import AccessSettings, is_loopback
+from woodlot.server.access import ROLES, AccessSettings, Role, is_loopback
+from woodlot.server.api.operations.roles import least_role
 from woodlot.server.api.operations.sessions import CHALLENGE, Sessions, sign_in_page
 from woodlot.server.api.problems import problem_reply
 
@@ -26,11 +29,25 @@ _REFUSALS = {
 _is_local_client = functools.lru_cache(maxsize=256)(is_loopback)
 
 
+@dataclass(frozen=True)
+class Caller:
+    """Routes find it in `request.state.caller`. As text it is fit for a log: it says which key, but is no secret."""
+
+    role: Role
+    sessions: Sessions | None = None  # None on a server without keys
+
+    def __str__(self) -> str:
+        return f"{self.role}:{self.sessions.key_fingerprint}" if self.sessions else "anonymous"
+
+
+_ANONYMOUS = Caller("admin")
+
+
 class Guard:
-    def __init__(self, settings: AccessSettings, key: str | None) -> None:
-        self.sessions = Sessions(key) if key else None
-        self._key = (key or "").encode()
-        self._local_only = key is None and not settings.allow_anonymous
+    def __init__(self, settings: AccessSettings, keys: Mapping[str, Role]) -> None:
+        self._callers = {key.encode(): Caller(role, Sessions(key)) for key, role in keys.items()}
+        self._root_path = settings.root_path
+        self._local_only = not keys and not settings.allow_anonymous
         self._checks_host = self._local_only or bool(settings.allowed_hosts)
         self._allowed_hosts = {_host_name(host) for host in settings.allowed_hosts}
         self._knows_host = functools.lru_cache(maxsize=256)(self._is_allowed_host)
@@ -44,18 +61,26 @@ class Guard:
             return None
         if self._checks_host and not self._knows_host(headers.get(b"host", b"localhost")):
             return _forbidden(scope, "foreign_host")
-        if self.sessions:
-            if self._has_key(headers):
-                return None
-            if b"authorization" in headers or not self.sessions.accepts(headers.get(b"cookie", b"")):
-                return _unauthorized(scope, headers)
-        if scope["method"] not in _READING_METHODS and _is_cross_site(headers):
+        if (caller := self._caller(headers) if self._callers else _ANONYMOUS) is None:
+            return _unauthorized(scope, headers, self._root_path)
+        scope["state"]["caller"] = caller
+        sent_key = self._callers and b"authorization" in headers  # which a page from another site can't do
+        if not sent_key and scope["method"] not in _READING_METHODS and _is_cross_site(headers):
             return _forbidden(scope, "cross_site_request")
+        if caller.role != "admin" and ROLES.index(caller.role) < ROLES.index(role := least_role(scope)):
+            detail = f"This needs a key with the role `{role}`, and this key's role is `{caller.role}`."
+            return problem_reply(scope, 403, "role_too_low", detail)
         return None
 
-    def _has_key(self, headers: Headers) -> bool:
-        scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-        return scheme.lower() == b"bearer" and hmac.compare_digest(token.strip(), self._key)
+    def _caller(self, headers: Headers) -> Caller | None:
+        if b"authorization" not in headers:
+            cookie = headers.get(b"cookie", b"")
+            return next((one for one in self._callers.values() if one.sessions and one.sessions.accepts(cookie)), None)
+        scheme, _, token = headers[b"authorization"].partition(b" ")
+        for key, caller in self._callers.items():
+            if hmac.compare_digest(token.strip(), key) and scheme.lower() == b"bearer":
+                return caller
+        return None
 
     def _is_allowed_host(self, header: bytes) -> bool:
         """A page whose name was repointed at this machine (DNS rebinding) still sends its own name as the host."""
@@ -83,11 +108,11 @@ def _forbidden(scope: Scope, code: str) -> Response:
     return problem_reply(scope, 403, code, _REFUSALS[code])
 
 
-def _unauthorized(scope: Scope, headers: Headers) -> Response:
+def _unauthorized(scope: Scope, headers: Headers, root_path: str) -> Response:
     if scope["method"] == "GET" and b"text/html" in headers.get(b"accept", b""):
-        return sign_in_page()
+        return sign_in_page(root_path)
     detail = (
         "The API key is missing or wrong. Send `Authorization: Bearer KEY`, where KEY is the server's "
-        "WOODLOT_API_KEY or the content of the file api-key in its data folder."
+        "WOODLOT_API_KEY, one of its WOODLOT_API_KEYS, or the content of the file api-key in its data folder."
     )
     return problem_reply(scope, 401, "unauthorized", detail, CHALLENGE)

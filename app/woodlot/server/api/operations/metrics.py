@@ -10,14 +10,14 @@ import secrets
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from prometheus_client import Counter, Histogram, ProcessCollector, disable_created_metrics, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from woodlot.server.jobs.services import Counters
+from woodlot.server.jobs.services import Services
 from woodlot.server.jobs.threads import Periodic
 
 SHARED_FOLDER_VARIABLE = "_WOODLOT_METRICS_FOLDER"
@@ -31,9 +31,9 @@ _SAME_IN_EVERY_WORKER = {"woodlot_jobs_queued", "woodlot_free_disk_bytes"}
 
 
 class Metrics(Collector):
-    def __init__(self, read_counters: Callable[[], Counters]) -> None:
+    def __init__(self, services: Services) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
-        self._read_counters = read_counters
+        self._services = services
         self._process = ProcessCollector(registry=None)
         labels = ("method", "route")
         self._requests = Counter("woodlot_http_requests", "Requests.", (*labels, "status"), registry=None)
@@ -87,7 +87,8 @@ class Metrics(Collector):
         return families
 
     def _own_families(self) -> list[Metric]:
-        now, counter, gauge = self._read_counters(), CounterMetricFamily, GaugeMetricFamily
+        now, counter, gauge = self._services.counters(), CounterMetricFamily, GaugeMetricFamily
+        budget = self._services.pool.budget
         jobs = counter("woodlot_jobs_finished", "Jobs that ended.", labels=["outcome"])
         for outcome, count in now.jobs_finished.items():
             jobs.add_metric([outcome], count)
@@ -103,6 +104,8 @@ class Metrics(Collector):
             gauge("woodlot_jobs_queued", "Jobs waiting, across all servers that share the database.", now.jobs_queued),
             gauge("woodlot_models_loaded", "Models in memory.", now.models_loaded),
             gauge("woodlot_cache_bytes", "Memory held by loaded models and their diagnostics.", now.cache_bytes),
+            gauge("woodlot_work_bytes", "Memory that running requests and jobs have claimed.", budget.n_taken),
+            gauge("woodlot_work_budget_bytes", "Memory that they may claim.", budget.n_bytes),
             gauge("woodlot_computations", "Diagnostics running or waiting.", now.computations),
             gauge("woodlot_free_disk_bytes", "Free space in the data folder.", now.free_disk_bytes),
             gauge("woodlot_workers", "Server processes.", 1),

@@ -17,11 +17,13 @@ from fastapi import FastAPI
 from fastapi.routing import iter_route_contexts
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from woodlot.server.access import required_key
+from woodlot.server.access import accepted_keys
+from woodlot.server.api.connection import stopping
 from woodlot.server.api.operations.guard import PROBES, Guard
 from woodlot.server.api.operations.logs import configure_logging, current_request, timestamp, write_entries
 from woodlot.server.api.operations.metrics import Metrics
 from woodlot.server.api.problems import error_reply
+from woodlot.server.api.root_path import route_path
 from woodlot.server.jobs.services import Services
 
 SCOPE_KEY = "woodlot.operations"
@@ -40,8 +42,8 @@ class Operations:
     def __init__(self, app: ASGIApp, services: Services) -> None:
         settings = services.settings
         configure_logging(settings.log_level)
-        self.guard = Guard(settings, required_key(settings, settings.data_dir))
-        self.metrics = Metrics(services.counters)
+        self.guard = Guard(settings, accepted_keys(settings, settings.data_dir))
+        self.metrics = Metrics(services)
         self._app = app
         self._logs_requests = settings.access_log and settings.log_level in ("debug", "info")
         self._logs_polling = settings.log_level == "debug"
@@ -70,6 +72,9 @@ class Operations:
 
         try:
             await (self.guard.refusal(scope, headers) or self._app)(scope, receive, send_with_id)
+        except asyncio.CancelledError:  # by a server that has waited long enough for the request
+            if status == _CLIENT_LEFT:
+                await error_reply(scope, stopping())(scope, receive, send_with_id)
         except Exception as error:
             if status == _CLIENT_LEFT:  # or else FastAPI has answered, and raises again only to tell the server
                 await error_reply(scope, error)(scope, receive, send_with_id)
@@ -96,7 +101,7 @@ class Operations:
                         "request_id": request_id.decode(),
                         "client": scope["client"] and scope["client"][0],
                         "method": scope["method"],
-                        "path": scope["path"][:_LOGGED_PATH_LENGTH],
+                        "path": route_path(scope)[:_LOGGED_PATH_LENGTH],
                         "status": status,
                         "duration_ms": int(seconds * 1e6) / 1e3,
                         "shortcut": "app" not in scope and status == 200,

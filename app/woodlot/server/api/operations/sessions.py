@@ -14,11 +14,12 @@ CHALLENGE = {"WWW-Authenticate": "Bearer"}
 
 
 class Sessions:
-    """Stateless, so every replica with the key accepts a cookie, and changing the key ends all sessions."""
+    """Those of one key. Stateless, so every replica with the key accepts a cookie, and removing it ends them all."""
 
     def __init__(self, key: str) -> None:
         # Stretched, because other servers on the same host name are sent the cookie and could guess at a weak key.
         self._secret = hashlib.pbkdf2_hmac("sha256", key.encode(), COOKIE.encode(), 100_000)
+        self.key_fingerprint = hashlib.sha256(self._secret).hexdigest()[:8]
 
     def issue(self, lifetime_seconds: int = LIFETIME_SECONDS) -> str:
         expiry = str(int(time.time()) + lifetime_seconds)
@@ -32,6 +33,7 @@ class Sessions:
         return hmac.new(self._secret, expiry.encode(), "sha256").hexdigest()
 
 
-def sign_in_page() -> HTMLResponse:
+def sign_in_page(root_path: str) -> HTMLResponse:
     headers = CHALLENGE | {"Cache-Control": "no-store", "X-Frame-Options": "DENY"}
-    return HTMLResponse(Path(__file__).with_name("sign_in.html").read_bytes(), 401, headers)
+    page = Path(__file__).with_name("sign_in.html").read_text("utf-8")
+    return HTMLResponse(page.replace('"/session"', f'"{root_path}/session"'), 401, headers)
