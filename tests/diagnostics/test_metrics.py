@@ -5,8 +5,13 @@ import pytest
 from sklearn import metrics as reference
 
 from woodlot.diagnostics import outcomes
-from woodlot.diagnostics.metrics import measure
+from woodlot.diagnostics.metrics import summarize
+from woodlot.diagnostics.outcomes import Outputs, judge
 from woodlot.diagnostics.thresholds import threshold_curves
+
+
+def measure(actual, outputs, weights=None):
+    return summarize(judge(actual, Outputs.of(outputs), weights))
 
 
 def votes(n_classes, n_rows=300):

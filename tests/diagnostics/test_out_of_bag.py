@@ -5,20 +5,27 @@ import pytest
 
 from tests.diagnostics import naive
 from tests.support.examples import make_examples, make_trained
-from woodlot.diagnostics.evaluation import evaluate_outcomes, evaluate_table
+from woodlot.diagnostics.evaluation import evaluate
 from woodlot.diagnostics.growth import follow_growth
-from woodlot.diagnostics.out_of_bag import oob_metrics, oob_outcomes, oob_outputs, oob_warnings
+from woodlot.diagnostics.held_out import HeldOut
+from woodlot.diagnostics.metrics import summarize
+from woodlot.diagnostics.out_of_bag import oob_outcomes, oob_outputs, oob_warnings
+from woodlot.diagnostics.skill import measure_skill
+from woodlot.ensemble.ensemble import Ensemble, Member
 from woodlot.forest.workers import SERIAL, Workers
 
 
-def account_of(model, workers=SERIAL):
-    examples, forest = model.dataset.examples, model.forest
-    return evaluate_outcomes(examples, forest, oob_outcomes(examples, forest, workers), model.spec.classes, workers)
+def account_of(model, workers=SERIAL, as_new=False):
+    rows = HeldOut.of_new_rows(model.examples, Ensemble((Member(model.forest, model.params),)), workers)
+    if not as_new:
+        rows = replace(rows, bags=[model.forest.in_bag], is_seen=~rows.is_seen)
+    return evaluate(rows, rows.judge(), model.spec.classes)
 
 
 def headline_of(examples, **options):
-    metrics = oob_metrics(examples, make_trained(examples, **options).forest)
-    return metrics, oob_warnings(examples, metrics)
+    outcomes = oob_outcomes(examples, make_trained(examples, **options).forest)
+    metrics = summarize(outcomes)
+    return metrics, oob_warnings(examples, metrics, metrics and measure_skill(outcomes))
 
 
 def test_outputs_use_only_the_trees_that_left_a_row_out(varied_model):
@@ -83,7 +90,7 @@ def test_the_confusion_matrix_counts_rows_and_the_rates_weigh_them():
 
 def test_a_new_table_is_judged_by_every_tree(varied_model):
     examples, forest = varied_model.dataset.examples, varied_model.forest
-    account = evaluate_table(examples, forest, varied_model.spec.classes)
+    account = account_of(varied_model, as_new=True)
     losses = naive.losses(examples.y, forest.predict(examples.x))
     assert account.n_covered == 160
     assert account.curve[-1].error == account.error == pytest.approx(np.average(losses, weights=examples.weights))

@@ -5,9 +5,10 @@ import math
 import numpy as np
 from pydantic import BaseModel, Field
 
-from woodlot.diagnostics.outcomes import Outcomes, Outputs, judge
+from woodlot.diagnostics.outcomes import Outcomes
 from woodlot.diagnostics.sums import Number, target_unit, unsquare
-from woodlot.forest.arrays import Floats, Floats2
+from woodlot.diagnostics.uncertainty import estimate
+from woodlot.forest.arrays import Floats
 
 _SMALLEST_SHARE = 1e-15  # a true class without a vote would make the log loss infinite
 
@@ -15,7 +16,7 @@ _SMALLEST_SHARE = 1e-15  # a true class without a vote would make the log loss i
 class BaseMetrics(BaseModel):
     n_covered: int = Field(description="Rows that have a prediction")
     error: Number = Field(description="The share of wrong classes, or the mean squared error")
-    std_error: Number = Field(description="The standard error of `error`, taking rows as independent")
+    std_error: Number = Field(description="The standard error of `error`, taking rows or groups as independent")
     baseline_error: Number = Field(description="The error of always guessing the commonest class, or the mean")
 
 
@@ -23,6 +24,7 @@ class ClassMetrics(BaseMetrics):
     accuracy: Number
     auc: Number = Field(description="Area under the ROC curve; the mean of each class's against the rest")
     log_loss: Number
+    brier: Number = Field(math.nan, description="The mean squared error of the probabilities")
 
 
 class RegressionMetrics(BaseMetrics):
@@ -32,11 +34,6 @@ class RegressionMetrics(BaseMetrics):
 
 
 Metrics = ClassMetrics | RegressionMetrics
-
-
-def measure(actual: Floats, outputs: Floats2, weights: Floats | None = None, with_auc: bool = True) -> Metrics | None:
-    """The metrics of (n_rows, n_outputs) outputs, in which a row without a prediction is NaN."""
-    return summarize(judge(actual, Outputs(outputs.__getitem__, *outputs.shape), weights, with_auc=with_auc))
 
 
 def summarize(outcomes: Outcomes) -> Metrics | None:
@@ -49,7 +46,7 @@ def summarize(outcomes: Outcomes) -> Metrics | None:
 def class_metrics(outcomes: Outcomes) -> ClassMetrics:
     counted = outcomes.weights > 0
     actual, weights = outcomes.actual[counted], outcomes.weights[counted]
-    error, std_error = _mean_and_std_error((outcomes.predicted[counted] != actual).astype(np.float64), weights)
+    error, std_error, _ = estimate(outcomes.predicted != outcomes.actual, outcomes.weights, outcomes.groups)
     commonest = np.bincount(actual.astype(np.int64), weights).argmax()
     aucs = outcomes.aucs[~np.isnan(outcomes.aucs)]
     return ClassMetrics(
@@ -59,7 +56,8 @@ def class_metrics(outcomes: Outcomes) -> ClassMetrics:
         baseline_error=float(np.average(actual != commonest, weights=weights)),
         accuracy=1 - error,
         auc=aucs.mean() if len(aucs) else math.nan,
-        log_loss=abs(np.average(np.log(outcomes.true_share[counted].clip(_SMALLEST_SHARE, 1)), weights=weights)),
+        log_loss=estimate(log_losses(outcomes.true_share), outcomes.weights).mean,
+        brier=estimate(outcomes.brier, outcomes.weights).mean,
     )
 
 
@@ -68,7 +66,7 @@ def regression_metrics(outcomes: Outcomes) -> RegressionMetrics:
     actual, predicted, weights = outcomes.actual[counted], outcomes.predicted[counted], outcomes.weights[counted]
     unit = target_unit(np.concatenate([actual, predicted]))
     residuals = predicted / unit - actual / unit
-    error, std_error = _mean_and_std_error(residuals**2, weights)
+    error, std_error, _ = estimate(residuals**2, weights, None if outcomes.groups is None else outcomes.groups[counted])
     spread = variance(actual / unit, weights)
     return RegressionMetrics(
         n_covered=int(outcomes.covered.sum()),
@@ -87,6 +85,5 @@ def variance(values: Floats, weights: Floats) -> float:
     return float(np.average((shifted - np.average(shifted, weights=weights)) ** 2, weights=weights))
 
 
-def _mean_and_std_error(losses: Floats, weights: Floats) -> tuple[float, float]:
-    mean = float(np.average(losses, weights=weights))
-    return mean, math.sqrt(np.square(weights / weights.sum() * (losses - mean)).sum())
+def log_losses(true_share: Floats) -> Floats:
+    return np.asarray(np.abs(np.log(true_share.clip(_SMALLEST_SHARE, 1))))

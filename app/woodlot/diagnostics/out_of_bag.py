@@ -6,31 +6,28 @@ import numpy as np
 
 from woodlot.diagnostics.metrics import ClassMetrics, Metrics, summarize
 from woodlot.diagnostics.outcomes import Outcomes, Outputs, judge
+from woodlot.diagnostics.skill import Skill
+from woodlot.ensemble.ensemble import mean_out_of_bag
 from woodlot.errors import ConflictError
-from woodlot.forest.arrays import Bytes2, Floats2, Ints
+from woodlot.forest.arrays import Floats2, Ints
 from woodlot.forest.examples import Examples
 from woodlot.forest.forest import Forest
 from woodlot.forest.workers import SERIAL, Workers
 
 _ALL_ROWS = slice(None)
-_TREES_PER_COUNT = 255  # as many as a byte can count
 
 
 def oob_outputs(
     examples: Examples, forest: Forest, workers: Workers = SERIAL, rows: slice | Ints = _ALL_ROWS
 ) -> Floats2:
     """(n_rows, n_outputs) class shares or the target, NaN for a row that every tree drew."""
-    in_bag = np.ascontiguousarray(forest.in_bag[:, rows])
-    totals = np.zeros((in_bag.shape[1], forest.n_outputs))
-    replace(forest, in_bag=in_bag).add_out_of_bag(examples.x[rows], totals, workers)
-    n_voters = _count_voters(in_bag)
-    totals /= np.where(n_voters, n_voters, np.nan)[:, None]
-    return totals
+    own = replace(forest, in_bag=np.ascontiguousarray(forest.in_bag[:, rows]))
+    return mean_out_of_bag(own, examples.x[rows], workers)
 
 
 def oob_outcomes(examples: Examples, forest: Forest, workers: Workers = SERIAL) -> Outcomes:
     outputs = Outputs(lambda rows: oob_outputs(examples, forest, workers, rows), examples.n_rows, forest.n_outputs)
-    return judge(examples.y, outputs, examples.weights)
+    return judge(examples.y, outputs, examples.weights, groups=examples.groups)
 
 
 def oob_metrics(examples: Examples, forest: Forest, workers: Workers = SERIAL) -> Metrics | None:
@@ -49,12 +46,12 @@ def require_out_of_bag(examples: Examples, forest: Forest, alternative: str) -> 
         )
 
 
-def oob_warnings(examples: Examples, metrics: Metrics | None) -> list[str]:
+def oob_warnings(examples: Examples, metrics: Metrics | None, skill: Skill | None) -> list[str]:
     warnings = []
     targets = examples.y if examples.weights is None else examples.y[examples.weights > 0]
     if targets.min() == targets.max():
         warnings.append("The target is constant: the model always predicts that value, and no feature matters.")
-    elif metrics and (shortfall := _shortfall(metrics)):
+    elif metrics and skill and not skill.beats_baseline and (shortfall := _shortfall(metrics)):
         warnings.append(f"The model does not beat the baseline of always guessing {shortfall}.")
     if metrics and metrics.n_covered < examples.n_rows:
         warnings.append(
@@ -70,10 +67,3 @@ def _shortfall(metrics: Metrics) -> str | None:
     if metrics.error < metrics.baseline_error:
         return None
     return f"the commonest class: its out-of-bag error is {metrics.error:.1%} against {metrics.baseline_error:.1%}"
-
-
-def _count_voters(in_bag: Bytes2) -> Ints:
-    n_voters = np.zeros(in_bag.shape[1], np.int64)
-    for first in range(0, len(in_bag), _TREES_PER_COUNT):
-        n_voters += (in_bag[first : first + _TREES_PER_COUNT] == 0).view(np.uint8).sum(axis=0, dtype=np.uint8)
-    return n_voters

@@ -1,15 +1,15 @@
 """A bundle is a model in one file, to move between servers and notebooks. Nothing in it is trusted."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 from pydantic import ValidationError
 
 from woodlot.ensemble.ensemble import Ensemble
-from woodlot.errors import ConflictError, InvalidInputError
+from woodlot.errors import InvalidInputError
 from woodlot.forest.archive import bags_from_arrays
 from woodlot.forest.arrays import Bytes2
 from woodlot.forest.validation import check_arrays
@@ -20,9 +20,7 @@ from woodlot.model import files
 from woodlot.model.array_file import Arrays, Buffer, DamagedFileError, NewerFormatError, read_arrays, serialize
 from woodlot.model.blend_checks import require
 from woodlot.model.info import ModelInfo
-from woodlot.model.operations.errors import oob_evaluation
-from woodlot.model.operations.importance import ImportanceOptions, importance_report
-from woodlot.model.stored import Stored, StoredFigures
+from woodlot.model.stored import Stored
 from woodlot.results import to_json
 from woodlot.tables.dataset import Dataset
 from woodlot.tables.spec import TableSpec
@@ -30,7 +28,6 @@ from woodlot.tables.spec import TableSpec
 if TYPE_CHECKING:
     from woodlot.model.model import Model
 
-_Figure = TypeVar("_Figure")
 _TABLE = "table/"  # before the names of the training table's arrays
 
 
@@ -46,7 +43,7 @@ class Bundle(NamedTuple):
 def bundle_pieces(model: "Model", include_table: bool) -> list[bytes | memoryview]:
     """The table, if it is included, has none of the columns that a selection has dropped."""
     if not include_table:
-        return serialize(*files.model_contents(model, model.stored or _store_figures(model)))
+        return serialize(*files.model_contents(model, model.stored or Stored.of(model)))
     dataset = model.dataset
     facts, arrays = files.model_contents(model, None)
     # As JSON, since Arrow's own format can unpack to any size.
@@ -70,21 +67,6 @@ def read_bundle(source: Path | Buffer, workers: Workers, limits: Limits) -> Bund
     except (ValueError, TypeError, OverflowError, InvalidInputError) as error:
         fault = f"is not sound: {str(error)[:300].rstrip('.')}"
     raise InvalidInputError("invalid_bundle", f"The bundle {fault}. Export the model again with format=woodlot.")
-
-
-def _store_figures(model: "Model") -> Stored:
-    figures = StoredFigures(
-        oob=_unless_refused(lambda: oob_evaluation(model)),
-        importance=_unless_refused(lambda: importance_report(model, ImportanceOptions())),
-    )
-    return Stored(figures, model.covers())
-
-
-def _unless_refused(compute: Callable[[], _Figure]) -> _Figure | None:
-    try:
-        return compute()
-    except (ConflictError, InvalidInputError):
-        return None
 
 
 def _checked(facts: files.Facts, arrays: Arrays, workers: Workers, limits: Limits) -> Bundle:

@@ -21,7 +21,7 @@ from woodlot.forest.workers import SERIAL, Workers
 from woodlot.model.array_file import Arrays, DamagedFileError, NewerFormatError, read_arrays, write_arrays
 from woodlot.model.blend_file import blend_contents, blends_from
 from woodlot.model.info import ModelInfo
-from woodlot.model.stored import Stored, StoredFigures
+from woodlot.model.stored import Stored
 from woodlot.model.training import class_counts
 from woodlot.tables.dataset import Dataset
 from woodlot.tables.spec import TableSpec
@@ -75,7 +75,7 @@ def model_contents(model: "Model", stored: Stored | None) -> tuple[Facts, Arrays
         "blends": blends,
         "figures": stored and stored.figures.model_dump(mode="json"),
     }
-    return facts, arrays
+    return facts, arrays | (stored.arrays() if stored else {})
 
 
 def model_from(facts: Facts, arrays: Arrays, workers: Workers) -> ModelFile:
@@ -85,15 +85,11 @@ def model_from(facts: Facts, arrays: Arrays, workers: Workers) -> ModelFile:
         direction = None if member["direction"] is None else tuple(map(float, member["direction"]))
         members.append(Member(forest, _PARAMS.validate_python(member["params"]), direction))
     blend, *fold_blends = blends_from(facts["blends"], arrays) if "blends" in facts else [Blend()]
-    stored = None
+    spec, stored = TableSpec.model_validate(facts["spec"]), None
     if facts.get("figures") is not None:
-        stored = Stored(
-            StoredFigures.model_validate(facts["figures"]), [own["covers"].astype(float) for own in by_member]
-        )
+        stored = Stored.read(facts["figures"], [own["covers"].astype(float) for own in by_member], arrays, spec)
     info = ModelInfo.model_validate(facts["info"]) if "info" in facts else None
-    return ModelFile(
-        info, TableSpec.model_validate(facts["spec"]), Ensemble(tuple(members), blend, tuple(fold_blends)), stored
-    )
+    return ModelFile(info, spec, Ensemble(tuple(members), blend, tuple(fold_blends)), stored)
 
 
 def member_arrays(facts: Facts, arrays: Arrays) -> list[Arrays]:

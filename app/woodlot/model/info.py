@@ -2,12 +2,13 @@
 
 import secrets
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from woodlot.diagnostics.expected_error import ExpectedError
 from woodlot.hyperparameters import Preset
-from woodlot.search.report import SearchReport
+from woodlot.search.report import SearchReport, stored_expected_error
 from woodlot.tables.spec import ColumnType, IgnoredColumn, Label, Task
 
 
@@ -49,6 +50,7 @@ class ModelInfo(BaseModel):
     options: dict[str, Any] = Field(description="The training options as they were given.")
     params: dict[str, Any] = Field(description="The training options with every default resolved.")
     oob: dict[str, Any] | None = Field(None, description="Out-of-bag metrics. Null if no row is ever out of bag.")
+    expected_error: ExpectedError | None = Field(None, description="The error to expect on new rows.")
     warnings: tuple[str, ...] = ()
     table_warnings: tuple[str, ...] = Field((), description="Those about the table, which descendants inherit.")
     engine_version: int | None = Field(None, description="One version grows the same trees from the same seed.")
@@ -56,3 +58,9 @@ class ModelInfo(BaseModel):
     timings: dict[str, float] = Field({}, description="Seconds by stage.")
     parent_id: str | None = None
     search: SearchReport | None = None
+
+    @model_validator(mode="after")
+    def _fill_in_format_1(self) -> Self:
+        if self.expected_error is None and (found := stored_expected_error(self.oob, self.search)):
+            vars(self)["expected_error"] = found
+        return self

@@ -22,12 +22,13 @@ from woodlot.limits import Limits
 from woodlot.model import local
 from woodlot.model.array_file import Buffer
 from woodlot.model.bundle import bundle_pieces, read_bundle
+from woodlot.model.checks import checked
 from woodlot.model.info import ModelInfo
 from woodlot.model.operations import errors, explanations, export, importance, imputation, maps, prediction, proximity
 from woodlot.model.operations.replies import PageOptions
 from woodlot.model.stored import Stored
-from woodlot.model.training import Fit, Run, TrainOptions, fit, improve, outline_child, prepare
-from woodlot.options import Options, check_options
+from woodlot.model.training import Fit, Run, TrainOptions, fit, improve, outline_child, prepare, timed
+from woodlot.options import check_options
 from woodlot.results import Result
 from woodlot.search.folds import make_folds
 from woodlot.search.options import GrowthOptions, SelectionOptions, TuningOptions
@@ -157,6 +158,8 @@ class Model:
             run.limits,
         )
         model.keep(fit.dataset, fit.bags)
+        with timed(model.info.timings, "oob"):
+            model.info = checked(model, fit.later)
         return model
 
     def keep(self, dataset: Dataset, bags: Sequence[Bytes2]) -> None:
@@ -259,7 +262,7 @@ class Model:
 
     def oob(self, **options: Any) -> Result:
         """The error on training rows, each predicted by the trees that did not draw it."""
-        return errors.oob(self, check_options(Options, options))
+        return errors.oob(self, check_options(errors.OobOptions, options))
 
     def oob_predictions(self, **options: Any) -> Result:
         """Each training row's out-of-bag prediction."""

@@ -1,13 +1,29 @@
 """What a model keeps in place of its training table, when it travels without one."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+import numpy as np
 from pydantic import BaseModel
 
 from woodlot.diagnostics.evaluation import Evaluation
 from woodlot.diagnostics.importance import ImportanceReport
+from woodlot.diagnostics.intervals import Conformal, Scores
+from woodlot.errors import ConflictError, InvalidInputError
+from woodlot.forest.archive import from_arrays, to_arrays
 from woodlot.forest.arrays import Floats
+from woodlot.forest.validation import check_arrays
+from woodlot.model.array_file import Arrays
+from woodlot.model.operations.errors import oob_evaluation
+from woodlot.model.operations.importance import ImportanceOptions, importance_report
+from woodlot.model.operations.intervals import conformal
+from woodlot.tables.spec import TableSpec
+
+if TYPE_CHECKING:
+    from woodlot.model.model import Model
+
+_Figure = TypeVar("_Figure")
+_SIZES = "miss sizes/"  # before the names of the arrays of the forest that sizes intervals
 
 
 class StoredFigures(BaseModel):
@@ -15,8 +31,42 @@ class StoredFigures(BaseModel):
 
     oob: Evaluation | None = None
     importance: ImportanceReport | None = None
+    interval_scores: Scores | None = None
 
 
 class Stored(NamedTuple):
     figures: StoredFigures
     covers: Sequence[Floats]  # each member's in-bag weight by node, for SHAP values
+    conformal: Conformal | None
+
+    @classmethod
+    def of(cls, model: "Model") -> "Stored":
+        intervals = _unless_refused(lambda: conformal(model)) if model.spec.task == "regression" else None
+        figures = StoredFigures(
+            oob=_unless_refused(lambda: oob_evaluation(model)),
+            importance=_unless_refused(lambda: importance_report(model, ImportanceOptions())),
+            interval_scores=intervals.scores if intervals else None,
+        )
+        return cls(figures, model.covers(), intervals)
+
+    @classmethod
+    def read(cls, facts: object, covers: Sequence[Floats], arrays: Arrays, spec: TableSpec) -> "Stored":
+        """Nothing is trusted. Raises ValueError."""
+        figures = StoredFigures.model_validate(facts)
+        if figures.interval_scores is None:
+            return cls(figures, covers, None)
+        own = {name.removeprefix(_SIZES): array for name, array in arrays.items() if name.startswith(_SIZES)}
+        check_arrays(own, np.append(spec.n_levels(), 0), 0)
+        return cls(figures, covers, Conformal(from_arrays(own), figures.interval_scores))
+
+    def arrays(self) -> Arrays:
+        """All but the covers, which are kept with their forests."""
+        own = to_arrays(self.conformal.sizes) if self.conformal else {}
+        return {_SIZES + name: array for name, array in own.items() if not name.startswith("in_bag")}
+
+
+def _unless_refused(compute: Callable[[], _Figure]) -> _Figure | None:
+    try:
+        return compute()
+    except (ConflictError, InvalidInputError):
+        return None

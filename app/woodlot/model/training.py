@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from woodlot.diagnostics.out_of_bag import oob_metrics, oob_warnings
+from woodlot.diagnostics.copies import keep_copies_together
 from woodlot.diagnostics.trained_forest import TrainedForest
 from woodlot.ensemble.ensemble import Ensemble, Member
 from woodlot.forest.archive import ENGINE_VERSION
@@ -22,6 +22,7 @@ from woodlot.limits import Limits
 from woodlot.model.info import FeatureInfo, ModelInfo
 from woodlot.search.compute import Compute, Progress
 from woodlot.search.growth import grow
+from woodlot.search.later_rows import LaterRows, try_later_rows
 from woodlot.search.plans import Plan
 from woodlot.search.searching import run_search
 from woodlot.tables.dataset import Dataset
@@ -54,6 +55,7 @@ class Fit(NamedTuple):
     dataset: Dataset
     ensemble: Ensemble
     bags: Sequence[Bytes2]  # each member's
+    later: LaterRows | None = None
 
 
 def prepare(table: Source, options: TrainOptions, limits: Limits, file_name: str | None) -> tuple[ModelInfo, Dataset]:
@@ -61,8 +63,9 @@ def prepare(table: Source, options: TrainOptions, limits: Limits, file_name: str
     timings: dict[str, float] = {}
     with timed(timings, "read"):
         dataset, warnings = build_dataset(read_table(table, options, limits), options, limits)
+        dataset, about_copies = keep_copies_together(dataset)
     name = options.name or (file_name or options.target or options.task)[:LONGEST_NAME]
-    return outline(dataset, options, limits, warnings, name=name, timings=timings), dataset
+    return outline(dataset, options, limits, warnings + about_copies, name=name, timings=timings), dataset
 
 
 def outline(
@@ -80,7 +83,7 @@ def outline_child(parent: ModelInfo, plan: Plan, name: str | None) -> ModelInfo:
     return ModelInfo(**inherited | own | {"name": parent.name if name is None else name})
 
 
-_OWN_FIELDS = {"id", "created_at", "oob", "engine_version", "timings", "search"}
+_OWN_FIELDS = {"id", "created_at", "oob", "expected_error", "engine_version", "timings", "search"}
 
 
 def forest_params(info: ModelInfo, dataset: Dataset, limits: Limits) -> ForestParams:
@@ -98,9 +101,10 @@ def fit(info: ModelInfo, dataset: Dataset, run: Run) -> Fit:
     with timed(timings, "rank"):
         ranked = rank(dataset.examples, run.workers)
     with timed(timings, "grow"):
+        later = try_later_rows(dataset, ranked, params, run.compute, lambda _: run.on_progress(0))
         trees = range(params.n_estimators)
         forest = run.compute.grow_trees(ranked, params, trees, Progress(len(trees), run.on_progress))
-    return _measured(info, TrainedForest(dataset, params, forest), run, [], timings)
+    return _measured(info, TrainedForest(dataset, params, forest), run, [], timings)._replace(later=later)
 
 
 def improve(info: ModelInfo, parent: "Model", plan: Plan, run: Run) -> Fit:
@@ -123,7 +127,10 @@ def improve(info: ModelInfo, parent: "Model", plan: Plan, run: Run) -> Fit:
     info = info.model_copy(
         update={"options": options, "search": report} | _table_fields(trained.dataset, trained.params)
     )
-    return _measured(info, trained, run, [*report.warnings(), *plan.warnings], timings)
+    later = None
+    if report.validation is None and trained.dataset.times is not None:
+        later = try_later_rows(trained.dataset, rank(trained.examples, run.workers), trained.params, run.compute)
+    return _measured(info, trained, run, [*report.warnings(), *plan.warnings], timings)._replace(later=later)
 
 
 @contextmanager
@@ -134,11 +141,8 @@ def timed(timings: dict[str, float], stage: str) -> Iterator[None]:
 
 
 def _measured(info: ModelInfo, trained: TrainedForest, run: Run, warnings: list[str], timings: dict[str, float]) -> Fit:
-    with timed(timings, "oob"):
-        metrics = oob_metrics(trained.examples, trained.forest, run.workers)
-    warnings = [*info.warnings, *warnings, *run.compute.warnings, *oob_warnings(trained.examples, metrics)]
+    warnings = [*info.warnings, *warnings, *run.compute.warnings]
     figures = {
-        "oob": metrics and metrics.model_dump(),
         "warnings": tuple(dict.fromkeys(warnings)),
         "engine_version": ENGINE_VERSION,
         "timings": timings,

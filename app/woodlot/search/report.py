@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
+from woodlot.diagnostics.expected_error import OUT_OF_BAG, VALIDATION, ExpectedError
 from woodlot.search.options import Cell, Scoring, SelectionOptions
 
 Kind = Literal["select-features", "tune", "grow"]
@@ -32,6 +33,7 @@ class Validation(BaseModel):
     fold_errors: list[float | None]
     std_error: float | None
     n_rows: int
+    expected_error: ExpectedError | None = None
 
 
 class SelectionStage(BaseModel):
@@ -86,6 +88,18 @@ class SearchReport(BaseModel):
         n_failed = sum(getattr(step, "error", None) is not None for step in self.steps)
         failures = [f"{n_failed} of the grid's {len(self.steps)} cells failed: `search.steps` says why."]
         return oob_warnings(self) + (failures if n_failed else [])
+
+
+def stored_expected_error(oob: dict[str, Any] | None, search: SearchReport | None) -> ExpectedError | None:
+    """From the figures of format 1, which has no other."""
+    figures = {"baseline": oob.get("baseline_error") if oob else None}
+    if search and search.validation and search.validated_error is not None:
+        figures |= {"value": search.validated_error, "basis": "validation", "reason": VALIDATION}
+        return ExpectedError.model_validate(figures | search.validation.model_dump(include={"std_error", "n_rows"}))
+    if not oob:
+        return None
+    figures |= {"value": oob.get("error"), "std_error": oob.get("std_error"), "n_rows": oob.get("n_covered")}
+    return ExpectedError.model_validate(figures | {"basis": "out_of_bag", "reason": OUT_OF_BAG})
 
 
 def oob_warnings(search: SearchReport | None) -> list[str]:

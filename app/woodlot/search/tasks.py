@@ -50,6 +50,19 @@ class OutOfBagTrial(_Trial):
 
 
 @dataclass(frozen=True, eq=False)
+class BothWaysTrial(_Trial):
+    """Gives the outputs for its own rows out of bag, and for the held-out rows."""
+
+    held_out: Ints
+
+    def __call__(self, ranked: Ranked, workers: Workers, on_progress: OnProgress) -> tuple[Floats2, Floats2]:
+        examples, forest = self._grow(ranked, workers, on_progress)
+        workers = workers.checking(lambda: on_progress(0))
+        held_out = ranked.examples.x[np.ix_(self.held_out, self.features)]
+        return oob_outputs(examples, forest, workers), forest.predict(held_out, workers)
+
+
+@dataclass(frozen=True, eq=False)
 class HeldOutTrial(_Trial):
     held_out: Ints
 

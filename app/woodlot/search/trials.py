@@ -7,7 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from woodlot.diagnostics.metrics import Metrics, measure
+from woodlot.diagnostics.metrics import Metrics, summarize
+from woodlot.diagnostics.outcomes import Outputs, judge
 from woodlot.diagnostics.sums import relative_weights, target_unit, unsquare
 from woodlot.forest.arrays import Floats, Floats2, Ints
 from woodlot.forest.examples import Examples
@@ -107,7 +108,9 @@ class Trials:
     def measure(self, rows: Ints, outputs: Floats2, with_auc: bool = False) -> Metrics | None:
         """Weighted by row weights alone, whatever the candidate's class weights. Errors need `in_target_units`."""
         weights = None if self.examples.weights is None else self.examples.weights[rows]
-        return measure(self.examples.y[rows] / self._unit, outputs / self._unit, weights, with_auc)
+        groups = None if self.examples.groups is None else self.examples.groups[rows]
+        actual = self.examples.y[rows] / self._unit
+        return summarize(judge(actual, Outputs.of(outputs / self._unit), weights, None, with_auc, groups))
 
     def measure_folds(self, folds: list[Fold], outputs: list[Floats2], with_auc: bool = False) -> Metrics | None:
         """Pooled, because a small fold may lack a class and so have no AUC."""

@@ -1,18 +1,23 @@
 """How wrong a model is: out of bag, and on a labelled table."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import BaseModel, Field
 
-from woodlot.diagnostics.evaluation import Evaluation, estimate_steps, evaluate_outcomes, evaluate_table
-from woodlot.diagnostics.out_of_bag import oob_warnings, require_out_of_bag
-from woodlot.diagnostics.outcomes import Outcomes, Outputs, judge
+from woodlot.diagnostics import evaluation
+from woodlot.diagnostics.evaluation import ClassEvaluation, Evaluation, RegressionEvaluation, class_shares
+from woodlot.diagnostics.out_of_bag import oob_warnings
 from woodlot.diagnostics.quantiles import oob_quantiles
+from woodlot.diagnostics.segments import measure_segments
 from woodlot.diagnostics.thresholds import ThresholdCurves, threshold_curves
-from woodlot.errors import InvalidInputError
+from woodlot.diagnostics.uncertainty import estimate
+from woodlot.errors import ConflictError, InvalidInputError
 from woodlot.forest.arrays import Bools, Floats2, Ints
-from woodlot.limits import check_steps
+from woodlot.model.operations.columns import sent_column, training_column
+from woodlot.model.operations.held_out import new_table, training_rows
+from woodlot.model.operations.held_out import oob_outcomes as oob_outcomes
+from woodlot.model.operations.intervals import IntervalOptions, check_interval, intervals
 from woodlot.model.operations.prediction import DecisionOptions, Share, check_quantiles, decision_rule, positive_class
 from woodlot.model.operations.replies import Paged, PageOptions, RowLabels, check_reply_cells, row_labels
 from woodlot.options import Options
@@ -26,9 +31,16 @@ if TYPE_CHECKING:
     from woodlot.model.model import Model
 
 
+_Cost = Annotated[float, Field(ge=0, le=1e300)]
+
+
+class OobOptions(Options):
+    by: str | None = Field(None, description="A column. Adds `segments`: the metrics for each of its values.")
+
+
 class OobPredictionOptions(PageOptions):
     sort: Literal["row", "worst"] = Field("row", description="`worst`: lowest margin, or largest error, first.")
-    quantiles: list[Share] | None = Field(None, description="For regression, the levels of quantiles to add.")
+    quantiles: list[Share] | None = Field(None, description="For regression, the quantiles to add.")
 
 
 class OobPredictions(RowLabels, Paged):
@@ -44,14 +56,32 @@ class OobPredictions(RowLabels, Paged):
 
 class ThresholdOptions(Options):
     positive: Label | None = Field(None, description="The class to set against the rest. By default, the rarest.")
+    cost_false_positive: _Cost = Field(1, description="Of calling a row positive that is not.")
+    cost_false_negative: _Cost = Field(1, description="Of missing a positive row.")
 
 
-class EvaluateOptions(DecisionOptions, ReadOptions):
+class EvaluateOptions(DecisionOptions, IntervalOptions, OobOptions, ReadOptions):
     pass
 
 
-def oob(model: "Model", options: Options) -> Result:
-    return Result(dict(oob_evaluation(model)))
+class _OnTable(BaseModel):
+    n_seen_rows: int | None = Field(description="Rows equal to a training row. Null if the model has no table.")
+
+
+class ClassTableEvaluation(ClassEvaluation, _OnTable):
+    pass
+
+
+class RegressionTableEvaluation(RegressionEvaluation, _OnTable):
+    coverage: float | None = Field(None, description="With `interval`: the share of rows within theirs.")
+    mean_width: float | None = None
+
+
+def oob(model: "Model", options: OobOptions) -> Result:
+    fields = dict(oob_evaluation(model))
+    if options.by is not None:
+        fields["segments"] = measure_segments(training_rows(model), *training_column(model, options.by), None)
+    return Result(fields)
 
 
 def oob_predictions(model: "Model", options: OobPredictionOptions) -> Result:
@@ -81,25 +111,31 @@ def oob_predictions(model: "Model", options: OobPredictionOptions) -> Result:
 def oob_thresholds(model: "Model", options: ThresholdOptions) -> Result:
     if not model.spec.classes:
         raise InvalidInputError("not_classification", "Thresholds are for classes, and this model is a regression.")
-    return Result(dict(oob_curves(model, positive_class(model, options.positive))))
+    costs = options.cost_false_positive, options.cost_false_negative
+    return Result(dict(oob_curves(model, positive_class(model, options.positive), costs)))
 
 
-def evaluate(model: "Model", table: Source, options: EvaluateOptions) -> Result:
-    decide = decision_rule(model, options)
-    dataset, warnings = model.encoder.encode_labelled(read_table(table, options, model.limits))
-    n_rows = dataset.examples.n_rows
-    check_steps(estimate_steps(model.forest, n_rows), model.limits, f"Judging {n_rows:,} rows", "Send fewer")
-    evaluation = evaluate_table(dataset.examples, model.forest, model.spec.classes, model.workers, decide)
-    return Result(dict(evaluation) | {"warnings": warnings})
-
-
-def oob_outcomes(model: "Model") -> Outcomes:
-    def compute() -> Outcomes:
-        examples = model.dataset.examples
-        require_out_of_bag(examples, model.trained.forest, "Send held-out rows to `evaluate()`")
-        return judge(examples.y, _oob_outputs(model), examples.weights)
-
-    return model.cache.get("oob outcomes", compute)
+def evaluate(model: "Model", source: Source, options: EvaluateOptions) -> Result:
+    check_interval(model.spec, options.interval)
+    decide, table = decision_rule(model, options), read_table(source, options, model.limits)
+    dataset, warnings = model.encoder.encode_labelled(table)
+    column = None if options.by is None else sent_column(model, table, dataset, options.by)
+    rows = new_table(model, dataset.examples)
+    outcomes = rows.held_out.judge(decide)
+    if not outcomes.weights.any():
+        raise ConflictError(
+            "no_out_of_bag",
+            "Every tree of this model was trained on all of these rows. Send rows that it has not seen.",
+        )
+    figures = evaluation.evaluate(rows.held_out, outcomes, model.spec.classes, _shown_class(model, options.positive))
+    fields: dict[str, Any] = dict(figures) | {"n_seen_rows": rows.n_seen_rows, "warnings": warnings + rows.warnings()}
+    if column:
+        fields["segments"] = measure_segments(rows.held_out, *column, decide)
+    if options.interval:
+        low, high = intervals(model, dataset.examples.x, outcomes.predicted, options.interval).T
+        fields["coverage"] = estimate((low <= outcomes.actual) & (outcomes.actual <= high), outcomes.weights).mean
+        fields["mean_width"] = estimate(high - low, outcomes.weights).mean
+    return Result(fields)
 
 
 def oob_evaluation(model: "Model") -> Evaluation:
@@ -107,26 +143,24 @@ def oob_evaluation(model: "Model") -> Evaluation:
         return model.stored.figures.oob
 
     def compute() -> Evaluation:
-        examples, forest = model.dataset.examples, model.trained.forest
-        evaluation = evaluate_outcomes(examples, forest, oob_outcomes(model), model.spec.classes, model.workers)
-        evaluation.warnings = [*oob_warnings(examples, evaluation), *report.oob_warnings(model.info.search)]
-        return evaluation
+        held_out, info = training_rows(model), model.info
+        figures = evaluation.evaluate(held_out, oob_outcomes(model), model.spec.classes, _shown_class(model))
+        figures.warnings = [*oob_warnings(held_out.examples, figures, figures.skill), *report.oob_warnings(info.search)]
+        if info.oob and info.oob["n_covered"] == figures.n_covered:
+            figures.std_error = info.oob["std_error"] or figures.std_error  # format 1 took no account of groups
+        return figures
 
     return model.cache.get("oob evaluation", compute)
 
 
-def oob_curves(model: "Model", positive: int) -> ThresholdCurves:
+def oob_curves(model: "Model", positive: int, costs: tuple[float, float] = (1, 1)) -> ThresholdCurves:
     outcomes = oob_outcomes(model)
-    is_positive = outcomes.actual == positive
-    if outcomes.n_classes == 2:
-        shares = np.where(is_positive, outcomes.true_share, outcomes.rival_share)
-    else:
-        shares = np.concatenate([block[:, positive].copy() for _, block in _oob_outputs(model)])
-    return threshold_curves(model.spec.classes[positive], is_positive, shares, outcomes.weights)
+    [shares] = class_shares(training_rows(model), outcomes, [positive])
+    return threshold_curves(model.spec.classes[positive], outcomes.actual == positive, shares, outcomes.weights, costs)
 
 
-def _oob_outputs(model: "Model") -> Outputs:
-    return Outputs(model.oob_outputs, model.info.n_rows, model.forest.n_outputs)
+def _shown_class(model: "Model", label: Label | None = None) -> int:
+    return positive_class(model, label) if len(model.spec.classes) == 2 else 0
 
 
 def _null_rows(matrix: Floats2, covered: Bools) -> object:

@@ -10,6 +10,7 @@ from woodlot.diagnostics.outcomes import Decider
 from woodlot.diagnostics.quantiles import predict_quantiles
 from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Floats2, Ints
+from woodlot.model.operations.intervals import IntervalOptions, check_interval, intervals, is_ready
 from woodlot.model.operations.replies import Reply, check_reply_cells
 from woodlot.model.training import class_counts
 from woodlot.options import Options
@@ -34,9 +35,9 @@ class DecisionOptions(Options):
     positive: Label | None = Field(None, description="The class that `threshold` is for. By default, the rarer one.")
 
 
-class PredictionOptions(DecisionOptions):
+class PredictionOptions(DecisionOptions, IntervalOptions):
     quantiles: list[Share] | None = Field(
-        None, max_length=_MOST_QUANTILES, description="For regression, the levels of quantiles to add."
+        None, max_length=_MOST_QUANTILES, description="For regression, the quantiles to add."
     )
 
 
@@ -53,16 +54,20 @@ class PredictReply(Reply):
     classes: list[Label] | None = Field(None, description="Classification only.")
     probabilities: list[list[float]] | None = Field(None, description="Each row's vote shares, in `classes` order.")
     quantiles: list[list[float]] | None = Field(None, description="Each row's quantiles, in the order asked for.")
+    intervals: list[list[float]] | None = Field(None, description="With `interval`: each row's low and high end.")
     ids: list[Label | None] | None = Field(None, description="If the table has the model's `id_column`.")
     warnings: list[str]
 
 
 def predict(model: "Model", table: Source | Encoded, options: PredictOptions) -> Result:
-    spec, levels = model.spec, options.quantiles or ()
+    spec, shares = model.spec, options.quantiles or ()
     encoded = table if isinstance(table, Encoded) else model.encoder.read(table, options, model.limits)
-    check_quantiles(spec, levels)
+    check_quantiles(spec, shares)
+    check_interval(spec, options.interval)
     check_reply_cells(
-        len(encoded.x) * (1 + len(spec.classes) + len(levels)), model.limits, "Send fewer rows at a time."
+        len(encoded.x) * (1 + len(spec.classes) + len(shares) + 2 * bool(options.interval)),
+        model.limits,
+        "Send fewer rows at a time.",
     )
     decide = decision_rule(model, options)
     outputs = model.ensemble.predict(encoded.x, model.workers)
@@ -75,23 +80,27 @@ def predict(model: "Model", table: Source | Encoded, options: PredictOptions) ->
         }
     else:
         fields["predictions"] = outputs.ravel()
-    if levels:
-        fields["quantiles"] = predict_quantiles(model.trained, encoded.x, levels)
+    if shares:
+        fields["quantiles"] = predict_quantiles(model.trained, encoded.x, shares)
+    if options.interval:
+        fields["intervals"] = intervals(model, encoded.x, outputs.ravel(), options.interval)
     if encoded.ids is not None:
         fields["ids"] = encoded.ids
     fields["warnings"] = encoded.warnings
-    return Result(fields, spec.id_column, levels)
+    return Result(fields, spec.id_column, shares)
 
 
 def is_quick(model: "Model", n_rows: int, options: PredictionOptions) -> bool:
     """Whether `predict` is brief and needs nothing from the disk."""
     needs_counts = options.threshold is not None and options.positive is None and not model.info.class_counts
     needs_table = options.quantiles or (needs_counts and model.cache.peek("class counts") is None)
+    if options.interval and not is_ready(model):
+        return False
     return not needs_table and n_rows * (model.forest.n_trees + model.forest.n_classes) <= _QUICK_WALKS
 
 
-def check_quantiles(spec: TableSpec, levels: Sequence[float] | None) -> None:
-    if levels and spec.classes:
+def check_quantiles(spec: TableSpec, shares: Sequence[float] | None) -> None:
+    if shares and spec.classes:
         raise InvalidInputError(
             "invalid_option", "`quantiles` is for regression. This model predicts classes: use its `probabilities`."
         )

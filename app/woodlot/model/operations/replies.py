@@ -9,13 +9,14 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Ints
-from woodlot.limits import Limits, setting_name
+from woodlot.limits import Limits, claim_memory, setting_name
 from woodlot.options import Options
 from woodlot.tables.dataset import Dataset
 from woodlot.tables.encode.encoding import Encoded
 from woodlot.tables.spec import Label
 
 _LARGEST = (1 << 31) - 1  # fits every database's integers
+_BYTES_PER_CELL = 48  # as an array, and as JSON on its way out
 
 
 class Reply(BaseModel):
@@ -69,6 +70,7 @@ def check_reply_cells(n_cells: int, limits: Limits, advice: str = "Ask for fewer
             f"The reply would have {n_cells:,} cells, and {setting_name('max_reply_cells')} "
             f"allows {limits.max_reply_cells:,}. {advice}",
         )
+    claim_memory("reply", _BYTES_PER_CELL * n_cells)
 
 
 class Paged(Reply):

@@ -13,7 +13,6 @@ from woodlot.diagnostics.tree_listing import TreeListing
 from woodlot.diagnostics.tree_text import write_tree
 from woodlot.model.model import Model
 from woodlot.model.operations import errors, explanations, importance
-from woodlot.options import Options
 from woodlot.report.tree_svg import draw_tree
 from woodlot.server.api.calls import get_route, post_route
 from woodlot.server.api.dependencies import AppServices, ReadyModel
@@ -24,7 +23,7 @@ from woodlot.tables.options import ReadOptions
 router = APIRouter(prefix="/models/{id}", tags=["Diagnose"])
 get, post = functools.partial(get_route, router), functools.partial(post_route, router)
 
-get("/oob", "get_oob", Model.oob, Options, Evaluation, is_cached=True)
+get("/oob", "get_oob", Model.oob, errors.OobOptions, Evaluation, is_cached=True)
 get(
     "/oob/predictions", "get_oob_predictions", Model.oob_predictions, errors.OobPredictionOptions, errors.OobPredictions
 )
@@ -36,7 +35,13 @@ get(
     ThresholdCurves,
     is_cached=True,
 )
-post("/evaluate", "evaluate", Model.evaluate, errors.EvaluateOptions, Evaluation)
+post(
+    "/evaluate",
+    "evaluate",
+    Model.evaluate,
+    errors.EvaluateOptions,
+    errors.ClassTableEvaluation | errors.RegressionTableEvaluation,
+)
 get("/importance", "get_importance", Model.importance, importance.ImportanceOptions, ImportanceReport, is_cached=True)
 get(
     "/partial-dependence",

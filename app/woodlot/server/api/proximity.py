@@ -23,5 +23,5 @@ post("/proximity/outliers", "score_outliers", Model.outliers, ReadOptions, proxi
 get("/proximity/embedding", "get_embedding", Model.embedding, maps.EmbeddingOptions, maps.EmbeddingReply)
 get("/proximity/clusters", "get_clusters", Model.clusters, maps.ClusterOptions, maps.ClustersReply)
 get("/proximity/prototypes", "get_prototypes", Model.prototypes, maps.PrototypeOptions, maps.PrototypesReply)
-post("/impute", "impute_table", Model.impute, ReadOptions, imputation.ImputeReply, has_rows=True)
-get("/imputed", "get_imputed", Model.imputed, PageOptions, imputation.ImputedReply, has_rows=True)
+post("/impute", "impute_table", Model.impute, ReadOptions, imputation.ImputeReply)
+get("/imputed", "get_imputed", Model.imputed, PageOptions, imputation.ImputedReply)

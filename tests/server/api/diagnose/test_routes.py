@@ -78,12 +78,13 @@ def test_thresholds(client, two_classes, penguins):
 
 
 def test_evaluate_agrees_with_predict_at_a_threshold(client, two_classes, table):
+    table = table.assign(body_mass_g=table["body_mass_g"] + 1)
     rows, options = table.dropna(subset="sex"), {"threshold": 0.9, "positive": "male"}
     predictions = post(client, two_classes, "predict", rows, **options)["predictions"]
     account = post(client, two_classes, "evaluate", table, **options)
     assert account["error"] == pytest.approx(np.mean(rows["sex"] != predictions))
     assert account["error"] > post(client, two_classes, "evaluate", table)["error"]
-    assert account.keys() == get(client, two_classes, "oob").keys()
+    assert account.keys() == {"n_seen_rows", *get(client, two_classes, "oob")}
 
 
 def test_evaluate_on_one_row(client, penguins, penguin_mass, table):

@@ -1,0 +1,88 @@
+"""Rows that were entered more than once. A copy in the bag gives away the answer for its twin out of the bag."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from woodlot.diagnostics.losses import row_scores
+from woodlot.diagnostics.out_of_bag import oob_outputs
+from woodlot.diagnostics.sums import relative_weights, target_unit
+from woodlot.diagnostics.uncertainty import SIGNIFICANCE, estimate
+from woodlot.forest.arrays import Ints
+from woodlot.forest.examples import Examples
+from woodlot.forest.ranking import rank
+from woodlot.forest.training import grow_trees
+from woodlot.hyperparameters import ForestOptions, resolve
+from woodlot.limits import Limits
+from woodlot.tables.dataset import Dataset
+
+_HARMLESS = 0.1  # the share of the loss that copies may hide
+_MOST_ROWS, _MOST_CELLS = 4_000, 400_000  # in the trial forest
+_TRIAL = ForestOptions(n_estimators=30, aggregation="mean", random_state=0)
+
+
+def keep_copies_together(dataset: Dataset) -> tuple[Dataset, list[str]]:
+    """Make each row a group with its copies, if they would otherwise flatter the out-of-bag error."""
+    examples = dataset.examples
+    if dataset.spec.target is None or (copies := dataset.copies()) is None:
+        return dataset, []
+    n_copies = _count_copies(copies)
+    if examples.groups is not None:
+        n_copies -= _count_copies(copies * examples.n_rows + examples.groups)
+    # Each copy has at most one original, so too few of them can't hide much.
+    if 2 * n_copies < _HARMLESS * examples.n_rows or 2 * _count_chance_copies(dataset) > n_copies:
+        return dataset, []
+    if not (hidden := _hidden_share(dataset, copies)):
+        return dataset, []
+    warning = (
+        f"{n_copies:,} of {examples.n_rows:,} rows are duplicates of other rows, enough to hide about {hidden:.0%} of "
+        "the out-of-bag (OOB) error. "
+    )
+    if examples.groups is not None:
+        return dataset, [f"{warning}They are in different groups: remove them, or give them the same group."]
+    grouped = replace(dataset, examples=replace(examples, groups=copies))
+    return grouped, [f"{warning}Each row was kept together with its copies, so the error is that on new rows."]
+
+
+def _count_copies(numbers: Ints) -> int:
+    return len(numbers) - len(np.unique(numbers))
+
+
+def _count_chance_copies(dataset: Dataset) -> int:
+    """With each column shuffled. Where few rows are possible, new rows will repeat old ones too."""
+    examples, random = dataset.examples, np.random.default_rng(0)
+    shuffled = replace(examples, x=random.permuted(examples.x, axis=0), y=random.permutation(examples.y))
+    copies = replace(dataset, examples=shuffled).copies()
+    return 0 if copies is None else _count_copies(copies)
+
+
+def _hidden_share(dataset: Dataset, copies: Ints) -> float:
+    """How much of a small forest's squared loss the copies hide. 0 unless that is clearly too much."""
+    sample = _sample(replace(dataset.examples, groups=copies))
+    assert sample.groups is not None
+    params = resolve(_TRIAL, replace(dataset, examples=sample), Limits())
+    forest = grow_trees(rank(sample), params, range(params.n_estimators))
+    unseen = oob_outputs(sample, forest)
+    seen = oob_outputs(sample, replace(forest, in_bag=(forest.in_bag == 0).view(np.uint8)))
+    # Without groups, this share of the trees that leave a row out would have drawn one of its copies.
+    leaked = -np.expm1(1.0 - np.bincount(sample.groups)[sample.groups])[:, None]
+    weights = relative_weights(sample.weights, sample.n_rows) * ~np.isnan(seen + unseen)[:, 0]
+    if not weights.any():
+        return 0.0
+    honest, flattered = (
+        row_scores("brier", sample.y, outputs, weights) for outputs in (unseen, unseen + leaked * (seen - unseen))
+    )
+    excess = estimate((1 - _HARMLESS) * honest - flattered, weights, sample.groups)
+    if excess.p_value() >= 2 * SIGNIFICANCE:
+        return 0.0
+    return _HARMLESS + excess.mean / estimate(honest, weights).mean
+
+
+def _sample(examples: Examples) -> Examples:
+    """Whole groups of rows that have weight, with a target whose squares can't overflow."""
+    assert examples.groups is not None
+    rows = np.flatnonzero(relative_weights(examples.weights, examples.n_rows))
+    lots = np.random.default_rng(0).random(examples.n_rows)[examples.groups[rows]]
+    size = min(_MOST_ROWS, max(_MOST_CELLS // examples.n_features, 100))
+    sample = examples.take_rows(np.sort(rows[np.argsort(lots, kind="stable")[:size]]))
+    return sample if sample.n_classes else replace(sample, y=sample.y / target_unit(sample.y))
