@@ -187,9 +187,9 @@ def test_words_that_only_resemble_dates_or_numbers(cells):
     assert set(feature_of(cells)[0].levels) == set(cells)
 
 
-def test_two_digit_years_warn_where_they_wrap():
+def test_two_digit_years_stay_in_order_where_they_wrap():
     dataset, warnings = build(one_column(["25/11/49", "25/11/51"]))
-    assert dataset.examples.x[:, 0].tolist() == [instant(2049, 11, 25), instant(1951, 11, 25)]
+    assert dataset.examples.x[:, 0].tolist() == [instant(1949, 11, 25), instant(1951, 11, 25)]
     assert "four digits" in warnings[0]
 
 

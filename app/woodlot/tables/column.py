@@ -14,6 +14,7 @@ from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Bools, Floats, Ints
 from woodlot.forest.workers import Workers
 from woodlot.tables.cells import Cell, clean_text, date_text, is_missing_number, label_text, quote
+from woodlot.tables.numbers import IN_MINUTES, MINUTES
 from woodlot.tables.table import Table
 from woodlot.tables.values import Values
 
@@ -93,10 +94,16 @@ class Column:
     def without_unit(self, unit: str | None) -> "Column":
         if unit is None:
             return self
-        column, pattern = self.spelled_out(), f"([0-9])[ \N{NO-BREAK SPACE}]?{unit} *$"
-        if isinstance(column.values, list):
-            return self._with([re.sub(pattern, r"\1", c) if isinstance(c, str) else c for c in column.values])
-        return self._with(pc.replace_substring_regex(column.values, pattern, r"\1")) if column.kind == "text" else self
+        pattern, plain = (IN_MINUTES.pattern, r"0:\1") if unit == MINUTES else (f"([0-9])[ \xa0]?{unit} *$", r"\1")
+        if isinstance(self.values, list):
+            return self._with([re.sub(pattern, plain, c) if isinstance(c, str) else c for c in self.values])
+        column = self.spelled_out()
+        return self._with(pc.replace_substring_regex(column.values, pattern, plain)) if column.kind == "text" else self
+
+    def where(self, test: Callable[[Cell], Any]) -> Bools:
+        """(n_rows,) whether each row's cell passes."""
+        distinct = self.distinct()
+        return np.fromiter(map(bool, map(test, distinct.cells)), np.bool_, len(distinct.cells))[distinct.codes]
 
     def holds(self, text: str) -> bool:
         """Whether any cell contains the text."""

@@ -12,10 +12,11 @@ from woodlot.tables.spec import ColumnType
 # "ymd" differs from the others only where the year has two digits.
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 NO_ORDER = ""  # reads only the spellings that need none
+PER_SECOND = {"unix": 1.0, "unix_ms": 1e3, "unix_us": 1e6, "unix_ns": 1e9}
+CENTURY = 36_525 * 86_400  # in seconds, from a day of 1901 to 1999
 
 _DAY = 86_400
 _EXCEL_EPOCH_DAYS = 25_569
-_NUMBER_FORMATS = ("unix", "unix_ms", "excel")
 _LONGEST_DATE = 64
 
 _MONTH_NAMES = (
@@ -54,7 +55,7 @@ def check_date_format(given: str) -> str:
             raise ValueError(f"is not a usable strptime pattern ({error})") from None
         return given
     name = {"dayfirst": "dmy", "monthfirst": "mdy", "iso": "ymd"}.get(given.lower(), given.lower())
-    if name in _NUMBER_FORMATS:
+    if name in (*PER_SECOND, "excel"):
         return name
     # Spellings such as DD/MM/YYYY give the order.
     order = "".join(dict.fromkeys(re.sub(r"[-/. ]", "", name)))[:3]
@@ -92,13 +93,21 @@ def parse_known_date(cell: Cell, date_format: str) -> float | None:
     if not re.fullmatch(r"-?\d{1,19}(\.\d+)?", text):
         return None
     number = float(text)
-    if date_format in _NUMBER_FORMATS:
-        excel = round((number - _EXCEL_EPOCH_DAYS) * _DAY, 3)
-        return {"unix": number, "unix_ms": number / 1e3, "excel": excel}[date_format]
-    if compact := _COMPACT.fullmatch(text):
+    if date_format == "excel":
+        return round((number - _EXCEL_EPOCH_DAYS) * _DAY, 3)
+    if date_format not in PER_SECOND and (compact := _COMPACT.fullmatch(text)):
         return parse_date("-".join(compact.groups()), "ymd")
-    # From 1973 to 2286, the size of a count since 1970 tells its unit.
-    return next((number / unit for unit in (1, 1e3, 1e6, 1e9) if 1e8 <= abs(number) / unit < 1e10), None)
+    unit = PER_SECOND.get(date_format) or PER_SECOND.get(epoch_format(number))
+    return number / unit if unit else None
+
+
+def has_short_year(cell: Cell) -> bool:
+    return isinstance(cell, str) and not re.search(r"(?<![\d.+])\d{4}|\.\d{4}\b|^-?\d+$", cell)
+
+
+def epoch_format(count: float) -> str:
+    """From 1973 to 2286, the size of a count since 1970 tells its unit."""
+    return next((name for name, unit in PER_SECOND.items() if 1e8 <= abs(count) / unit < 1e10), NO_ORDER)
 
 
 def cell_type(cell: Cell, date_format: str = NO_ORDER) -> ColumnType:

@@ -72,10 +72,11 @@ def _all_typed(cells: Sequence[Cell]) -> bool:
 class LevelIndex:
     """Finds a cell among a model's levels, whatever type the client's format gave it."""
 
-    def __init__(self, levels: Sequence[Label]) -> None:
+    def __init__(self, levels: Sequence[Label], gap_level: Label | None = None) -> None:
         self._levels = levels
         self._is_text = any(isinstance(level, str) for level in levels)
         self._by_text = {label_text(level): position for position, level in enumerate(levels)}
+        self._gap = levels.index(gap_level) if gap_level in levels else math.nan
         self._by_value: dict[Cell, int] | None = None
 
     def match(self, column: Column) -> tuple[Floats, Bools]:
@@ -88,13 +89,12 @@ class LevelIndex:
     def find(self, cell: Cell) -> float | None:
         """The level's position; NaN for a gap; None for a level that training never saw."""
         if cell is None:
-            return math.nan
+            return self._gap
         if (position := self._by_text.get(label_text(cell))) is not None:
             return position
-        if cell in MISSING_AMONG_WORDS or (not self._is_text and is_missing_number(cell)):
-            return math.nan
-        if cell == "NA" and not are_abbreviations(self._levels):
-            return math.nan
+        is_gap_word = cell in MISSING_AMONG_WORDS or (cell == "NA" and not are_abbreviations(self._levels))
+        if is_gap_word or (not self._is_text and is_missing_number(cell)):
+            return self._gap
         if is_code(cell) and not isinstance(cell, str):
             return None
         if self._is_text and isinstance(cell, str):  # 07 is not the code 7, but pandas writes 7 as 7.0 beside a gap

@@ -9,6 +9,9 @@ from woodlot.tables.cells import LARGEST_EXACT_INTEGER, Cell
 MARKS = (".", ",")
 EITHER_MARK = ".,"  # both are decimal marks, and neither separates thousands
 
+MINUTES = "minutes:seconds"  # the unit of a column in which 3:14 is no time of day
+IN_MINUTES = re.compile(r"^(\d{1,4}:[0-5]\d(?:\.\d+)?)$")
+
 _LONGEST_NUMBER = 400
 _SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
 _FULL_WIDTH = {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789.,+-%$"}
@@ -17,18 +20,26 @@ _SAME_SIGNS = str.maketrans(
     | dict.fromkeys(_SPACES, " ")
     | _FULL_WIDTH
 )
-CURRENCY = re.compile(r"(?:US|CA|AU|NZ|HK|[ACR])?\$|[€£¥￥₹₩₽₺₪₫฿]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|kr\.?|zł|Kč")
-_MONEY = rf"(?:{CURRENCY.pattern})"
+_CURRENCY = re.compile(r"(?:US|CA|AU|NZ|HK|[ACR])?\$|[€£¥￥₹₩₽₺₪₫฿]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|kr\.?|zł|Kč")
+_MONEY = rf"(?:{_CURRENCY.pattern})"
+_SIGN = re.compile(rf"{_MONEY}|[%\N{{FULLWIDTH PERCENT SIGN}}]|:\d\d:|:")
+_SIGN_NAMES = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "\N{FULLWIDTH PERCENT SIGN}": "%", ":": "h:mm"}
 _SIGNED = re.compile(
     rf"(?P<before>[-+]? ?{_MONEY}? ?[-+(]? ?{_MONEY}? ?)(?P<digits>[\d.,](?:[\d.,' ]*\d)?[.,]?)"
     rf"(?:[eE](?P<exponent>[-+]?\d{{1,4}}))?(?P<after> ?(?:%|{_MONEY})? ?[-)]? ?(?:%|{_MONEY})?)",
     re.ASCII,
 )
 # With no space before it, a capital is more likely the end of a code, as in 12B.
-_MEASUREMENT = re.compile(r"-?\d[\d.,]*(?: ([^\W\d][\w/]{0,9}|°[CF]?)|([a-zµ][a-z/²³]{0,5}|°[CF]?))")
-_CLOCK = re.compile(r"([01]?\d|2[0-4]):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?", re.ASCII)
+_MEASUREMENT = re.compile(
+    r"-?\d[\d.,]*(?: ?(?!(?:st|nd|rd|th)$)([^\W\dA-Z_][^\W\d]{0,9}(?:/\w+|[23])?|°[CF]?)| ([A-Z][\w/]{0,9}))"
+)
+_CLOCK = re.compile(
+    r"(?:(?P<hours>[01]?\d|2[0-4]|\d{1,4}(?=:..:)):(?P<minutes>[0-5]\d)|0:(?P<many_minutes>\d{1,4})(?=:))"
+    r"(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?(?: ?(?P<half>[AP])M)?",
+    re.ASCII | re.IGNORECASE,
+)
 _INFINITY = re.compile(r"([-+]?)(?:inf|infinity|∞)", re.IGNORECASE)
-_CODE = re.compile(r"0\d+|\d{16,}", re.ASCII)
+_CODE = re.compile(r"0\d+(?:\.\d+)?|\d{16,}", re.ASCII)
 
 
 def _digits_pattern(mark: str, separator: str) -> re.Pattern[str]:
@@ -56,7 +67,9 @@ def parse_number(cell: Cell, mark: str) -> float | None:
     if signed := _SIGNED.fullmatch(" ".join(text.split())):
         return _signed_value(signed, mark)
     if clock := _CLOCK.fullmatch(text):
-        return int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3] or 0)
+        hours, minutes, many_minutes, seconds, half = clock.groups("0")
+        hour = int(hours) % 12 + 12 * (half in "Pp") if clock["half"] else int(hours)
+        return hour * 3600 + (int(minutes) + int(many_minutes)) * 60 + float(seconds)
     if infinity := _INFINITY.fullmatch(text):
         return float(infinity[1] + "inf")
     return None
@@ -74,10 +87,17 @@ def _signed_value(signed: re.Match[str], mark: str) -> float | None:
     return -number if signs in ("-", "()") else number
 
 
+def sign_of(cell: Cell) -> str | None:
+    """What a number is written in, if `parse_number` knows it: a currency, %, h:mm or h:mm:ss."""
+    sign = _SIGN.search(cell) if isinstance(cell, str) else None
+    return _SIGN_NAMES.get(sign[0], "h:mm:ss" if sign[0][0] == ":" else sign[0]) if sign else None
+
+
 def unit_of(cell: Cell) -> str | None:
-    """The word after a number, as in 70 kg."""
-    measurement = _MEASUREMENT.fullmatch(str(cell))
-    return measurement[1] or measurement[2] if measurement else None
+    """What a number is written in, if `parse_number` does not know it: 70 kg, or 58:30."""
+    if measurement := _MEASUREMENT.fullmatch(str(cell)):
+        return measurement[1] or measurement[2]
+    return MINUTES if IN_MINUTES.match(str(cell)) else None
 
 
 def is_code(cell: Cell) -> bool:

@@ -27,7 +27,7 @@ class ReadOptions(BaseModel):
 
     sheet: _Text | None = Field(None, description="A workbook's sheet: its name, or its position counted from 1.")
     header_row: int | None = Field(
-        None, ge=0, le=1_000_000, description="The line or sheet row that holds the column names, counted from 1."
+        None, ge=0, le=1_000_000, description="The line or sheet row with the names, from 1. 0 for none."
     )
     delimiter: str | None = Field(None, description="One character, or tab, comma, semicolon, pipe or space.")
     decimal: DecimalMark | None = Field(None, description="The decimal mark of numbers written as text.")

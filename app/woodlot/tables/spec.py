@@ -1,11 +1,10 @@
 """What a model knows of its table's columns. It is inferred once, at training, and stored with the model."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
-
-from woodlot.forest.arrays import Ints
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, model_validator
 
 Label = bool | int | float | str
 ColumnType = Literal["number", "category", "datetime"]
@@ -24,9 +23,11 @@ class FeatureSpec(_Spec):
     type: ColumnType
     n_missing: int
     levels: tuple[Label, ...] = ()  # sorted
+    gap_level: Label | None = None  # a level such as NA, which other programs send as a gap; training had no gaps
     decimal: DecimalMark | None = None  # None where training gave no reason to expect one mark
     thousands_points: bool = False  # training saw numbers such as 1.200,5
-    unit: str | None = None  # written after the numbers, as in 12 kg
+    unit: str | None = None  # written after the numbers, as in 12 kg; or minutes:seconds
+    sign: str | None = None  # a currency, %, h:mm or h:mm:ss
     date_format: str | None = None  # None where training needed none, as with ISO dates
     extent: tuple[float, float] | None = None  # training's lowest and highest; None for a category, and in format 1
     plausible: tuple[float, float] | None = None  # beyond these a number is far outside; None if it was constant
@@ -51,10 +52,17 @@ class TableSpec(_Spec):
     n_rows: int = 0  # in training; 0 in format 1
     columns: tuple[str, ...] = ()  # every column of the upload, in its order
     missing_values: tuple[str, ...] = ()  # the option of that name
-    target_decimal: DecimalMark | None = None
-    target_unit: str | None = None
+    target_spec: FeatureSpec | None = None  # how a regression's target was written
     numeric_ids: bool = False
 
-    def n_levels(self) -> Ints:
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and "target_unit" in fields and fields.get("task") == "regression":
+            written = {"decimal": fields.get("target_decimal"), "unit": fields["target_unit"], "n_missing": 0}
+            return fields | {"target_spec": {"name": fields.get("target"), "type": "number", **written}}
+        return fields
+
+    def n_levels(self) -> NDArray[np.int64]:
         """(n_features,) 0 for a number or a datetime."""
         return np.array([len(feature.levels) for feature in self.features], np.int64)

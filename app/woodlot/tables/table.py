@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Ints
-from woodlot.limits import Limits, setting_name
+from woodlot.limits import Limits, claim_memory, setting_name
 from woodlot.tables.cells import clean_text, label_text, quote, quote_some
 from woodlot.tables.options import ReadOptions
 from woodlot.tables.values import Values, to_values
@@ -25,6 +25,7 @@ class Table:
     options: ReadOptions
     warnings: tuple[str, ...] = ()
     delimiter: str | None = None  # set for delimited text, where every cell is text whatever it stands for
+    sheets: Sequence[str] = ()  # a workbook's, from the one that was read
     lines: Sequence[int] | None = None  # by row number: its line or sheet row, where that is known
     row_numbers: Ints | None = None  # set once rows have been left out
     blank_rows: Ints | None = None  # the rows of a file or sheet with nothing in any cell
@@ -50,13 +51,14 @@ class Table:
         numbers = rows if self.row_numbers is None else self.row_numbers[rows]
         return replace(self, columns=columns, n_rows=len(rows), row_numbers=numbers, blank_rows=None)
 
-    def without_blank_rows(self) -> Self:
-        """Blank rows are not data rows, so the rest are numbered afresh."""
-        if self.blank_rows is None:
-            return self
-        kept = np.delete(np.arange(self.n_rows), self.blank_rows)
+    def without(self, rows: Sequence[int] | Ints) -> Self:
+        """For rows that are not data rows, so the rest are numbered afresh."""
+        kept = np.delete(np.arange(self.n_rows), rows)
         lines = None if self.lines is None else np.asarray(self.lines)[kept].tolist()
         return replace(self.take(kept), lines=lines, row_numbers=None)
+
+    def without_blank_rows(self) -> Self:
+        return self if self.blank_rows is None else self.without(self.blank_rows)
 
     def matching(self, wanted: Collection[str]) -> Self:
         """A wanted column that is absent takes over the one column whose name differs from it only in case."""
@@ -101,6 +103,7 @@ def check_size(n_rows: int, n_columns: int, limits: Limits) -> None:
                 f"too_many_{noun}",
                 f"The table has more than {limit:,} {noun}. Send fewer, or raise {setting_name(f'max_{noun}')}.",
             )
+    claim_memory("cells", 24 * n_rows * n_columns + 40 * n_rows)
 
 
 def check_line_count(n_lines: int, limits: Limits) -> None:
@@ -123,7 +126,7 @@ def column_names(header: Sequence[Any]) -> list[str]:
         raise InvalidInputError(
             "duplicate_column",
             f"{count} columns are named {quote(name)}. Give each its own name, "
-            "or set header_row if the names are on another line.",
+            "or set header_row if the names are on another line (0 if there are none).",
         )
     return names
 

@@ -11,6 +11,7 @@ from woodlot.tables.column import Column
 from woodlot.tables.dataset import Dataset
 from woodlot.tables.encode.decoding import take_labels, with_unseen
 from woodlot.tables.encode.encoding import Encoder
+from woodlot.tables.encode.notation import read_quantity
 from woodlot.tables.infer import roles
 from woodlot.tables.infer.features import FeatureReader
 from woodlot.tables.infer.inference import build_dataset
@@ -19,8 +20,8 @@ from woodlot.tables.options import ColumnOptions, ReadOptions
 from woodlot.tables.spec import Label
 from woodlot.tables.table import Table, table_from_columns
 
-_NOTATION = {"decimal", "thousands_points", "unit", "date_format"}
-_KEPT = {"ignored", "columns", "missing_values", "target_decimal", "target_unit", "time_is_named"}
+_NOTATION = {"decimal", "thousands_points", "unit", "sign", "date_format"}
+_KEPT = {"ignored", "columns", "missing_values", "time_is_named"}
 
 
 def append_table(dataset: Dataset, table: Table, limits: Limits) -> tuple[Dataset, list[str]]:
@@ -51,14 +52,14 @@ def append_table(dataset: Dataset, table: Table, limits: Limits) -> tuple[Datase
         columns[spec.time_column] = np.r_[dataset.times, FeatureReader(table).read_times(spec.time_column).values]
     for name, stored in ((spec.weight_column, old.weights), (None if spec.classes else spec.target, old.y)):
         if name:
-            columns[name] = np.r_[stored, encoder.read_like_target(encoder.column(table, name))]
+            columns[name] = np.r_[stored, encoder.read_numbers(encoder.column(table, name))]
     if spec.target and spec.classes:
         add_labels(spec.target, spec.classes, old.y)
     for feature, stored in zip(spec.features, old.x.T, strict=True):
         if feature.type == "category":
             add_labels(feature.name, feature.levels, stored)
         else:
-            columns[feature.name] = np.r_[stored, encoder.read_quantity(encoder.column(table, feature.name), feature)]
+            columns[feature.name] = np.r_[stored, read_quantity(encoder.column(table, feature.name), feature)]
 
     types = {feature.name: feature.type for feature in spec.features}
     named["time_column"] = spec.time_column or "none"
@@ -70,9 +71,11 @@ def append_table(dataset: Dataset, table: Table, limits: Limits) -> tuple[Datase
     )
     numbers = np.r_[dataset.row_numbers, dataset.row_numbers[-1] + 1 + table.numbers()]
     joined, warnings = build_dataset(replace(whole, row_numbers=numbers, warnings=table.warnings), options, limits)
-    pairs = zip(joined.spec.features, spec.features, strict=True)
-    features = tuple(new.model_copy(update=stored.model_dump(include=_NOTATION)) for new, stored in pairs)
-    kept = {name: getattr(spec, name) for name in _KEPT} | {"features": features}
+    pairs = zip((*joined.spec.features, joined.spec.target_spec), (*spec.features, spec.target_spec), strict=True)
+    features = tuple(
+        new and stored and new.model_copy(update=stored.model_dump(include=_NOTATION)) for new, stored in pairs
+    )
+    kept = {name: getattr(spec, name) for name in _KEPT} | {"features": features[:-1], "target_spec": features[-1]}
     return replace(joined, spec=joined.spec.model_copy(update=kept)), warnings
 
 

@@ -4,9 +4,11 @@ import contextlib
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Floats, Floats2
+from woodlot.limits import claim_memory
 from woodlot.tables.cells import Cell, date_text
 from woodlot.tables.column import Column, to_floats
 from woodlot.tables.dataset import Dataset
@@ -104,8 +106,11 @@ def _typed_dates(column: Column, seconds: Floats) -> pa.Array:
 
 
 def take_labels(labels: tuple[Label, ...], positions: Floats) -> pa.Array:
-    gaps = ~(positions >= 0)
-    return pa.array(labels).take(pa.array(np.where(gaps, 0, positions).astype(np.int64), mask=gaps))
+    gaps, array = ~(positions >= 0), pa.array(labels)
+    taken = pa.array(np.where(gaps, 0, positions).astype(np.int64), mask=gaps)
+    if pa.types.is_string(array.type):
+        claim_memory(f"labels {id(labels)}", 4 * (pc.sum(pc.binary_length(array).take(taken)).as_py() or 0))
+    return array.take(taken)
 
 
 def _as_sent(reader: FeatureReader, name: str) -> pa.Array | pa.ChunkedArray:

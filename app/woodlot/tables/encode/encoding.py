@@ -8,19 +8,18 @@ from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Bools, Floats, Floats2
 from woodlot.forest.examples import Examples
 from woodlot.limits import Limits
+from woodlot.options import nearest_name
 from woodlot.tables.cells import count_of, first_warnings, quote, quote_some, suggest
 from woodlot.tables.column import Column, in_parallel
 from woodlot.tables.dataset import Dataset
-from woodlot.tables.dates import NO_ORDER
+from woodlot.tables.encode.notation import read_quantity
 from woodlot.tables.encode.novelty import Encoded, NoveltyCheck
 from woodlot.tables.encode.row_packer import NOT_PLAIN, RowPacker
 from woodlot.tables.formats.json_body import JsonBody
 from woodlot.tables.formats.reading import Source, read_table
 from woodlot.tables.infer import roles
-from woodlot.tables.infer.quantities import DATES, NUMBERS
 from woodlot.tables.labels import LevelIndex
 from woodlot.tables.matrix import stack_columns, stack_plain_numbers
-from woodlot.tables.numbers import EITHER_MARK
 from woodlot.tables.options import ReadOptions
 from woodlot.tables.spec import FeatureSpec, TableSpec
 from woodlot.tables.table import Table
@@ -32,7 +31,9 @@ class Encoder:
     def __init__(self, spec: TableSpec) -> None:
         self.spec = spec
         self._names = [feature.name for feature in spec.features]
-        self._indexes = {feature.name: LevelIndex(feature.levels) for feature in spec.features if feature.levels}
+        self._indexes = {
+            feature.name: LevelIndex(feature.levels, feature.gap_level) for feature in spec.features if feature.levels
+        }
         self._rows = RowPacker(spec)
         self._novelty = NoveltyCheck(spec)
         self._takes_numbers_as_they_are = not spec.missing_values and all(f.type == "number" for f in spec.features)
@@ -75,7 +76,7 @@ class Encoder:
         spec = self.spec
         if spec.target is None:
             raise InvalidInputError("invalid_target", "The model is unsupervised: it has no target to compare with.")
-        table = self.with_model_names(table.without_blank_rows(), spec.target, spec.weight_column)
+        table = self.with_model_names(table.without_blank_rows(), spec.target, spec.weight_column, spec.group_column)
         self.require(table, [*self._names, spec.target])
         table, y, unlabelled = roles.labelled_rows(
             table, spec.target, self._encode_target(self.column(table, spec.target))
@@ -84,8 +85,13 @@ class Encoder:
         weights = None
         if spec.weight_column in table.columns:
             column = self.column(table, spec.weight_column)
-            weights = roles.check_weights(column, self.read_like_target(column))
-        examples = Examples(x, y, len(spec.classes), spec.n_levels(), weights)
+            weights = roles.check_weights(column, self.read_numbers(column))
+        groups, _ = (
+            roles.read_groups(self.column(table, spec.group_column), strict=False)
+            if spec.group_column in table.columns
+            else (None, None)
+        )
+        examples = Examples(x, y, len(spec.classes), spec.n_levels(), weights, groups)
         return Dataset(spec, examples, table.numbers(), ids), warnings + unlabelled
 
     def with_model_names(self, table: Table, *others: str | None) -> Table:
@@ -93,13 +99,6 @@ class Encoder:
 
     def column(self, table: Table, name: str) -> Column:
         return Column(table, name, frozenset((*self.spec.missing_values, *(table.options.missing_values or ()))))
-
-    def read_quantity(self, column: Column, feature: FeatureSpec) -> Floats:
-        table = column.table
-        if feature.type == "datetime":
-            return DATES.read_as_trained(column, table.options.date_format or feature.date_format or NO_ORDER)
-        mark = _presumed_mark(table, feature.decimal, feature.thousands_points)
-        return NUMBERS.read_as_trained(column.without_unit(feature.unit), mark)
 
     def _encode_features(self, table: Table) -> tuple[Floats2, dict[int, tuple[Column, Bools]]]:
         """The matrix, and for each feature that has unseen levels, its column and those rows."""
@@ -113,7 +112,7 @@ class Encoder:
             feature = self.spec.features[position]
             column = self.column(table, feature.name)
             if feature.type != "category":
-                return self.read_quantity(column, feature)
+                return read_quantity(column, feature)
             values, rows = self._indexes[feature.name].match(column)
             if rows.any():
                 unseen[position] = column, rows
@@ -125,20 +124,28 @@ class Encoder:
     def _encode_target(self, column: Column) -> Floats:
         spec = self.spec
         if spec.task == "regression":
-            return roles.check_regression_target(column, self.read_like_target(column))
+            return roles.check_regression_target(column, self.read_numbers(column))
         y, unseen = LevelIndex(spec.classes).match(column)
         if unseen.any():
-            raise column.refuse(
-                unseen,
-                "unknown_class",
-                f"which is not among the model's classes ({quote_some(spec.classes, 10)}). "
-                "Remove such rows, or list the value in missing_values to leave them out.",
+            near = nearest_name(
+                str(column.distinct().cells[column.distinct().codes[unseen.argmax()]]), map(str, spec.classes)
             )
+            advice = (
+                f"Did you mean {quote(near)}? Spell the labels as in training."
+                if near
+                else "Remove such rows, or list the value in missing_values to leave them out."
+            )
+            problem = f"which is not among the model's classes ({quote_some(spec.classes, 10)}). {advice}"
+            raise column.refuse(unseen, "unknown_class", problem)
         return y
 
-    def read_like_target(self, column: Column) -> Floats:
-        mark = _presumed_mark(column.table, self.spec.target_decimal)
-        return NUMBERS.read_as_trained(column.without_unit(self.spec.target_unit), mark)
+    def read_numbers(self, column: Column) -> Floats:
+        """The target as training wrote it, or the weights with its decimal mark."""
+        target = self.spec.target_spec
+        as_weights = FeatureSpec(
+            name=column.name, type="number", n_missing=0, decimal=target.decimal if target else None
+        )
+        return read_quantity(column, target if target and target.name == column.name else as_weights)
 
     def require(self, table: Table, names: Sequence[str]) -> None:
         if not table.n_rows:
@@ -168,16 +175,3 @@ def _unseen_warning(column: Column, rows: Bools) -> str:
         f"Column {quote(column.name)} has values that training never saw, in {count_of(int(rows.sum()), 'row')}: "
         f"{quote_some(column.distinct().cells_of(rows))}. They are treated as missing."
     )
-
-
-def _presumed_mark(table: Table, trained: str | None, thousands_points: bool = False) -> str | None:
-    """The decimal mark for a cell such as 1,200. None where training and the kind of file suggest different ones."""
-    if table.options.decimal:
-        return table.options.decimal
-    if trained is None:
-        return None if table.delimiter == ";" else "."
-    if trained == "." or table.delimiter not in (",", None):
-        return trained
-    if not thousands_points:
-        return EITHER_MARK
-    return None if table.delimiter else ","

@@ -63,7 +63,7 @@ class NoveltyCheck:
 def _far_outside(feature: FeatureSpec, values: np.ndarray) -> str:
     (low, high), (lower, upper) = feature.extent or _UNBOUNDED, feature.plausible or _UNBOUNDED
     far = values[(values < lower) | (values > upper)]
-    advice = "Write percentages as 12%, or as 0.12." if feature.unit == "%" else "Check the unit."
+    advice = "Write percentages as 12%, or as 0.12." if feature.sign == "%" else "Check the unit."
     return (
         f"Column {quote(feature.name)} is far outside training's range of {low:g} to {high:g}, in "
         f"{count_of(len(far), 'row')}: {quote_some(np.unique(far)[:3].tolist())}. {advice}"

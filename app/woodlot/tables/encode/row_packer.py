@@ -2,6 +2,7 @@
 
 import math
 import operator
+import re
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,6 +18,7 @@ from woodlot.tables.spec import FeatureSpec, TableSpec
 
 NOT_PLAIN = (LookupError, TypeError, ValueError, OverflowError, struct.error)
 
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.+Z-]+)?", re.ASCII)
 _MOST_DATE_ROWS = 200  # beyond this, Arrow reads dates faster than Python does
 
 
@@ -93,12 +95,12 @@ def _getter(keys: Sequence[Any]) -> Callable[[Any], Sequence[Any]]:
 def _converter(feature: FeatureSpec, missing: Sequence[str]) -> Callable[[Any], float]:
     if feature.type == "category":
         positions: dict[Any, float] = {level: float(position) for position, level in enumerate(feature.levels)}
-        return (positions | {None: math.nan}).__getitem__
+        return (positions | {None: positions.get(feature.gap_level, math.nan)}).__getitem__
 
     def seconds(cell: Any) -> float:
         if cell is None:
             return math.nan
-        if cell in missing or cell != clean_text(str(cell)) or (found := parse_date(cell, date_format)) is None:
+        if cell in missing or not _ISO_DATE.fullmatch(cell) or (found := parse_date(cell, date_format)) is None:
             raise ValueError
         return found
 

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from woodlot.limits import Limits
-from woodlot.tables.formats.dialect import Dialect, check_quotes, sniff, split_records
+from woodlot.limits import Limits, claim_memory
+from woodlot.tables.formats.dialect import Dialect, check_quotes, sniff, split_records, with_doubled_quotes
 from woodlot.tables.formats.layout import is_blank, ragged_row, tidy
 from woodlot.tables.formats.text import Data
 from woodlot.tables.options import ReadOptions
@@ -25,6 +25,8 @@ _Parsed = tuple[list[pa.ChunkedArray], Sequence[int] | None]  # the columns, and
 
 
 def read_delimited(data: Data, options: ReadOptions, limits: Limits, warnings: Sequence[str]) -> Table:
+    claim_memory("text", 2 * len(data))
+    data = with_doubled_quotes(data)
     dialect = sniff(data, options, limits)
     names = column_names(dialect.header)
     tail = data[max(dialect.start, len(data) - _SCAN_BYTES) :]
@@ -72,6 +74,7 @@ def _read_quickly(data: Data, body: pa.Buffer, dialect: Dialect, limits: Limits)
         if n_lines > limits.max_rows or n_lines * width > limits.max_cells:
             for n_rows in itertools.accumulate(map(len, pyarrow.csv.open_csv(pa.BufferReader(body), *arguments))):
                 check_size(n_rows, width, limits)  # the rows are counted without being kept
+        claim_memory("cells", 24 * min(n_lines * width, body.size) + 40 * n_lines)
         table = pyarrow.csv.read_csv(pa.BufferReader(body), *arguments)
     except pa.ArrowInvalid:
         return None
@@ -118,7 +121,7 @@ def _records(body: pa.Buffer, dialect: Dialect) -> Iterator[tuple[int, list[str]
     """Each record, with the line on which it starts."""
     line = dialect.first_line
     parsed, written = itertools.tee(io.TextIOWrapper(pa.BufferReader(body), "utf-8", newline=""))
-    for fields in (reader := split_records(parsed, dialect.delimiter, escapes=dialect.escapes_quotes)):
+    for fields in (reader := split_records(parsed, dialect.delimiter)):
         n_lines = dialect.first_line + reader.line_num - line
         check_quotes(list(itertools.islice(written, n_lines)), dialect.delimiter, line)
         yield line, fields

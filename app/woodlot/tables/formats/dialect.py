@@ -19,6 +19,7 @@ _DELIMITERS = "\t;|,"  # on a tie the first wins: text and numbers often hold co
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _PREAMBLE = re.compile(rb'(?:\xef\xbb\xbf)*(?:"?sep=([^\r\n"])"?[,;\t]*(?:\r\n?|\n))?', re.IGNORECASE)
 _BLANK_LINES = re.compile(rb"(?:[ \t]*+(?:\r\n?|\n))*+")
+_ESCAPED_QUOTE = re.compile(rb'(?<![^,;\t| \n])"[^"]*+(?<=\\)"(?:[^"\\]|\\.)*+"(?![^,;\t| \r\n])')
 _SAMPLE_BYTES = 1 << 17
 _LONGEST_SAMPLE = 32 << 20
 _R_WORDS = {"NA", "TRUE", "FALSE", "Inf", "NaN"}
@@ -37,17 +38,23 @@ class Dialect:
     start: int  # the offset of the first byte after the header
     first_line: int  # the line that begins there, counted from 1
     longest_line: int  # in the sample, in bytes
-    escapes_quotes: bool  # \" rather than ""
     is_irregular: bool  # padded in ways that only the careful reader takes
     bare_na_is_missing: bool  # R quotes all text, so there NA with no quotes is a gap
     warnings: list[str]
 
 
-def split_records(lines: Iterable[str], delimiter: str, *, escapes: bool = False, strict: bool = False) -> Any:
+def split_records(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> Any:
     if delimiter == " ":
         lines = (line.strip(" \r\n") + "\n" for line in lines)
-    escape = "\\" if escapes else None
-    return _csv.reader(lines, delimiter=delimiter, skipinitialspace=True, escapechar=escape, strict=strict)
+    return _csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def with_doubled_quotes(data: Data) -> Data:
+    """Some programs write a quote in a quoted cell as \\" rather than as two."""
+    first = data.find(b'\\"')
+    if first < 0 or not _ESCAPED_QUOTE.search(data, max(first - _SAMPLE_BYTES, 0), first + _LONGEST_SAMPLE):
+        return data
+    return re.sub(rb'\\([\\"])', lambda escape: b'""' if escape[1] == b'"' else escape[1], data)
 
 
 def sniff(data: Data, options: ReadOptions, limits: Limits) -> Dialect:
@@ -57,15 +64,11 @@ def sniff(data: Data, options: ReadOptions, limits: Limits) -> Dialect:
     lines = [line.decode(errors="replace") for line in raw_lines]
     declared = preamble[1].decode("latin-1") if preamble[1] and preamble[1].isascii() else None
     delimiter = options.delimiter or declared or _find_delimiter(lines)
-    text, mark = "".join(lines), re.escape(delimiter)
-    escapes = re.search(rf'\\"[^{mark}\r\n"]', text) is not None and not _is_valid(lines, delimiter)
-
-    reader = split_records(lines, delimiter, escapes=escapes)
+    reader = split_records(lines, delimiter)
     records = [(fields, reader.line_num) for fields in reader]
     rows = [fields for fields, _ in records]
-    position = find_header(rows, given=options.header_row is not None)
-    header, end = records[position]
-    begin = records[position - 1][1] if position else 0
+    position, header = find_header(rows, options.header_row)
+    begin, end = (records[each][1] if each >= 0 else 0 for each in (position - 1, position))
     check_size(0, len(header), limits)
     check_quotes(lines[begin:end], delimiter, skipped + begin + 1)
 
@@ -77,10 +80,9 @@ def sniff(data: Data, options: ReadOptions, limits: Limits) -> Dialect:
         start + sum(map(len, raw_lines[:end])),
         skipped + end + 1,
         max(map(len, raw_lines)),
-        escapes,
-        is_irregular=escapes or delimiter == " " or _pads_quotes(data, text, delimiter),
+        is_irregular=delimiter == " " or _pads_quotes(data, "".join(lines), delimiter),
         bare_na_is_missing=quoted_header and _quotes_all_text("".join(lines[begin:]), delimiter),
-        warnings=title_warnings(rows[:position], skipped + begin + 1, "line"),
+        warnings=title_warnings(rows[: max(position, 0)], skipped + begin + 1, "line"),
     )
 
 
@@ -141,23 +143,17 @@ def _pads_quotes(data: Data, sample: str, delimiter: str) -> bool:
     return is_padded and data.find(f'{delimiter} "'.encode()) >= 0
 
 
-def _is_valid(lines: list[str], delimiter: str) -> bool:
-    try:
-        for _ in split_records(lines, delimiter, strict=True):
-            pass
-    except _csv.Error:
-        return False
-    return True
-
-
 def check_quotes(lines: list[str], delimiter: str, line: int) -> None:
     """A record may span lines, but a stray quote must not swallow the rows below it."""
-    if len(lines) > 1 and not _is_valid(lines, delimiter):
+    try:
+        if len(lines) > 1:
+            list(split_records(lines, delimiter, strict=True))
+    except _csv.Error:
         raise InvalidInputError(
             "unclosed_quote",
             f'Line {line} has a cell that starts with a quote (") that is not closed. '
             'Remove the quote, or put the cell in quotes and write its own quotes as "".',
-        )
+        ) from None
 
 
 def _fit_header(header: list[str], body: list[list[str]], *, quoted: bool) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import pyarrow as pa
 
 from woodlot.errors import InvalidInputError
-from woodlot.limits import Limits
+from woodlot.limits import Limits, claim_memory
 from woodlot.tables.cells import quote_some
 from woodlot.tables.formats.columnar import ARROW_FILE, read_arrow, read_parquet
 from woodlot.tables.formats.delimited import read_delimited
@@ -20,13 +20,14 @@ from woodlot.tables.formats.workbook import read_workbook
 from woodlot.tables.options import ReadOptions
 from woodlot.tables.table import Table, table_from_columns
 
-_HEAD_BYTES = 4096
+_HEAD_BYTES = 1 << 16
 _PARQUET = re.compile(rb"PAR1[\x00-\x08\x10-\x1f]")  # PAR1 could also begin a column's name
 _OTHER_FORMATS = {
     rb"%PDF-": "a PDF document",
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "an image",
     rb"SQLite format 3": "an SQLite database",
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|\?xml|table[ >])": "HTML or XML",
+    rb"(?ims)\s*(%.*^)?@relation\s": "ARFF",
     rb"```": "Markdown, with its table inside a code fence",
     rb"(//.*\s+)+[\[{]": "JSON under a comment, which JSON does not allow",
     rb"\x80[\x02-\x05]": "a Python pickle",
@@ -84,6 +85,7 @@ def _read_file(data: Data, options: ReadOptions, limits: Limits) -> Table:
     if not looks_like_json(text[:_HEAD_BYTES]):
         return read_delimited(text, options, limits, warnings)
     check_unpacked_size(len(text), limits, "max_json_bytes")
+    claim_memory("JSON", 12 * len(text))
     # The line end makes a lone object a line of JSON Lines.
     body = JsonBody(text[:].strip() + b"\n")
     if body.options:

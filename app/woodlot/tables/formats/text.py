@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from woodlot.errors import InvalidInputError
+from woodlot.limits import claim_memory
 
 Data = bytes | mmap.mmap
 
@@ -24,6 +25,7 @@ def to_utf8(data: Data, encoding: str | None) -> tuple[Data, list[str]]:
         return data, []
     import chardet  # slow to import, and most files are UTF-8
 
+    claim_memory("decoding", 5 * len(data))
     # Lines of ASCII say nothing of the encoding, and would drown those that do.
     lines = (line for line in io.BytesIO(data) if not line.isascii() or b"\0" in line)
     name = encoding or chardet.detect(b"".join(itertools.islice(lines, 1000)), include_encodings=_ENCODINGS)["encoding"]

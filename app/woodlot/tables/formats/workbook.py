@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 
 from woodlot.errors import InvalidInputError
-from woodlot.limits import MIB, Limits, setting_name
+from woodlot.limits import MIB, Limits, claim_memory, setting_name
 from woodlot.tables.cells import quote, quote_some
 from woodlot.tables.formats.layout import HEADER_SEARCH_ROWS, find_header, is_blank, tidy, title_warnings
 from woodlot.tables.formats.text import Data
@@ -29,16 +29,15 @@ def read_workbook(data: Data, options: ReadOptions, limits: Limits) -> Table:
     if sheet is None:
         problem = "no visible sheet" if options.sheet is None else f"no sheet {quote(options.sheet)}"
         raise InvalidInputError("unknown_sheet", f"The workbook has {problem}. Set sheet to {quote_some(sheets, 20)}.")
-    warnings = []
-    if options.sheet is None and len(sheets) > 1:
-        others = quote_some((name for name in sheets if name != sheet), 20)
-        warnings.append(f"Only the sheet {quote(sheet)} was read. Set sheet to read another: {others}.")
+    warnings, others = [], [name for name in sheets if name != sheet]
+    if options.sheet is None and others:
+        warnings.append(f"Only the sheet {quote(sheet)} was read. Set sheet to read another: {quote_some(others, 20)}.")
 
     skipped = max((options.header_row or 0) - reply["first_row"], 0)
     rows, first_row = reply["rows"][skipped:], reply["first_row"] + skipped
-    position = find_header(rows[:HEADER_SEARCH_ROWS], given=options.header_row is not None)
-    warnings += title_warnings(rows[:position], first_row + position, "sheet row")
-    header, body = rows[position], rows[position + 1 :]
+    position, header = find_header(rows[:HEADER_SEARCH_ROWS], options.header_row)
+    warnings += title_warnings(rows[: max(position, 0)], first_row + position, "sheet row")
+    body = rows[position + 1 :]
     check_size(len(body), len(header), limits)
     cells = list(zip(*body, strict=True)) or [()] * len(header)
     columns = dict(zip(column_names(header), cells, strict=True))
@@ -49,7 +48,7 @@ def read_workbook(data: Data, options: ReadOptions, limits: Limits) -> Table:
         warnings.append(f"Cells that have no column name above them were left out: {quote_some(noted)}.")
     table = table_from_columns({name: columns[name] for name in columns if name not in notes}, options, limits)
     lines = range(first_row + position + 1, first_row + len(rows))
-    return tidy(replace(table, warnings=tuple(warnings), lines=lines))
+    return tidy(replace(table, warnings=tuple(warnings), lines=lines, sheets=[sheet, *others]))
 
 
 def _is_sparse(cells: tuple[Any, ...]) -> bool:
@@ -59,6 +58,7 @@ def _is_sparse(cells: tuple[Any, ...]) -> bool:
 def _run_reader(data: Data, sheet: str | None, limits: Limits) -> dict[str, Any]:
     n_bytes = sum(member.file_size for member in zip_members(data)) if data[:4] == ZIP else 4 * len(data)
     check_unpacked_size(n_bytes, limits)
+    claim_memory("workbook", 2 * _MEMORY_PER_BYTE * n_bytes)
     memory = _BASE_MEMORY + min(_MEMORY_PER_BYTE * n_bytes, limits.max_unpacked_bytes)
     command = [sys.executable, "-P", str(_READER), str(memory)]
     try:

@@ -29,7 +29,12 @@ def read_sheet(data: bytes, wanted: str | None) -> dict[str, Any]:
     for name in candidates:
         sheet = workbook.get_sheet_by_name(name)
         rows = sheet.to_python(empty_as_none=True)
-        reply |= {"sheet": name, "rows": rows, "first_row": (sheet.start or (0, 0))[0] + 1}
+        top, left = sheet.start or (0, 0)
+        for (first, column), (last, _) in sheet.merged_cell_ranges or ():  # a cell merged downwards is in each row
+            if first >= top and rows and 0 <= column - left < len(rows[0]):
+                for row in rows[first - top + 1 : last - top + 1]:
+                    row[column - left] = rows[first - top][column - left]
+        reply |= {"sheet": name, "rows": rows, "first_row": top + 1}
         if rows:
             break
     return reply

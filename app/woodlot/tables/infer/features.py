@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from woodlot.forest.arrays import Floats
-from woodlot.tables.cells import LARGEST_EXACT_INTEGER, quote, quote_some
+from woodlot.tables.cells import LARGEST_EXACT_INTEGER, date_text, quote, quote_some
 from woodlot.tables.column import Column
-from woodlot.tables.dates import NO_ORDER, cell_type
+from woodlot.tables.dates import CENTURY, NO_ORDER, cell_type, epoch_format, has_short_year
 from woodlot.tables.infer.quantities import DATES, NUMBERS, Reading, read_plain_numbers
 from woodlot.tables.labels import are_abbreviations, find_levels
-from woodlot.tables.numbers import CURRENCY, MARKS, is_code, unit_of
+from woodlot.tables.numbers import MARKS, MINUTES, is_code, sign_of, unit_of
 from woodlot.tables.scans import summarise
 from woodlot.tables.spec import ColumnType, DecimalMark, FeatureSpec
 from woodlot.tables.table import Table
@@ -25,6 +25,7 @@ from woodlot.tables.values import as_arrow
 NEARLY_ALL = 0.9
 _MOST_COLUMNS_CONSULTED = 40  # enough to learn how a table writes its numbers
 _SEASON = re.compile(r"\d{4}[-/]\d\d")  # 2011-12 could be a month, but 2012-13 shows that it is not
+_GAPS_TO_PANDAS = frozenset({"NA", "None", "null"})
 _FEW_VALUES = 10  # so few make a good category
 _OR_A_CATEGORY = ", or make the column a category with column_types"
 
@@ -59,7 +60,7 @@ class FeatureReader:
         if column_type == "number":
             quantity, given, presumed = NUMBERS, options.decimal, self._mark
         else:
-            quantity, given, presumed = DATES, options.date_format, options.date_format or NO_ORDER
+            quantity, given, presumed = DATES, options.date_format, options.date_format or _epoch_format(column)
         if presumed is not None and (reading := quantity.read_whole(column, presumed)):
             readings = {presumed: reading}
         else:
@@ -67,20 +68,25 @@ class FeatureReader:
         notation, reading = next(iter(readings.items()))
         if reading.unread.any():
             if forced or unit:
-                raise quantity.unreadable(column, reading.unread)
+                advice = f". The other cells are in {unit}: convert it{_OR_A_CATEGORY}" if unit else ""
+                raise quantity.unreadable(column, reading.unread, advice)
             return self._with_words(column, reading, column_type)
         if quantity is NUMBERS and not (forced or unit) and _holds_codes(column, reading):
             return self.category(column)
         values = quantity.settle(column, list(readings.values()))
         learned = notation if len(readings) == 1 else None
         if quantity is DATES:
-            warnings = () if reading.plain else _century_warnings(column, values)
+            values, warnings = (values, ()) if reading.plain else _settle_century(column, values)
             return _feature(column, "datetime", values, warnings, date_format=learned or None)
         # A point is remembered only where a later file could make one doubt it.
         decimal = learned if notation == "," or given or self.table.delimiter == ";" else None
-        points = notation == "," and not reading.plain and column.holds(".")
-        warnings = () if reading.plain else _check_signs(column, notation)
-        return _feature(column, "number", values, warnings, decimal=decimal, thousands_points=points, unit=unit)
+        if reading.plain:
+            return _feature(column, "number", values, (), decimal=decimal, unit=unit)
+        sign, points = _only_sign(column), notation == "," and column.holds(".")
+        warnings = _sign_warnings(column, unit or sign, notation)
+        return _feature(
+            column, "number", values, warnings, decimal=decimal, thousands_points=points, unit=unit, sign=sign
+        )
 
     def read_times(self, name: str, forced: ColumnType | None = None) -> Feature:
         column = self.column(name)
@@ -93,7 +99,8 @@ class FeatureReader:
                 readings = (NUMBERS.read_whole(each, self._mark or ".") for each in self._holding("NA", sample=False))
                 self._writes_gaps_as_na = any(reading and np.isfinite(reading.values).any() for reading in readings)
             levels, values = find_levels(column, keep_text=keep_text, na_is_missing=self._writes_gaps_as_na)
-        return _feature(column, "category", values, warnings, levels=levels)
+        spelled_gaps = [] if np.isnan(values).any() else sorted(_GAPS_TO_PANDAS.intersection(levels))
+        return _feature(column, "category", values, warnings, levels=levels, gap_level=next(iter(spelled_gaps), None))
 
     def _holding(self, text: str, *, sample: bool) -> "itertools.islice[Column]":
         columns = (column for column in map(self.column, self.table.columns) if column.kind != "number")
@@ -119,7 +126,8 @@ class FeatureReader:
         words, n_values = column.distinct().cells_of(reading.unread), count_distinct(reading.values)
         n_unread, n_read = np.count_nonzero(reading.unread), np.count_nonzero(~np.isnan(reading.values))
         is_number = column_type == "number"  # codes are often digits, but seldom look like dates
-        are_strays = n_read >= (4 if is_number else 0.3) * n_unread or len(words) < min(n_values, 4)
+        mark_gaps = len(words) < min(n_values, 4) and (n_read >= n_unread or n_values > _FEW_VALUES)
+        are_strays = n_read >= (4 if is_number else 0.3) * n_unread or mark_gaps
         if not are_strays or (not is_number and all(_SEASON.fullmatch(str(word)) for word in words)):
             return self.category(column)
         # A few whole numbers and a regular word make one scale, as in 0, 1, 2, 3+.
@@ -141,12 +149,15 @@ def likely_type(column: Column) -> tuple[ColumnType, str | None]:
     if "%" not in date_format and (plain := read_plain_numbers(sample, ".")) is not None and np.isfinite(plain).any():
         return "number", None
     cells = sample.distinct().present() or column.distinct().present()
-    types = Counter(cell_type(cell, date_format) for cell in cells)
-    if not cells or types["number"] or types["datetime"]:
-        return "datetime" if types["datetime"] > types["number"] else "number", None
-    units = set(map(unit_of, cells))
-    unit = units.pop() if len(units) == 1 and len(cells) >= _FEW_VALUES else None
-    return "number" if unit else "category", unit
+    types = {cell: cell_type(cell, date_format) for cell in cells}
+    counts, words = Counter(types.values()), [cell for cell in cells if types[cell] == "category"]
+    for unit, _ in Counter(filter(None, map(unit_of, words))).most_common(1):
+        n_alike = sum(unit_of(cell) == unit for cell in cells)  # 3:14 beside 58:30 is no word, but in minutes too
+        if n_alike >= max(_FEW_VALUES, 0.5 * len(words)):
+            return "number", unit
+    if counts["datetime"] > counts["number"]:
+        return "datetime", None
+    return "number" if counts["number"] or not cells else "category", None
 
 
 def is_whole(values: Floats) -> bool:
@@ -166,46 +177,69 @@ def _spec(name: str, kind: ColumnType, summary: list[float], **learned: Any) -> 
     n_missing, low, high, lower, upper = summary
     extent = (low, high) if kind != "category" and low <= high else None
     plausible = (lower, upper) if kind == "number" and low < high else None
+    if plausible and learned.get("sign") == "%" and high <= 1:
+        plausible = (lower, min(upper, 1))  # so that 2.5, sent for 2.5%, is noticed
     return FeatureSpec(name=name, type=kind, n_missing=int(n_missing), extent=extent, plausible=plausible, **learned)
 
 
-def _check_signs(column: Column, mark: str) -> tuple[str, ...]:
-    """Refuse numbers in different currencies, and say how signs that could be meant otherwise were read."""
-    distinct, table = column.distinct(), column.table
-    written = "\n".join(cell for cell in distinct.cells if isinstance(cell, str))
-    signs = list(dict.fromkeys(CURRENCY.findall(written))) + ["%"] * ("%" in written)
+def _epoch_format(column: Column) -> str:
+    """One unit for a whole column of counts since 1970, in which those near 1970 are small."""
+    counts = read_plain_numbers(column, ".")
+    return NO_ORDER if counts is None else epoch_format(np.fmax.reduce(np.abs(counts), initial=0))
+
+
+def _only_sign(column: Column) -> str | None:
+    signs = [sign for sign, _ in Counter(map(sign_of, column.distinct().cells)).most_common() if sign]
     if len(signs) > 1:
-        others = distinct.spread((signs[1] in str(cell) for cell in distinct.cells), np.bool_)
-        problem = f"but other cells are in {signs[0]}. Convert them to one unit{_OR_A_CATEGORY}."
-        raise column.refuse(others, "invalid_number", problem)
-    if signs == ["%"]:
-        return (f"Column {quote(column.name)} holds percentages. They are read as fractions: 12% is 0.12.",)
-    unsure = mark == "." and table.delimiter != "," and not table.options.decimal and not signs
-    if unsure and "," in written and NUMBERS.read_whole(column, ","):
-        return (f"The commas in column {quote(column.name)} are read as thousands separators. If not, set decimal.",)
+        problem = f"but other cells are in {signs[0]}. Use one unit, and h:mm:ss for times{_OR_A_CATEGORY}."
+        raise column.refuse(column.where(lambda cell: sign_of(cell) == signs[1]), "invalid_number", problem)
+    return signs[0] if signs else None
+
+
+def _sign_warnings(column: Column, sign: str | None, mark: str) -> tuple[str, ...]:
+    """Say how signs that could be meant otherwise were read."""
+    name, table = quote(column.name), column.table
+    if sign == "%":
+        return (f"Column {name} holds percentages. They are read as fractions: 12% is 0.12.",)
+    if sign == MINUTES:
+        return (f"Column {name} is read in seconds, with 25:30 as minutes and seconds. For hours, write 25:30:00.",)
+    unsure = mark == "." and table.delimiter != "," and not table.options.decimal and not sign
+    if unsure and column.holds(",") and NUMBERS.read_whole(column, ","):
+        return (f"The commas in column {name} are read as thousands separators. If not, set decimal.",)
     return ()
 
 
-def _century_warnings(column: Column, seconds: Floats) -> tuple[str, ...]:
-    """Years of two digits that run from 49 into 50 are read a century apart."""
-    years = 1970 + seconds / (365.25 * 86_400)
-    wraps = (years > 2040).any() and (years < 1960).any()
-    if not wraps or all(re.search(r"\d{4}", str(cell)) for cell in column.distinct().present()):
-        return ()
-    return (f"Two-digit years in column {quote(column.name)} are read as 1950 to 2049. If wrong, write four digits.",)
+def _settle_century(column: Column, seconds: Floats) -> tuple[Floats, tuple[str, ...]]:
+    """Years of two digits are 1950 to 2049. Where they run from 49 into 50, the century turns at their widest gap."""
+    years = 1970 + 100 * seconds / CENTURY
+    if not ((years > 2040).any() and (years < 1960).any()) or not (short := column.where(has_short_year)).any():
+        return seconds, ()
+    ordered = np.unique(seconds[~np.isnan(seconds)])
+    last = ordered[np.diff(ordered, append=ordered[0] + CENTURY).argmax()]
+    warning = f"Two-digit years in {quote(column.name)} are read up to {date_text(last)[:4]}. If not, use four digits."
+    return np.where(short & (seconds > last), seconds - CENTURY, seconds), (warning,)
 
 
 def _holds_codes(column: Column, reading: Reading) -> bool:
     """Whether the digits name things: zero-padded, or too long to be held exactly."""
     values = reading.values
-    if (column.kind == "number" and pa.types.is_floating(as_arrow(column.values).type)) or not is_whole(values):
+    if column.kind == "number" and pa.types.is_floating(as_arrow(column.values).type):
         return False
-    largest = np.fmax.reduce(np.abs(values), initial=0)
-    if largest >= LARGEST_EXACT_INTEGER:
+    largest, whole = np.fmax.reduce(np.abs(values), initial=0), is_whole(values)
+    if whole and largest >= LARGEST_EXACT_INTEGER:
         # Nanoseconds since 1970 are that long too, but they seldom repeat and stay apart when rounded.
-        are_instants = largest < 1 << 63 and count_distinct(values) >= max(NEARLY_ALL * len(values), 20)
-        return not are_instants and any(map(is_code, column.distinct().cells))
-    if column.kind == "text" and reading.plain:
-        padded = pc.starts_with(pc.ascii_ltrim_whitespace(column.values), "0").fill_null(False).to_numpy()
-        return bool((padded & (values >= 1)).any())
-    return column.kind != "number" and any(map(is_code, column.distinct().cells))
+        if largest < 1 << 63 and count_distinct(values) >= max(NEARLY_ALL * len(values), 20):
+            return False
+    elif column.kind == "number" or (reading.plain and not _has_padding(column, values)):
+        return False
+    cells = column.distinct().present()
+    # A padded measurement has a fixed number of decimals, and a code such as 038.1 or 038.10 has not.
+    return any(map(is_code, cells)) and (whole or len({len(str(cell).partition(".")[2]) for cell in cells}) > 1)
+
+
+def _has_padding(column: Column, values: Floats) -> bool:
+    return bool(
+        (
+            pc.starts_with(pc.ascii_ltrim_whitespace(column.values), "0").fill_null(False).to_numpy() & (values >= 1)
+        ).any()
+    )

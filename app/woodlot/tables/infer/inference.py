@@ -14,7 +14,6 @@ from woodlot.tables.dataset import Dataset
 from woodlot.tables.infer import roles, screening
 from woodlot.tables.infer.features import Feature, FeatureReader
 from woodlot.tables.matrix import stack_columns
-from woodlot.tables.numbers import parse_number
 from woodlot.tables.options import ColumnOptions
 from woodlot.tables.spec import ColumnType, IgnoredColumn, TableSpec
 from woodlot.tables.table import Table
@@ -35,33 +34,31 @@ def build_dataset(table: Table, options: ColumnOptions, limits: Limits) -> tuple
     """The training set, and warnings about the table."""
     table = table.without_blank_rows().matching([name for _, name in _named_columns(options)])
     if table.columns:
+        screening.check_header(table, options.target)
         _check_options(table, options)
     if table.n_rows < 2:
         raise InvalidInputError(
             "empty_table", f"The table has {'one row' if table.n_rows else 'no rows'}. Training needs two or more."
         )
     reader, warnings = FeatureReader(table), list(table.warnings)
-    target, y = None, np.zeros(table.n_rows)
+    target, y, listed = None, np.zeros(table.n_rows), table.options.missing_values
     if options.target is not None:
         target = roles.read_target(reader, options.target, options, limits)
         labelled, y, unlabelled = roles.labelled_rows(table, options.target, target.values)
         reader = reader if labelled is table else FeatureReader(labelled)
-        warnings += [*unlabelled, *screening.feature_warnings(target, is_alone=True)]
+        warnings += [*unlabelled, *screening.feature_warnings(target, listed, is_alone=True)]
     features, ignored = _choose_features(reader, options)
     warnings += first_warnings(
-        [w for f in features for w in screening.feature_warnings(f, is_alone=len(features) == 1)]
+        [w for f in features for w in screening.feature_warnings(f, listed, is_alone=len(features) == 1)]
     )
 
-    weights = None
+    weights = groups = labels = None
     if options.weight_column:
         column = reader.column(options.weight_column)
         weights = roles.check_weights(column, reader.read(column, "number").values)
     ids = roles.read_ids(reader.column(options.id_column)) if options.id_column else None
-    grouping = _column_of(options, "group_column") if options.group_column else options.id_column
-    groups, labels = (grouping and roles.read_groups(reader, grouping, are_ids=not options.group_column)) or (
-        None,
-        None,
-    )
+    if grouping := _column_of(options, "group_column") if options.group_column else options.id_column:
+        groups, labels = roles.read_groups(reader.column(grouping), strict=bool(options.group_column))
     times = roles.read_times(reader, options, features)
     spec = TableSpec(
         target=options.target,
@@ -77,8 +74,7 @@ def build_dataset(table: Table, options: ColumnOptions, limits: Limits) -> tuple
         n_rows=len(y),
         columns=tuple(table.columns),
         missing_values=tuple(table.options.missing_values or ()),
-        target_decimal=target.spec.decimal if target else None,
-        target_unit=target.spec.unit if target else None,
+        target_spec=target.spec if target and target.spec.type == "number" else None,
         numeric_ids=ids is not None and not pa.types.is_string(ids.type),
     )
     x = stack_columns([feature.values for feature in features], len(y))
@@ -131,9 +127,7 @@ def _unknown_column(table: Table, option: str, name: str) -> InvalidInputError:
     if not advice.endswith("?") and (table.delimiter or table.lines is not None):
         if len(table.columns) == 1:
             advice += " If that is several columns, set delimiter."
-        elif any(parse_number(each, ".") is not None for each in table.names[:12]):
-            advice += " If those are values, add a first line that names the columns."
-        advice += " If the names are on another line, set header_row."
+        advice += " If the names are on another line, set header_row; if there are none, set header_row=0."
     detail = " ".join((f"{option} names {quote(name)}, but there is no such column.", advice, *table.warnings))
     return InvalidInputError("unknown_column", detail)
 
@@ -181,8 +175,11 @@ def _screen(
         return f"unsupported: it holds {table.unusable[name]}"
     column = reader.column(name)
     if not is_wanted and screening.is_free_text(column):
+        screening.check_not_quantities(column, column.sample().distinct().present())
         return screening.IDENTIFIER
     feature = reader.read(column, forced)
+    if not forced:
+        screening.check_not_quantities(column, feature.spec.levels)
     if screening.is_empty(feature):
         return screening.EMPTY
     is_first = name == next(iter(table.columns))

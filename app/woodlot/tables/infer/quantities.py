@@ -15,7 +15,7 @@ from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Bools, Floats
 from woodlot.tables.cells import MISSING_AMONG_NUMBERS, Cell, is_missing_number
 from woodlot.tables.column import Column, to_floats
-from woodlot.tables.dates import likely_orders, parse_known_date
+from woodlot.tables.dates import PER_SECOND, likely_orders, parse_known_date
 from woodlot.tables.numbers import EITHER_MARK, MARKS, parse_number
 
 _MISSING_SPELLINGS = sorted(
@@ -63,14 +63,14 @@ class Quantity:
                 return None
         return reading
 
-    def read_as_trained(self, column: Column, presumed: str | None) -> Floats:
-        """Read new rows. The other rows of a batch may get a cell refused, but never give it another value."""
+    def read_as_trained(self, column: Column, presumed: str | None) -> tuple[Floats, bool]:
+        """New rows, and whether they are plain. Other rows may get a cell refused, but never give it another value."""
         if presumed is not None and (reading := self.read_whole(column, presumed)):
-            return self.settle(column, [reading])
+            return self.settle(column, [reading]), reading.plain
         others = self.notations(column)
         readings = [self.read(column, each) for each in {*others, others[0] if presumed is None else presumed}]
         fitting = [reading for reading in readings if presumed is None and not reading.unread.any()]
-        return self.settle(column, fitting or readings)
+        return self.settle(column, fitting or readings), False
 
     def settle(self, column: Column, readings: Sequence[Reading]) -> Floats:
         """Each cell's value. Some reading must give it one, and no two may differ."""
@@ -108,11 +108,11 @@ def read_plain_numbers(column: Column, mark: str) -> Floats | None:
 
 
 def _read_plain_dates(column: Column, date_format: str) -> Floats | None:
-    """Typed dates, or ISO 8601."""
+    """Typed dates, counts since 1970, or ISO 8601."""
     if column.kind == "datetime" and not column.missing:
         return to_floats(column.values)
-    if column.kind == "number" and date_format == "unix":
-        return read_plain_numbers(column, ".")
+    if date_format in PER_SECOND and (counts := read_plain_numbers(column, ".")) is not None:
+        return counts / PER_SECOND[date_format]
     if column.kind != "text" or "%" in date_format:
         return None
     local = _cast(column, column.values, pa.timestamp("us"))

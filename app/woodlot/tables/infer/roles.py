@@ -1,5 +1,7 @@
 """The columns that are not features: the target, the weights, the groups, the times and the ids."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,6 +12,7 @@ from woodlot.limits import Limits, setting_name
 from woodlot.tables.cells import count_of, plain_number, quote
 from woodlot.tables.column import Column
 from woodlot.tables.infer.features import Feature, FeatureReader, count_distinct, is_whole
+from woodlot.tables.infer.screening import gap_code
 from woodlot.tables.labels import find_levels
 from woodlot.tables.options import ColumnOptions
 from woodlot.tables.spec import ColumnType
@@ -34,10 +37,20 @@ def read_target(reader: FeatureReader, name: str, options: ColumnOptions, limits
             f"The target {quote(column.name)} holds dates. Predict a number, such as the days from another date, "
             "or set task to classification.",
         )
-    if feature and feature.spec.type == "number" and (forced or not _are_classes(column, feature)):
+    is_number = feature is not None and feature.spec.type == "number"
+    are_classes, doubt = (
+        _are_classes(column, feature.values) if feature and is_number and not forced else (not is_number, ())
+    )
+    if feature and not are_classes:
         check_regression_target(column, feature.values)
-        return feature
-    classes = reader.category(column, *(feature.warnings if feature else ()), keep_text=column.table.delimiter is None)
+        if column.table.options.missing_values is None and (code := gap_code(feature)) is not None:
+            problem = (
+                "far from its other values. If that marks a gap, list it in missing_values; if not, set that to []."
+            )
+            raise column.refuse(feature.values == code, "invalid_target", problem)
+        return replace(feature, warnings=feature.warnings + doubt)
+    remarks = (*feature.warnings, *doubt) if feature else ()
+    classes = reader.category(column, *remarks, keep_text=column.table.delimiter is None)
     _check_classes(classes, limits, chosen=forced is not None)
     return classes
 
@@ -48,13 +61,23 @@ def check_regression_target(column: Column, y: Floats) -> Floats:
     return y
 
 
-def _are_classes(column: Column, numbers: Feature) -> bool:
-    if not is_whole(numbers.values):
-        return False
-    n_distinct = count_distinct(numbers.values)
+def _are_classes(column: Column, numbers: Floats) -> tuple[bool, tuple[str, ...]]:
+    """With a warning if that is in doubt. A quantity thins out towards its ends, and the codes of classes don't."""
+    if not is_whole(numbers):
+        return False, ()
+    values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
     # A client that has numbers and sends "1" and "2" as strings means labels.
     rows_per_class = 2 if column.kind != "number" and column.table.delimiter is None else _FEWEST_ROWS_PER_CLASS
-    return n_distinct <= _MOST_NUMBERED_CLASSES and len(column) - numbers.spec.n_missing >= rows_per_class * n_distinct
+    do_repeat = counts.sum() >= rows_per_class * len(values)
+    are_classes = bool(do_repeat and len(values) <= _MOST_NUMBERED_CLASSES)
+    is_even = len(values) > 1 and counts.min() >= max(counts.mean() / 5, 2)
+    if not (len(values) > 10 or (len(values) > 4 and not is_even) if are_classes else do_repeat and is_even):
+        return are_classes, ()
+    taken, other = ("classes", "regression") if are_classes else ("a quantity", "classification")
+    return are_classes, (
+        f"The target {quote(column.name)} has {len(values):,} different whole numbers, which are taken as {taken}. "
+        f"If that is wrong, set task to {other}.",
+    )
 
 
 def _check_classes(target: Feature, limits: Limits, *, chosen: bool) -> None:
@@ -101,20 +124,18 @@ def check_weights(column: Column, weights: Floats) -> Floats:
     return weights
 
 
-def read_groups(reader: FeatureReader, name: str, *, are_ids: bool) -> tuple[Ints, pa.Array] | None:
-    """Each row's group, and each group's label. Ids are groups only if some repeat, and a row with no id is alone."""
-    column = reader.column(name)
-    distinct = column.spelled_out().values if are_ids and column.kind != "other" else None
-    if distinct is not None and len(pc.unique(distinct)) == len(column):
-        return None  # without the work of listing them
+def read_groups(column: Column, *, strict: bool) -> tuple[Ints, pa.Array] | tuple[None, None]:
+    """Each row's group, and the labels. Unless `strict`, a row with a gap is alone, and some label must repeat."""
+    if not strict and column.kind != "other" and len(pc.unique(column.values)) == len(column):
+        return None, None  # without the work of listing them
     levels, groups = find_levels(column)
     gaps = np.isnan(groups)
-    if are_ids and not 1 < len(levels) < len(column) - gaps.sum():
-        return None
-    if gaps.any() and not are_ids:
+    if not strict and not 1 < len(levels) < len(column) - gaps.sum():
+        return None, None
+    if strict and gaps.any():
         raise column.refuse(gaps, "invalid_group", "but group_column needs a value in every row.")
     if len(levels) < 2:
-        detail = f"group_column {quote(name)} has one value in all rows. It needs two or more."
+        detail = f"group_column {quote(column.name)} has one value in all rows. It needs two or more."
         raise InvalidInputError("invalid_group", detail)
     return np.where(gaps, len(levels) + np.cumsum(gaps) - 1, groups).astype(np.int64), pa.array(levels)
 

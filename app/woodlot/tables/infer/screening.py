@@ -8,18 +8,24 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow.compute as pc
 
+from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Floats
-from woodlot.tables.cells import is_missing_number, quote, quote_some
+from woodlot.tables.cells import Cell, is_missing_number, quote, quote_some
 from woodlot.tables.column import Column
+from woodlot.tables.dates import cell_type
 from woodlot.tables.infer.features import NEARLY_ALL, Feature, count_distinct, is_whole, likely_type
+from woodlot.tables.numbers import is_code, parse_number
 from woodlot.tables.spec import Label
-from woodlot.tables.table import UNNAMED
+from woodlot.tables.table import UNNAMED, Table
 
 EMPTY = "empty: it has no values"
 ROW_NUMBER = "row number: it only counts the rows"
 IDENTIFIER = "identifier: nearly every row has its own value"
 
+_IF_A_GAP = "If it marks a gap, list it in missing_values."
 _FEWEST_ROWS_TO_JUDGE = 20
+_FEWEST_QUANTITIES = 12  # fewer make a good category
+_MOST_NAMES_JUDGED = 50
 _MOST_LEVELS_COMPARED = 10_000
 
 _INDEX_NAME = re.compile(rf"{UNNAMED}0(\.\d+)*|__index_level_\d+__|\.\.\.1|row\.?names?", re.IGNORECASE)
@@ -36,7 +42,58 @@ _COUNTER_NAME = re.compile(
     r"#|n|i|rn|seq|seqno|subject|patient|participant|num|number|nr\.?|no\.?|s[lr]?\W{0,2}no?\.?|record|obs|observation|case|sample|serial|line",
     re.IGNORECASE,
 )
+_NUMBER = r"\d+(?:,\d{3})*(?:[.,]\d+)?"
+_BEFORE = r"(?:[<>≤≥~≈=\p{Sc} -]{0,3}|(?i:rs|rp|rm|ca|approx|about)\.? ?)"
+_AFTER = r"(?: ?(?:[\p{Ll}\p{Lo}]+\.?|[KMB]|[KMGT]B|[°'\x22\x{2032}\x{2033}/:%+±()*])| \p{Lu}\pL{0,2})"
+_WRAPPED = {
+    "date": (
+        r"\b(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d{4})(?:\b|T)"
+        r"|\d:\d\d.* \d{4}$|^\d{4}[- ]?[QW]\d\d?$|^Q\d[- ]\d{4}$",
+        "2024-12-31, or set date_format",
+    ),
+    "number": (
+        rf"^{_BEFORE}{_NUMBER}(?:{_AFTER}{{1,3}} ?(?:{_NUMBER})?){{0,4}}$|^\pL{{1,8}}\.? \d+[.,][\d.,]+$|^PT?\d+[DHMS]",
+        "plain numbers in one unit",
+    ),
+}
 _DEFAULT_NAMES = ("X", "X1", "V1", "Column1")  # what R and Excel call a saved index when they read it back
+
+
+def check_header(table: Table, target: str | None) -> None:
+    """Refuse a file whose first line is data: most names are like the cells below them, and the target's is."""
+    if table.options.header_row is not None or not (table.delimiter or table.lines):
+        return
+    is_data = {}
+    for name in sorted(table.columns, key=lambda name: name != target)[:_MOST_NAMES_JUDGED]:
+        cells = Column(table, name, frozenset()).sample().distinct().present()
+        is_data[name] = cell_type(name) != "category" or name in cells
+        if not is_data[name] and (name == target or (cells and cell_type(cells[0]) != "category")):
+            return
+    # Years, wavelengths and pandas' 0, 1, 2 do name columns.
+    steps = np.diff([number for name in table.columns if (number := parse_number(name, ".")) is not None])
+    are_in_order = len(steps) and ((steps == 1).all() or (len(steps) > 3 and abs(np.sign(steps).sum()) == len(steps)))
+    if sum(is_data.values()) > len(is_data) / 2 and not are_in_order:
+        raise InvalidInputError(
+            "missing_header",
+            f"The first line looks like data, not names: {quote_some(table.columns)}. If so, set header_row=0, and "
+            "the columns are column_1, column_2 and so on. If they are names, set header_row=1.",
+        )
+
+
+def check_not_quantities(column: Column, cells: Sequence[Cell]) -> None:
+    """Refuse numbers or dates with something around them, which would become a category or an identifier."""
+    words = [cell for cell in cells[:: len(cells) // 300 + 1] if isinstance(cell, str) and not is_code(cell)]
+    if len(words) < _FEWEST_QUANTITIES or _ID_NAME.fullmatch(column.name) or _INDEX_NAME.fullmatch(column.name):
+        return
+    for noun, (pattern, example) in _WRAPPED.items():
+        found = pc.filter(words, pc.match_substring_regex(words, pattern)).to_pylist()
+        if len(found) >= 0.8 * len(words) and (unread := {each for each in found if cell_type(each) == "category"}):
+            raise column.refuse(
+                column.where(unread.__contains__),
+                f"invalid_{noun}",
+                f"which looks like a {noun}, but can't be read as one. Write such cells as {example}. Or list the "
+                "column in ignore, or make it a category with column_types.",
+            )
 
 
 def is_free_text(column: Column) -> bool:
@@ -82,14 +139,30 @@ def _counts_rows(values: Floats) -> bool:
     return bool((values[1:] > values[:-1]).all()) and is_whole(values)
 
 
-def feature_warnings(feature: Feature, *, is_alone: bool) -> list[str]:
+def gap_code(feature: Feature) -> float | None:
+    """A whole number that repeats far from all others, and is either negative or all nines, as -200 and 9999 are."""
+    low, high = feature.spec.extent if feature.spec.extent and feature.spec.type == "number" else (0.0, 0.0)
+    for code in (low, high):
+        is_nines = code == high and code >= 99 and set(f"{code:.0f}") == {"9"}
+        if code.is_integer() and (is_nines or low == code < 0) and np.count_nonzero(feature.values == code) > 1:
+            others = np.unique(feature.values[np.abs(feature.values - code) > 0])
+            if len(others) > 2:
+                gap, span = np.abs(others - code).min(), others[-1] - others[0]
+                if gap >= 9 and (gap > span or (others[0] >= 0 and gap > 5 * np.median(np.diff(others)) and code < 0)):
+                    return code
+    return None
+
+
+def feature_warnings(feature: Feature, missing_values: list[str] | None, *, is_alone: bool) -> list[str]:
     name, levels = quote(feature.spec.name), feature.spec.levels
     warnings = list(feature.warnings)
     values = feature.values
     if feature.spec.type == "number" and not is_alone and len(values) >= _FEWEST_ROWS_TO_JUDGE and _counts_rows(values):
         warnings.append(f"Column {name} counts up with the rows. If it is only a row number, list it in ignore.")
-    if "NA" in levels:
-        warnings.append(f"'NA' in column {name} is read as a value. If it marks a gap, list it in missing_values.")
+    if (code := gap_code(feature)) is not None and missing_values is None:
+        warnings.append(f"{quote(code)} in column {name} is far from the other values. {_IF_A_GAP}")
+    if "NA" in levels and missing_values is None:
+        warnings.append(f"'NA' in column {name} is read as a value. {_IF_A_GAP}")
     if alike := _look_alikes(levels):
         warnings.append(
             f"Column {name} has values that look alike but are kept apart: {quote_some(alike)}. "

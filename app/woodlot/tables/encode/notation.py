@@ -1,0 +1,75 @@
+"""Numbers and dates in new rows, held to the way in which training's were written."""
+
+import re
+
+import numpy as np
+
+from woodlot.forest.arrays import Floats
+from woodlot.tables.column import Column
+from woodlot.tables.dates import CENTURY, NO_ORDER, PER_SECOND, has_short_year
+from woodlot.tables.infer.quantities import DATES, NUMBERS
+from woodlot.tables.numbers import EITHER_MARK, sign_of
+from woodlot.tables.spec import FeatureSpec
+from woodlot.tables.table import Table
+
+
+def read_quantity(column: Column, feature: FeatureSpec) -> Floats:
+    """A spec of format 1 has no extent, and knows too little to doubt a cell."""
+    given = column.table.options.date_format
+    if feature.type == "datetime":
+        seconds, plain = DATES.read_as_trained(column, given or feature.date_format or NO_ORDER)
+        is_settled = plain and feature.date_format not in PER_SECOND
+        return (
+            seconds if is_settled or not feature.extent else _check_instants(column, seconds, feature, *feature.extent)
+        )
+    column = column.without_unit(feature.unit)
+    values, plain = NUMBERS.read_as_trained(column, _presumed_mark(column.table, feature))
+    if feature.extent and not plain:
+        _check_signs(column, values, feature, *feature.extent)
+    return values
+
+
+def _presumed_mark(table: Table, feature: FeatureSpec) -> str | None:
+    """The decimal mark for a cell such as 1,200. None where training and the kind of file suggest different ones."""
+    if table.options.decimal:
+        return table.options.decimal
+    if feature.decimal is None:
+        return None if table.delimiter == ";" else "."
+    if feature.decimal == "." or table.delimiter not in (",", None):
+        return feature.decimal
+    if not feature.thousands_points:
+        return EITHER_MARK
+    return None if table.delimiter else ","
+
+
+def _check_signs(column: Column, values: Floats, feature: FeatureSpec, low: float, high: float) -> None:
+    """Where training had plain numbers, any sign will do, but % only if they were fractions."""
+    if trained := feature.sign or feature.unit:
+        allowed = (None, trained, "h:mm:ss" if trained == "h:mm" else None)
+        doubtful = column.where(lambda cell: sign_of(cell) not in allowed)
+    else:
+        fits_as_written = (values != 0) & (low <= 100 * values) & (100 * values <= high)
+        doubtful = column.where(lambda cell: sign_of(cell) == "%") & (fits_as_written | (max(-low, high) > 1))
+    if doubtful.any():
+        written = f"in {feature.unit or trained}" if trained else f"plain numbers from {low:g} to {high:g}"
+        raise column.refuse(doubtful, "invalid_number", f"but training's cells were {written}. Write it as they were.")
+
+
+def _check_instants(column: Column, seconds: Floats, feature: FeatureSpec, low: float, high: float) -> Floats:
+    """A year of two digits is in the century nearest to training. The unit of a count must be beyond doubt."""
+
+    def distance(instants: Floats) -> Floats:
+        return np.maximum(np.maximum(low - instants, instants - high), 0)
+
+    if (earlier := distance(seconds - CENTURY) < distance(seconds)).any():
+        seconds = np.where(earlier & column.where(has_short_year), seconds - CENTURY, seconds)
+    doubtful = np.fmin(distance(seconds / 1e3), distance(seconds * 1e3)) < distance(seconds)
+    if column.table.options.date_format or not (doubtful | (spans_1970 := distance(seconds / 1e3) == 0)).any():
+        return seconds
+    doubtful &= column.where(lambda cell: re.fullmatch(r"-?\d{9,}(\.\d+)?", str(cell)))
+    if feature.date_format not in PER_SECOND:  # milliseconds near 1970 have the size of seconds
+        doubtful |= spans_1970 & column.where(lambda cell: re.fullmatch(r"-?\d{9,10}(\.\d+)?", str(cell)))
+    if doubtful.any():
+        problem = "whose unit is in doubt. Set date_format to unix or unix_ms, or write dates as 2024-12-31."
+        raise column.refuse(doubtful, "ambiguous_date", problem)
+    return seconds
