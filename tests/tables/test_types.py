@@ -193,6 +193,10 @@ def test_two_digit_years_stay_in_order_where_they_wrap():
     assert "four digits" in warnings[0]
 
 
+def test_a_quarter_is_its_first_day():
+    assert feature_of(["2024-Q1", "1978 Q4"])[1] == [instant(2024, 1, 1), instant(1978, 10, 1)]
+
+
 def test_times_are_seconds_in_every_format():
     columns = {"t": [time(1, 30), time(2)], "d": [timedelta(minutes=90), timedelta(hours=2)], "y": ["a", "b"]}
     sheet = workbook(A=[list(columns), *zip(*columns.values(), strict=True)])

@@ -114,7 +114,8 @@ class Column:
     def refuse(self, rows: Bools, code: str, problem: str) -> InvalidInputError:
         """An error that names the first of the marked cells. `problem` goes on from there."""
         position = int(rows.argmax())
-        cell = self.values[position] if isinstance(self.values, list) else _to_cells(self.values.slice(position, 1))[0]
+        sent = self.table.columns[self.name][position : position + 1]  # with its unit
+        (cell,) = sent if isinstance(sent, list) else _to_cells(sent)
         shown = "an empty cell" if cell in (None, "") else quote(cell)
         others = int(rows.sum()) - 1
         more = f" (and {others:,} more like it)" if others else ""

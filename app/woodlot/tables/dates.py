@@ -40,7 +40,7 @@ _TIME = re.compile(
     r" *(?:z|utc|gmt)?(?:([+-])(\d\d?):?(\d\d)?)?$"
 )
 _YEAR_FIRST = re.compile(r"(\d{4})(?:[-/.]|年) ?(\d\d?)(?:[-/.]|月) ?(\d\d?)[.日]?")
-_YEAR_AND_MONTH = re.compile(r"((?:19|20)\d\d)[-/](\d\d)")
+_YEAR_AND_MONTH = re.compile(r"((?:19|20)\d\d)(?:[-/](\d\d)|[- ]?q([1-4]))")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/]|\. ?)(\d\d?)\2(\d{4}|\d\d)")
 _COMPACT = re.compile(r"((?:1[89]|2[01])\d\d)(\d\d)(\d\d)")
 _NAMED_MONTH = re.compile(r"[\w\s,./-]+")
@@ -155,7 +155,7 @@ def _numeric_parts(text: str, order: str) -> tuple[str, str, str] | None:
     if match := _YEAR_FIRST.fullmatch(text):
         return match[1], match[2], match[3]
     if match := _YEAR_AND_MONTH.fullmatch(text):
-        return match[1], match[2], "1"
+        return match[1], match[2] or str(3 * int(match[3]) - 2), "1"
     if not (match := _YEAR_LAST.fullmatch(text)):
         return None
     first, separator, second, third = match.groups()

@@ -22,7 +22,7 @@ _SAME_SIGNS = str.maketrans(
 )
 _CURRENCY = re.compile(r"(?:US|CA|AU|NZ|HK|[ACR])?\$|[€£¥￥₹₩₽₺₪₫฿]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|kr\.?|zł|Kč")
 _MONEY = rf"(?:{_CURRENCY.pattern})"
-_SIGN = re.compile(rf"{_MONEY}|[%\N{{FULLWIDTH PERCENT SIGN}}]|:\d\d:|:")
+_SIGN = re.compile(rf"{_MONEY}|[%\N{{FULLWIDTH PERCENT SIGN}}]|:\d+:|:")
 _SIGN_NAMES = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "\N{FULLWIDTH PERCENT SIGN}": "%", ":": "h:mm"}
 _SIGNED = re.compile(
     rf"(?P<before>[-+]? ?{_MONEY}? ?[-+(]? ?{_MONEY}? ?)(?P<digits>[\d.,](?:[\d.,' ]*\d)?[.,]?)"

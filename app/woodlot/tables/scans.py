@@ -12,7 +12,7 @@ _LARGEST = float(np.finfo(np.float64).max)
 def summarise(x: Floats2) -> Floats2:
     """(n_columns, 5) the number of gaps, the lowest and highest value, and the bounds of what is plausible.
 
-    The bounds lie two spans or more beyond the values: more on the side of a long tail, where new rows set records.
+    The bounds lie three spans or more beyond the values: more on the side of a long tail, where new rows set records.
     """
     n_rows, n_columns = x.shape
     gaps, sums = np.zeros(n_columns), np.zeros(n_columns)
@@ -28,9 +28,9 @@ def summarise(x: Floats2) -> Floats2:
     for column in range(n_columns):
         low, high, mean = lows[column], highs[column], sums[column] / (n_rows - gaps[column])
         skew = (high - mean) / (mean - low) if low < mean < high else 1.0
-        lower, upper = low - (high - low) * np.rint(2 + 0.25 / skew), high + (high - low) * np.rint(2 + 0.25 * skew)
-        if low >= 10:  # amounts such as incomes go wrong by a factor, which never takes them below 0
-            lower = max(lower, low * np.sqrt(low / high) / 4)
+        lower, upper = low - (high - low) * np.rint(3 + 0.4 / skew), high + (high - low) * np.rint(3 + 0.4 * skew)
+        if low >= 100:  # amounts such as incomes go wrong by a factor, which never takes them below 0
+            lower = max(lower, low * np.sqrt(low / high) / 5)
         summaries[column] = gaps[column], low, high, max(lower, -_LARGEST), min(upper, _LARGEST)
     return summaries
 

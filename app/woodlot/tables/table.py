@@ -25,8 +25,8 @@ class Table:
     options: ReadOptions
     warnings: tuple[str, ...] = ()
     delimiter: str | None = None  # set for delimited text, where every cell is text whatever it stands for
-    sheets: Sequence[str] = ()  # a workbook's, from the one that was read
     lines: Sequence[int] | None = None  # by row number: its line or sheet row, where that is known
+    sheets: Sequence[str] = ()  # a workbook's, from the one that was read
     row_numbers: Ints | None = None  # set once rows have been left out
     blank_rows: Ints | None = None  # the rows of a file or sheet with nothing in any cell
     unusable: Mapping[str, str] = field(default_factory=dict)  # columns of lists and the like, with what they hold

@@ -1,7 +1,5 @@
 """Numbers and dates in new rows, held to the way in which training's were written."""
 
-import re
-
 import numpy as np
 
 from woodlot.forest.arrays import Floats
@@ -63,13 +61,16 @@ def _check_instants(column: Column, seconds: Floats, feature: FeatureSpec, low: 
 
     if (earlier := distance(seconds - CENTURY) < distance(seconds)).any():
         seconds = np.where(earlier & column.where(has_short_year), seconds - CENTURY, seconds)
-    doubtful = np.fmin(distance(seconds / 1e3), distance(seconds * 1e3)) < distance(seconds)
-    if column.table.options.date_format or not (doubtful | (spans_1970 := distance(seconds / 1e3) == 0)).any():
+    if column.table.options.date_format:
         return seconds
-    doubtful &= column.where(lambda cell: re.fullmatch(r"-?\d{9,}(\.\d+)?", str(cell)))
-    if feature.date_format not in PER_SECOND:  # milliseconds near 1970 have the size of seconds
-        doubtful |= spans_1970 & column.where(lambda cell: re.fullmatch(r"-?\d{9,10}(\.\d+)?", str(cell)))
-    if doubtful.any():
+    counts = NUMBERS.read(column, ".").values
+    doubtful = np.fmin(distance(seconds / 1e3), distance(seconds * 1e3)) < distance(seconds)
+    # Where training spans 1970 two units can fit, because small counts of milliseconds have the size of seconds.
+    if feature.date_format not in PER_SECOND:
+        doubtful |= (counts == seconds) & (distance(seconds / 1e3) == 0)
+    elif np.fmax.reduce(distance(seconds * 1e3)) == 0:
+        doubtful |= seconds != 0
+    if (doubtful := doubtful & (np.abs(counts) >= 1e8)).any():  # 20241231 is no count
         problem = "whose unit is in doubt. Set date_format to unix or unix_ms, or write dates as 2024-12-31."
         raise column.refuse(doubtful, "ambiguous_date", problem)
     return seconds

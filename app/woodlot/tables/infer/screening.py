@@ -44,7 +44,7 @@ _COUNTER_NAME = re.compile(
 )
 _NUMBER = r"\d+(?:,\d{3})*(?:[.,]\d+)?"
 _BEFORE = r"(?:[<>≤≥~≈=\p{Sc} -]{0,3}|(?i:rs|rp|rm|ca|approx|about)\.? ?)"
-_AFTER = r"(?: ?(?:[\p{Ll}\p{Lo}]+\.?|[KMB]|[KMGT]B|[°'\x22\x{2032}\x{2033}/:%+±()*])| \p{Lu}\pL{0,2})"
+_AFTER = r"(?: ?(?:[\p{Ll}\p{Lo}]+\.?|[KMB]\b|[KMGT]B\b|[°'\x22\x{2032}\x{2033}/:%+±()*])| \p{Lu}\pL{0,2}\b)"
 _WRAPPED = {
     "date": (
         r"\b(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d{4})(?:\b|T)"
@@ -56,6 +56,7 @@ _WRAPPED = {
         "plain numbers in one unit",
     ),
 }
+_TIME_NAME = re.compile(r"t|time|trend|period|age|day|week|month|quarter|year", re.IGNORECASE)
 _DEFAULT_NAMES = ("X", "X1", "V1", "Column1")  # what R and Excel call a saved index when they read it back
 
 
@@ -156,8 +157,8 @@ def gap_code(feature: Feature) -> float | None:
 def feature_warnings(feature: Feature, missing_values: list[str] | None, *, is_alone: bool) -> list[str]:
     name, levels = quote(feature.spec.name), feature.spec.levels
     warnings = list(feature.warnings)
-    values = feature.values
-    if feature.spec.type == "number" and not is_alone and len(values) >= _FEWEST_ROWS_TO_JUDGE and _counts_rows(values):
+    may_count = feature.spec.type == "number" and not is_alone and len(feature.values) >= _FEWEST_ROWS_TO_JUDGE
+    if may_count and _counts_rows(feature.values) and not _TIME_NAME.fullmatch(feature.spec.name):
         warnings.append(f"Column {name} counts up with the rows. If it is only a row number, list it in ignore.")
     if (code := gap_code(feature)) is not None and missing_values is None:
         warnings.append(f"{quote(code)} in column {name} is far from the other values. {_IF_A_GAP}")
