@@ -1,6 +1,9 @@
 # docker compose up --build --wait
 # docker compose exec woodlot cat /data/api-key
 #
+# With models in an S3 store:
+# WOODLOT_STORAGE_URL=s3://woodlot docker compose --profile s3 up --build --wait
+#
 # With a Dask cluster:
 # WOODLOT_DASK_SCHEDULER=tcp://scheduler:8786 docker compose --profile dask up --build --wait
 
@@ -20,13 +23,19 @@ services:
       WOODLOT_DATABASE_URL: postgresql+psycopg://woodlot:${POSTGRES_PASSWORD:-woodlot}@postgres/woodlot
       WOODLOT_API_KEY: ${WOODLOT_API_KEY:-}
       WOODLOT_DASK_SCHEDULER: ${WOODLOT_DASK_SCHEDULER:-}
+      WOODLOT_STORAGE_URL: ${WOODLOT_STORAGE_URL:-}
+      AWS_ENDPOINT_URL: http://store:9000
+      AWS_ACCESS_KEY_ID: woodlot
+      AWS_SECRET_ACCESS_KEY: ${STORE_PASSWORD:-woodlot-store}
     volumes:
       - data:/data
-      - kernels:/var/cache/woodlot
     networks: [default, database, cluster]
     depends_on:
       postgres:
         condition: service_healthy
+      store:
+        condition: service_healthy
+        required: false
     stop_grace_period: 40s
 
   postgres:
@@ -44,6 +53,24 @@ services:
       interval: 3s
       retries: 20
 
+  store:
+    image: minio/minio:RELEASE.2025-01-20T14-49-07Z
+    profiles: [s3]
+    restart: unless-stopped
+    entrypoint: [sh, -c, "mkdir -p /data/woodlot && exec minio server /data"] # the folder becomes the bucket
+    environment:
+      MINIO_ROOT_USER: woodlot
+      MINIO_ROOT_PASSWORD: ${STORE_PASSWORD:-woodlot-store}
+      MINIO_UPDATE: "off"
+      MINIO_BROWSER: "off"
+    volumes:
+      - store:/data
+    networks: [database]
+    healthcheck:
+      test: [CMD, mc, ready, local]
+      interval: 3s
+      retries: 20
+
   # Dask runs any code that it is sent, so its ports are never published.
   scheduler:
     <<: *woodlot
@@ -57,8 +84,6 @@ services:
     <<: *woodlot
     profiles: [dask]
     command: [dask, worker, "tcp://scheduler:8786", --nworkers=1, --no-dashboard]
-    volumes:
-      - kernels:/var/cache/woodlot
     networks: [cluster]
     depends_on: [scheduler]
     deploy:
@@ -74,5 +99,5 @@ networks:
 
 volumes:
   data:
-  kernels:
+  store:
   postgres:

@@ -14,6 +14,7 @@ from woodlot.model.training import outline
 from woodlot.server.jobs.services import Services
 from woodlot.server.jobs.trainer import Trainer
 from woodlot.server.settings import Settings
+from woodlot.server.store.model_store import MARKER_PREFIX
 
 BACKENDS = ["sqlite", "postgres"]
 
@@ -48,7 +49,7 @@ def submit(services, dataset=None, **options):
 
 
 def finish(services, record):
-    return asyncio.run(services.wait(record.id, 30))
+    return asyncio.run(services.wait(record, 30))
 
 
 def trained(services, dataset=None, **options):
@@ -87,7 +88,13 @@ def refused(code):
     assert caught.value.code == code
 
 
+def predictions(services, ref):
+    return asyncio.run(services.load(ref)).forest.predict(small_dataset(seed=1).examples.x).tolist()
+
+
 def stored_files(data_dir):
     """What is under the data folder for models and jobs."""
     found = [*data_dir.glob("models/**/*"), *data_dir.glob("scratch/*/**/*")]
-    return sorted(str(path.relative_to(data_dir)) for path in found if path.name != "alive")
+    return sorted(
+        str(path.relative_to(data_dir)) for path in found if not path.name.startswith(("alive", MARKER_PREFIX))
+    )

@@ -1,12 +1,13 @@
 """The server's settings, read from `WOODLOT_*` environment variables."""
 
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from woodlot.container import available_threads
-from woodlot.limits import MIB
+from woodlot.limits import GIB, MIB
 from woodlot.server.access import AccessSettings
 from woodlot.server.jobs.memory import MemorySettings
 
@@ -18,6 +19,11 @@ class Settings(BaseSettings, MemorySettings, AccessSettings):
     database_url: SecretStr | None = Field(
         None, description="A PostgreSQL or SQLite URL. By default, SQLite in the data folder."
     )
+    storage_url: str | None = Field(
+        None, pattern=r"^s3://[a-z0-9][a-z0-9._-]*(/[^?#]*)?$", description="A bucket for models: s3://bucket/prefix."
+    )
+    max_disk_cache_bytes: PositiveInt = Field(10 * GIB, description="Local copies of the bucket's files.")
+    role: Literal["all", "serve"] = Field("all", description="A replica with the role `serve` runs no jobs.")
     threads: PositiveInt = Field(
         default_factory=available_threads, description="Threads for one piece of work. By default, the CPU quota."
     )

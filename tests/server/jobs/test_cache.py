@@ -82,6 +82,17 @@ def test_an_evicted_model_is_loaded_again_once(services, loaded):
     assert services.counters().cache_bytes <= BUDGET
 
 
+def test_a_large_training_evicts_nothing_and_aliased_models_go_last(services, loaded):
+    busy = run(services.load(trained(services).id))
+    large = trained(services, n_estimators=4_000)
+    assert [services.peek(each.id) for each in (loaded, busy, large)] == [loaded, busy, None]
+
+    run(services.set_alias("live", loaded.id))
+    for _ in range(4):
+        run(services.load(trained(services, n_estimators=1_000).id))
+    assert [services.peek(each.id) for each in (loaded, busy)] == [loaded, None]
+
+
 def test_sizes_count_what_is_nested():
     @dataclass
     class Holder:

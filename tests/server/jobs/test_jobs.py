@@ -14,21 +14,18 @@ from tests.support.services import (
     Gate,
     database_url,
     finish,
+    predictions,
     refused,
     running_services,
-    small_dataset,
     stored_files,
     submit,
     trained,
     trainer_that,
 )
-from woodlot.search.options import GrowthOptions
+from woodlot.search.options import GrowthOptions, TuningOptions
+from woodlot.server.store.data_folder import DataFolder
 from woodlot.server.store.database import Database
 from woodlot.server.store.schema import jobs
-
-
-def predictions(services, ref):
-    return run(services.load(ref)).forest.predict(small_dataset(seed=1).examples.x)
 
 
 def leave_jobs(data_dir, n_jobs, **changes):
@@ -61,7 +58,7 @@ def test_jobs_show_progress_and_queue_up_to_the_limit(tmp_path):
         first, second = submit(services), submit(services)
         assert (first.status, second.status) == ("training", "queued")
         assert 0 < wait_until(lambda: run(services.get(first.id)).progress) < 1
-        assert run(services.wait(second.id, 0.01)).status == "queued"
+        assert run(services.wait(second, 0.01)).status == "queued"
         with refused("model_not_ready"):
             run(services.load(first.id))
         with refused("queue_full"):
@@ -75,8 +72,50 @@ def test_jobs_show_progress_and_queue_up_to_the_limit(tmp_path):
         assert ([record.id for record in records], total) == ([second.id, first.id], 2)
 
 
+def test_small_trainings_pass_long_jobs_one_at_a_time_and_searches_do_not(tmp_path, monkeypatch):
+    monkeypatch.setattr("woodlot.server.jobs.runner._LONG_JOB_SECONDS", 0)
+    n_running = []
+
+    def hold_searches(trainer, job):
+        n_running.append(services.counters().jobs_running)
+        if job.record.kind == "tune":
+            job.cancelled.wait()
+
+    with running_services(tmp_path, trainer_that(hold_searches)) as services:
+        parent = run(services.load(trained(services).id))
+        plan = services.planner(parent).tuning(TuningOptions(grid={"max_depth": [1, 2]}))
+        searches = [run(services.derive(parent, plan)) for _ in range(3)]
+        small = [submit(services) for _ in range(3)]
+        assert [finish(services, record).status for record in small] == ["ready"] * 3
+        assert [run(services.get(record.id)).status for record in searches] == ["training", "training", "queued"]
+    assert max(n_running) == 3
+
+
+def test_a_job_waits_for_the_memory_that_requests_hold(tmp_path):
+    with running_services(tmp_path) as services:
+        budget = services.pool.budget
+        assert budget.try_take(budget.n_bytes)
+        record = submit(services)
+        assert run(services.wait(record, 0.05)).status == "queued"
+        budget.give_back(budget.n_bytes)
+        assert finish(services, record).status == "ready"
+        wait_until(lambda: budget.n_taken == 0)
+
+
+def test_a_forest_may_not_eat_the_disk_reserve(tmp_path, monkeypatch):
+    def free_bytes(folder):
+        return 20_000 - sum(path.stat().st_size for path in tmp_path.glob("scratch/*/*"))
+
+    with running_services(tmp_path, role="serve") as services:
+        record = submit(services, n_estimators=300)
+    monkeypatch.setattr(DataFolder, "free_bytes", free_bytes)
+    with running_services(tmp_path, min_free_disk_bytes=10_000) as services:
+        assert finish(services, record).error_code == "disk_full"
+        wait_until(lambda: stored_files(tmp_path) == [])
+
+
 def test_jobs_that_do_not_fit_in_memory_together_take_turns(tmp_path, monkeypatch):
-    monkeypatch.setattr("woodlot.server.jobs.services.estimate_bytes", lambda *_: 600_000)
+    monkeypatch.setattr("woodlot.server.jobs.submission.training_bytes", lambda *_: 600_000)
     gate = Gate()
     with running_services(tmp_path, gate.trainer, max_training_bytes=1_000_000) as services:
         first, second = submit(services), submit(services)
@@ -189,7 +228,7 @@ def test_a_shutdown_releases_those_who_wait(tmp_path):
     with running_services(tmp_path, Gate().trainer) as services:
         record = submit(services)
         threading.Timer(0.05, services.stop_waiting).start()
-        assert run(services.wait(record.id, 3600)).status == "training"
+        assert run(services.wait(record, 3600)).status == "training"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a priority per thread")

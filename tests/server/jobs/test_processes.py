@@ -72,8 +72,9 @@ def test_a_replica_takes_over_from_one_that_hangs_and_from_one_that_stops(start_
 
         with database.outage():
             assert len(predictions(other, taken_over)) == 20
-            assert [other.client.get(path).status_code for path in ("/health", "/ready", "/models")] == [200, 503, 503]
-        assert other.client.get("/ready").status_code == 200
+            assert [other.client.get(path).status_code for path in ("/health", "/ready", "/models")] == [200, 200, 503]
+            wait_until(lambda: not other.client.get("/ready").json()["checks"]["database"])
+        wait_until(lambda: all(other.client.get("/ready").json()["checks"].values()))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux can cap a running process")

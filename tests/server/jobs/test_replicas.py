@@ -82,6 +82,20 @@ def test_odd_names_are_refused_or_not_found(replicas):
             run(one.delete_alias(name))
 
 
+def test_a_serving_replica_runs_no_job_and_loads_its_aliases_ahead(tmp_path):
+    with running_services(tmp_path, role="serve") as serving:
+        record = submit(serving)
+        assert run(serving.wait(record, 0.05)).status == "queued"
+        with running_services(tmp_path) as training:
+            assert finish(serving, record).status == "ready"
+            run(training.set_alias("live", record.id))
+        wait_until(lambda: serving.peek("live"))
+        assert serving.counters().jobs_finished["ready"] == 0
+    with running_services(tmp_path, role="serve") as cold:
+        wait_until(lambda: cold.checks()["aliases"])
+        assert cold.peek("live").id == record.id
+
+
 def test_a_delete_on_one_replica_cancels_the_job_on_another(tmp_path):
     with running_services(tmp_path, Gate().trainer, lease_seconds=0.4) as one:
         record = submit(one)
@@ -122,14 +136,14 @@ def test_loaded_models_and_running_jobs_sit_out_a_database_outage(tmp_path):
         gate.opened.clear()
         running = submit(services)
         with database.outage():
-            assert run(services.readiness()) == {"database": False, "disk": True}
+            wait_until(lambda: not services.checks()["database"])
             assert run(services.load("live")).dataset.examples.n_rows == 60
             with refused("database_unavailable"):
                 run(services.page(0, 10))
             with refused("database_unavailable"):
                 submit(services)
             gate.opened.set()
-            assert run(services.wait(running.id, 0.2)).status == "training"
+            assert run(services.wait(running, 0.2)).status == "training"
         assert finish(services, running).status == "ready"
-        assert run(services.readiness()) == {"database": True, "disk": True}
-        assert run(services.page(0, 10))[1] == len(list(tmp_path.glob("models/*"))) == 2
+        wait_until(lambda: all(services.checks().values()))
+        assert run(services.page(0, 10))[1] == len(list(tmp_path.glob("models/*/"))) == 2

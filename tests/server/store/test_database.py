@@ -1,4 +1,7 @@
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sql
@@ -6,6 +9,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from tests.support.services import refused, running_services
+from woodlot.server.store.aliases import Aliases
 from woodlot.server.store.catalog import Catalog
 from woodlot.server.store.database import SQLITE_FILE, Database
 from woodlot.server.store.schema import metadata, models
@@ -14,6 +18,25 @@ from woodlot.server.store.schema import metadata, models
 def test_the_migrations_build_the_schema_that_the_code_expects(database):
     with database.reading() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+def test_a_released_database_keeps_its_models_and_aliases(url, tmp_path):
+    with closing(sqlite3.connect(":memory:")) as released, closing(Database(url, tmp_path)) as database:
+        released.executescript((Path(__file__).with_name("format_1") / "database.sql").read_text())
+        released.row_factory = sqlite3.Row
+        database.migrate("0001")
+        with database.writing() as connection:
+            for name in ("models", "jobs", "aliases"):
+                rows = [dict(row) for row in released.execute(f"SELECT * FROM {name}")]
+                connection.execute(sql.table(name, *map(sql.column, rows[0])).insert(), rows)
+        database.migrate()
+        catalog, aliases = Catalog(database), Aliases(database)
+        assert [catalog.page(0, 9, *by)[1] for by in [(None, None), ("queued", None), ("ready", "height")]] == [6, 2, 3]
+        assert len(aliases.all()) == len(rows) > 0
+        for alias in aliases.all():
+            assert [change.model_id for change in aliases.get(alias.alias).history] == [alias.model_id]
+            assert catalog.tree_bytes("ready")[alias.model_id] == catalog.get(alias.alias).tree_bytes
+        assert aliases.set(alias.alias, alias.model_id, {}, "someone", ["0"]).version > 0
 
 
 def test_migrating_again_changes_nothing(database):

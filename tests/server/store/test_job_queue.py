@@ -17,7 +17,7 @@ def add_job(queue, started=False, **fields):
     fields = {"name": "", "classes": (), "features": (), "ignored": (), "options": {}, "params": {}} | fields
     record = ModelRecord(kind="train", task="regression", target="y", n_rows=1, created_at=datetime.now(UTC), **fields)
     queue.begin_upload(record.id)
-    queue.add(record, {"seed": 1}, 100, started=started)
+    queue.add(record, None, ({"seed": 1}, 100), started=started)
     return record
 
 

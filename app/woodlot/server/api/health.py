@@ -3,17 +3,14 @@
 from typing import Literal
 
 from fastapi import APIRouter, Request, Response
+from pydantic import Field
 
 from woodlot.server.api.problems import RETRY_SOON, problem
 from woodlot.server.api.replies import Reply, json_reply
 
 router = APIRouter(tags=["Operations"])
 
-_REASONS = {
-    "database": "the database does not answer",
-    "disk": "the data folder is full or can't be written to",
-    "kernels": "the kernels are still being compiled",
-}
+_REASONS = {"kernels": "the kernels are still being compiled", "aliases": "the aliases' models are still being loaded"}
 
 
 class Health(Reply):
@@ -22,7 +19,7 @@ class Health(Reply):
 
 class Readiness(Reply):
     status: Literal["ready"]
-    checks: dict[str, bool]
+    checks: dict[str, bool] = Field(description="Loaded models predict even without `database`, `storage` and `disk`.")
 
 
 @router.get("/health", response_model=Health)
@@ -33,13 +30,14 @@ async def get_health() -> Response:
 
 @router.get("/ready", response_model=Readiness)
 async def get_readiness(request: Request) -> Response:
-    """Whether the database, the disk and the kernels are ready. If not, a 503 says which isn't."""
+    """Whether this replica can predict. If not, a 503 says why. The body tells what else works."""
     checks = await readiness_checks(request)
     if failed := [_REASONS[name] for name, passed in checks.items() if not passed]:
         return problem(503, "not_ready", f"Not ready: {'; '.join(failed)}.", RETRY_SOON)
-    return json_reply({"status": "ready", "checks": checks})
+    return json_reply({"status": "ready", "checks": request.app.state.services.checks() | checks})
 
 
 async def readiness_checks(request: Request) -> dict[str, bool]:
-    state = request.app.state
-    return {**await state.services.readiness(), "kernels": state.warm_up.has_succeeded}
+    """Only what prediction needs. An outage that all replicas share must not take them all out of service."""
+    services, checks = request.app.state.services, {"kernels": request.app.state.warm_up.has_succeeded}
+    return checks | ({"aliases": services.checks()["aliases"]} if services.settings.role == "serve" else {})

@@ -9,10 +9,9 @@ from pydantic import Field
 from woodlot.model.model import Model
 from woodlot.search.options import GrowthOptions, SelectionOptions, TuningOptions
 from woodlot.search.plans import Plan, Planner
-from woodlot.server.api.dependencies import AppServices, ReadyModel
+from woodlot.server.api.dependencies import ReadyModel
 from woodlot.server.api.intake import from_body
-from woodlot.server.api.training import TRAINING_ROUTE, WaitOptions, training_reply
-from woodlot.server.jobs.services import Services
+from woodlot.server.api.training import TRAINING_ROUTE, ModelRequest, WaitOptions
 
 router = APIRouter(prefix="/models/{id}", tags=["Improve"])
 
@@ -35,31 +34,31 @@ class GrowthRequest(_ImproveOptions, GrowthOptions):
 
 @router.post("/select-features", **TRAINING_ROUTE)
 async def select_features(
-    parent: ReadyModel, options: Annotated[SelectionRequest, from_body(SelectionRequest)], services: AppServices
+    parent: ReadyModel, options: Annotated[SelectionRequest, from_body(SelectionRequest)], request: ModelRequest
 ) -> Response:
     """Drop the least important features step by step, and keep the forest with the lowest out-of-bag error."""
-    return await _improve(services, parent, options, lambda planner: planner.selection(options))
+    return await _improve(request, parent, options, lambda planner: planner.selection(options))
 
 
 @router.post("/tune", **TRAINING_ROUTE)
 async def tune(
-    parent: ReadyModel, options: Annotated[TuningRequest, from_body(TuningRequest)], services: AppServices
+    parent: ReadyModel, options: Annotated[TuningRequest, from_body(TuningRequest)], request: ModelRequest
 ) -> Response:
     """Score every combination in a grid of training options, and train with the best."""
-    return await _improve(services, parent, options, lambda planner: planner.tuning(options))
+    return await _improve(request, parent, options, lambda planner: planner.tuning(options))
 
 
 @router.post("/grow", **TRAINING_ROUTE)
 async def grow(
-    parent: ReadyModel, options: Annotated[GrowthRequest, from_body(GrowthRequest)], services: AppServices
+    parent: ReadyModel, options: Annotated[GrowthRequest, from_body(GrowthRequest)], request: ModelRequest
 ) -> Response:
     """Add trees. The result equals a forest trained with that many from the start."""
-    return await _improve(services, parent, options, lambda planner: planner.growth(options))
+    return await _improve(request, parent, options, lambda planner: planner.growth(options))
 
 
 async def _improve(
-    services: Services, parent: Model, options: _ImproveOptions, make_plan: Callable[[Planner], Plan]
+    request: ModelRequest, parent: Model, options: _ImproveOptions, make_plan: Callable[[Planner], Plan]
 ) -> Response:
+    services = request.services
     plan = await services.offload(lambda: make_plan(services.planner(parent)))
-    record = await services.derive(parent, plan, options.name)
-    return await training_reply(services, record, options.wait)
+    return await request.reply(await services.derive(parent, plan, options.name, request.key(options)), options.wait)

@@ -32,6 +32,7 @@ WAIT_FOR_WORKERS_SECONDS = 10.0
 SILENT_SECONDS = 10.0  # Dask itself waits five minutes before it gives up on a silent worker
 _POLL_SECONDS = 0.2
 _MAX_ATTEMPTS = 3
+_TABLES_KEPT = 2  # a job mostly works on one, and at times on a part of it or on other targets
 _BATCHES_PER_THREAD = 4  # so that a slow or lost worker holds up little
 _FAILED = "lost its scheduler or workers, or they run another release of Woodlot"
 
@@ -71,14 +72,12 @@ def _note_fallback(local: LocalCompute, error: ClusterError) -> None:
 
 
 class ClusterCompute:
-    """All tasks must be given the same table."""
-
     def __init__(self, client: Any, local: LocalCompute) -> None:
         self.warnings = local.warnings
         self._client = client
         self._local = local
         self._workers = self._await_workers(lambda _: None)  # threads by address
-        self._table: Any = None  # the future of the copy that each of `_workers` has been sent
+        self._tables: dict[int, Any] = {}  # by id: a table, and the future of each worker's copy
         self._sending = threading.Lock()
         self._local_turn = threading.Lock()  # the server has memory for one of the cluster's tasks at a time
         self._has_given_up = False
@@ -112,10 +111,11 @@ class ClusterCompute:
 
     def _run_remotely(self, task: Task[Result], ranked: Ranked, on_progress: OnProgress) -> Result:
         with self._sending:
-            if self._table is None or not self._workers.keys() <= self._live_workers().keys():
-                self._table, self._workers = None, self._await_workers(on_progress)
-                self._table = self._send(ranked, on_progress)
-            table, addresses = self._table, list(self._workers)
+            if not self._workers.keys() <= self._live_workers().keys():
+                self._tables, self._workers = {}, self._await_workers(on_progress)
+            _, table = self._tables.pop(id(ranked), None) or (ranked, self._send(ranked, on_progress))
+            self._tables = dict([*self._tables.items(), (id(ranked), (ranked, table))][-_TABLES_KEPT:])
+            addresses = list(self._workers)
         with _as_cluster_error(_FAILED):
             future = self._client.submit(_run_task, task, table, ENGINE_VERSION, workers=addresses, pure=False)
         outcome: tuple[Result, int] = self._wait(lambda: future, addresses, on_progress)

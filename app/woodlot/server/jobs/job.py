@@ -1,6 +1,7 @@
 """A job as the replica that runs it holds it."""
 
 import threading
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -31,6 +32,7 @@ class Job:
     dataset: Dataset | None = None  # at hand only for a job that starts the moment it is submitted
     attempt: int = 1
     progress: float = 0.0
+    started_at: float = field(default_factory=time.monotonic)
     # Such a job runs while it is being stored. This is set when that has succeeded, or has failed and cancelled it.
     stored: threading.Event = field(default_factory=threading.Event)
     cancelled: threading.Event = field(default_factory=threading.Event)

@@ -1,89 +1,110 @@
 """The ready models as one replica serves them: loaded on demand, and kept in step with the database."""
 
+import logging
 import threading
 from collections.abc import Callable
-from pathlib import Path
 from typing import TypeVar
 
-from woodlot.errors import ConflictError
+from woodlot.errors import ConflictError, NotFoundError
 from woodlot.forest.workers import Workers
-from woodlot.model.ensemble import Ensemble
-from woodlot.model.files import read_bags, read_model, read_table_of
+from woodlot.model.files import ModelFile
 from woodlot.model.model import Model, TrainingData
+from woodlot.server.jobs.memory import size_of
 from woodlot.server.jobs.model_cache import BudgetedCache, ModelCache
 from woodlot.server.settings import Settings
-from woodlot.server.store.catalog import Catalog
-from woodlot.server.store.model_store import FOREST_FILE, TABLE_FILE, ModelStore
-from woodlot.server.store.records import ModelRecord
+from woodlot.server.store.records import Alias, ModelRecord
 from woodlot.server.store.schema import DELETED
-from woodlot.tables.spec import TableSpec
+from woodlot.server.store.storage import Storage
+
+logger = logging.getLogger(__name__)
 
 _Content = TypeVar("_Content")
 
+_LOADS_AT_ONCE = 4  # each takes memory that the cache has yet to count
+
 
 class ModelLoader:
-    def __init__(self, catalog: Catalog, store: ModelStore, settings: Settings, workers: Workers) -> None:
+    def __init__(self, storage: Storage, settings: Settings, workers: Workers) -> None:
         self.cache = ModelCache(settings.max_cache_bytes)
+        self.aliases: dict[str, Alias] = {}  # replaced whole, so readers need no lock
+        self.has_preloaded = False
         self.n_loads = 0
-        self._catalog, self._store, self._settings, self._workers = catalog, store, settings, workers
-        self._aliases: dict[str, str] = {}  # replaced whole, so readers need no lock
+        self._storage, self._settings, self._workers = storage, settings, workers
         self._revision: int | None = None
         self._has_new_models = False
+        self._preloaded = set[str]()
         self._following = threading.Lock()
+        self._loading = threading.Semaphore(_LOADS_AT_ONCE)
 
     def peek(self, ref: str) -> Model | None:
-        return self.cache.get(self._aliases.get(ref, ref))
+        alias = self.aliases.get(ref)
+        return self.cache.get(ref if alias is None else alias.model_id)
 
     def load(self, record: ModelRecord) -> Model:
-        if (model := self.cache.get(record.id)) is None:
-            model = self._add(self.read(record, record.id, FOREST_FILE))
-            self.n_loads += 1
+        with self._loading:
+            if (model := self.cache.get(record.id)) is None:
+                stored = self._unless_deleted(record.id, lambda: self._storage.read_forest(record, self._workers))
+                record = self._storage.catalog.get(record.id) if record.is_damaged else record
+                model = self._add(self._model(record, stored, record.id))
+                self.n_loads += 1
         return model
 
-    def read(self, record: ModelRecord, owner_id: str, name: str) -> Model:
-        """A model whose forest is among the files of `owner_id`: its own, or those of a job that starts from it."""
-        _, spec, ensemble, _ = self._read(owner_id, name, lambda path: read_model(path, self._workers))
-        return self._stored(record, spec, ensemble, owner_id, name)
+    def read_parent(self, parent: ModelRecord, job_id: str) -> Model:
+        return self._model(parent, self._storage.files.read_forest(parent, job_id, self._workers), job_id)
 
     def keep(self, record: ModelRecord, model: Model) -> None:
-        """Take in a model that has just been trained, so that its first use reads nothing."""
-        stored = self._stored(record, model.spec, model.ensemble, record.id, FOREST_FILE)
-        self._add(stored).keep(model.dataset, model.bags)
-
-    def is_deleted(self, model_id: str) -> bool:
-        return self._catalog.states([model_id]).get(model_id, DELETED) == DELETED
+        """Take in as much of a new model as there is room for: no model in use gives way to one that may never be."""
+        if self.cache.has_room(model.ensemble.nbytes):
+            kept = self._add(self._model(record, ModelFile(record, model.spec, model.ensemble, None), record.id))
+            if self.cache.has_room(size_of((model.dataset, model.bags))):
+                kept.keep(model.dataset, model.bags)
 
     def follow(self) -> None:
         """Catch up with the deletes and changes of alias that any replica has made."""
         with self._following:
-            revision = self._catalog.revision()
+            revision = self._storage.catalog.revision()
             if revision == self._revision and not self._has_new_models:
                 return
             self._revision, self._has_new_models = None, False
-            self._aliases = {alias.alias: alias.model_id for alias in self._catalog.aliases()}
+            self.aliases = {alias.alias: alias for alias in self._storage.aliases.all()}
+            self.cache.aliased = {alias.model_id for alias in self.aliases.values()}
             loaded_ids = self.cache.ids()
-            states = self._catalog.states(loaded_ids)
+            states = self._storage.catalog.states(loaded_ids)
             for model_id in loaded_ids:
-                if states.get(model_id) != "ready":
+                if states.get(model_id, DELETED) == DELETED:
                     self.cache.drop(model_id)
             self._revision = revision
 
-    def _stored(self, record: ModelRecord, spec: TableSpec, ensemble: Ensemble, owner_id: str, name: str) -> Model:
+    def preload(self) -> None:
+        """Load what aliases name, once each, so that a cache that is too small for them all doesn't churn."""
+        has_followed, aliased = self._revision is not None, self.cache.aliased
+        self._preloaded &= aliased
+        for model_id in aliased - self._preloaded:
+            try:
+                if self.cache.get(model_id) is None:
+                    self.load(self._storage.catalog.get(model_id))
+            except (ConflictError, NotFoundError) as error:
+                logger.error("An alias's model can't be loaded", extra={"model_id": model_id, "code": error.code})
+            self._preloaded.add(model_id)
+        self.has_preloaded |= has_followed
+
+    def _model(self, record: ModelRecord, file: ModelFile, owner_id: str) -> Model:
+        files, (_, spec, ensemble, stored) = self._storage.files, file
         training = TrainingData(
-            lambda: self._read(owner_id, TABLE_FILE, lambda path: read_table_of(path, record, spec)),
-            lambda: self._read(owner_id, name, read_bags),
+            lambda: self._unless_deleted(owner_id, lambda: files.read_table(record, owner_id, spec)),
+            lambda: self._unless_deleted(owner_id, lambda: files.read_bags(record, owner_id)),
         )
         cache = BudgetedCache(self.cache, record.id)
-        return Model(record, spec, ensemble, training, self._workers, self._settings, cache)
+        return Model(record, spec, ensemble, None if stored else training, self._workers, self._settings, cache, stored)
 
     def _add(self, model: Model) -> Model:
         model = self.cache.add(model)
         self._has_new_models = True  # it may have been deleted on its way in, under a revision already seen
         return model
 
-    def _read(self, model_id: str, name: str, read: Callable[[Path], _Content]) -> _Content:
+    def _unless_deleted(self, model_id: str, read: Callable[[], _Content]) -> _Content:
         try:
-            return self._store.read(model_id, name, read)
+            return read()
         except ConflictError:
-            self._catalog.get(model_id)  # a missing file is damage only if the model is still there
+            self._storage.catalog.get(model_id)  # a missing file is damage only if the model is still there
             raise

@@ -35,6 +35,7 @@ class ModelCache:
 
     def __init__(self, max_bytes: int) -> None:
         self.n_bytes = self.n_evictions = 0
+        self.aliased = set[str]()  # the ids of models that go last
         self._max_bytes = max_bytes
         self._models: dict[str, Model] = {}
         self._sizes: dict[str, int] = {}
@@ -42,6 +43,9 @@ class ModelCache:
 
     def ids(self) -> list[str]:
         return list(self._models)
+
+    def has_room(self, n_bytes: int) -> bool:
+        return self.n_bytes + n_bytes <= self._max_bytes * _SHARE_KEPT
 
     def get(self, model_id: str) -> Model | None:
         if (model := self._models.get(model_id)) is not None:
@@ -82,7 +86,8 @@ class ModelCache:
             if entry is not newest
         ]
         candidates += [(model.cache.used_at, model, None) for model in self._models.values() if model is not in_use]
-        for _, model, key in sorted(candidates, key=lambda candidate: candidate[0]):
+        candidates.sort(key=lambda each: (each[2] is None and each[1].id in self.aliased, each[0]))
+        for _, model, key in candidates:
             if self.n_bytes <= self._max_bytes * _SHARE_KEPT:
                 return
             if key is None:

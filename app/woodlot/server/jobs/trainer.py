@@ -1,12 +1,15 @@
 """One attempt at a job: make the model, store it, and record the outcome while the lease holds."""
 
 import logging
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
-from woodlot.errors import WoodlotError
+from woodlot.errors import DiskFullError, JobFailedError, UnavailableError, WoodlotError
 from woodlot.forest.workers import Workers
-from woodlot.model.files import read_table, write_model
+from woodlot.model.files import write_model
 from woodlot.model.model import Model
 from woodlot.model.training import Run, timed
 from woodlot.search.plans import Plan
@@ -14,32 +17,31 @@ from woodlot.server.jobs.cluster import open_compute
 from woodlot.server.jobs.job import MAX_ATTEMPTS, Job, JobCancelled
 from woodlot.server.jobs.loader import ModelLoader
 from woodlot.server.settings import Settings
-from woodlot.server.store.data_folder import DataFolder
-from woodlot.server.store.errors import DiskFullError, JobFailedError, UnavailableError
-from woodlot.server.store.job_queue import JobQueue
-from woodlot.server.store.model_store import FOREST_FILE, PARENT_FILE, TABLE_FILE, ModelStore
+from woodlot.server.store.model_store import FOREST_FILE, PARENT_FILE
 from woodlot.server.store.records import ModelRecord
+from woodlot.server.store.schema import DELETED
+from woodlot.server.store.storage import Storage
 
 logger = logging.getLogger(__name__)
 
-_RETRY_SECONDS = 0.5
+_Result = TypeVar("_Result")
+
+_FIRST_PAUSE_SECONDS = 0.1
+_LONGEST_PAUSE_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
 class Trainer:
     settings: Settings
     workers: Workers
-    folder: DataFolder
-    store: ModelStore
-    queue: JobQueue
+    storage: Storage
     loader: ModelLoader
 
     def run(self, job: Job) -> str:
         """Returns how it ended: "ready", "failed" or "cancelled"."""
         try:
             try:
-                _check_attempts(job)
-                self._publish(job, self.fit(job))
+                self._make_model(job)
             except Exception as error:
                 self._record_failure(job, error)
                 return "failed"
@@ -48,16 +50,37 @@ class Trainer:
         return "ready"
 
     def fit(self, job: Job) -> Model:
-        record, workers = job.record, self.workers.checking(job.report)
+        record, workers, files = job.record, self.workers.checking(job.report), self.storage.files
         with open_compute(self.settings.dask_scheduler, workers) as compute:
             run = Run(workers, self.settings, compute, job.report)
             if job.request["parent"] is None:
-                return Model.fit(record, job.dataset or self.store.read(record.id, TABLE_FILE, read_table), run)
+                return Model.fit(record, job.dataset or files.read_table(record, record.id), run)
             job.wait_until_stored()
-            parent = self.loader.read(ModelRecord.model_validate(job.request["parent"]), record.id, PARENT_FILE)
-            return parent.using(workers).improve(record, Plan.model_validate(job.request["options"]), run)
+            parent = ModelRecord.model_validate(job.request["parent"])
+            if not files.size(record.id, PARENT_FILE):  # a backup can catch the folder just as the job ends
+                files.copy_parent(parent.id, record.id)
+            plan = Plan.model_validate(job.request["options"])
+            return self.loader.read_parent(parent, record.id).using(workers).improve(record, plan, run)
 
-    def _publish(self, job: Job, model: Model) -> None:
+    def _make_model(self, job: Job) -> None:
+        files, model_id = self.storage.files, job.record.id
+        # The forest is there already if a crash came just before the commit, or the database is from a backup.
+        has_forest = job.dataset is None and _persist(job, lambda: files.size(model_id, FOREST_FILE))
+        if has_forest and (finished := _persist(job, lambda: files.finished_record(model_id))):
+            self._finish(job, finished.model_copy(update={"table_checksum": job.record.table_checksum}))
+        else:
+            _check_attempts(job)
+            model = _persist(job, lambda: self.fit(job))
+            if has_forest:  # but of no use
+                _persist(job, lambda: files.delete(model_id, [FOREST_FILE]))
+            record = _persist(job, lambda: self._save(job, model))
+            self._finish(job, record)
+            self.loader.keep(record, model)
+        if job.request["parent"] is not None:
+            with suppress(WoodlotError):  # the sweep will
+                files.delete(model_id, [PARENT_FILE])
+
+    def _save(self, job: Job, model: Model) -> ModelRecord:
         job.report(1.0)
         timings = dict(model.info.timings)
 
@@ -66,14 +89,9 @@ class Trainer:
                 write_model(path, model)
             job.wait_until_stored()
 
-        self.store.write(model.id, FOREST_FILE, write)
-        tree_bytes, table_bytes = (self.store.size(model.id, name) for name in (FOREST_FILE, TABLE_FILE))
-        sizes = {"size_bytes": tree_bytes + table_bytes, "tree_bytes": tree_bytes}
-        record = ModelRecord(**dict(model.info) | sizes | {"status": "ready", "progress": 1.0, "timings": timings})
-        self._finish(job, record)
-        self.loader.keep(record, model)
-        if job.request["parent"] is not None:
-            self.store.delete(record.id, (PARENT_FILE,))
+        self.storage.files.write(model.id, FOREST_FILE, write)
+        own = {"timings": timings, "table_checksum": job.record.table_checksum}
+        return self.storage.files.ready(ModelRecord(**dict(model.info) | own))
 
     def _record_failure(self, job: Job, error: Exception) -> None:
         job.wait_until_stored()
@@ -81,23 +99,39 @@ class Trainer:
         fields = {"status": "failed", "progress": job.progress, "error": failure.detail, "error_code": failure.code}
         self._finish(job, job.record.model_copy(update=fields))
         logger.error("A job failed", exc_info=error, extra={"model_id": job.record.id, "code": failure.code})
-        self.store.delete(job.record.id)
+        self.storage.clear_failed(job.record.id)
 
     def _finish(self, job: Job, record: ModelRecord) -> None:
-        """Record the outcome, sitting out any outage of the database."""
-        while not job.cancelled.is_set():
+        storage = self.storage
+
+        def commit() -> bool:
             try:
-                if self.queue.finish(record):
-                    return
-                break
-            except DiskFullError:
-                self.folder.drop_ballast()
-            except UnavailableError:
-                pass
-            job.cancelled.wait(_RETRY_SECONDS)
-        if self.loader.is_deleted(record.id):  # perhaps before the forest was stored
-            self.store.delete(record.id)
+                return storage.queue.finish(record)
+            except DiskFullError as error:
+                storage.folder.drop_ballast()
+                raise UnavailableError(error.code, error.detail) from error
+
+        with suppress(JobCancelled):
+            if _persist(job, commit):
+                return
+        state = storage.catalog.states([record.id]).get(record.id, DELETED)
+        if state == DELETED:  # perhaps before the forest was stored
+            storage.files.delete(record.id)
         raise JobCancelled
+
+
+def _persist(job: Job, step: Callable[[], _Result]) -> _Result:
+    """Repeat a step for as long as the database or the store is out."""
+    pause = _FIRST_PAUSE_SECONDS
+    while True:
+        job.report()
+        try:
+            return step()
+        except UnavailableError as error:
+            if pause == _FIRST_PAUSE_SECONDS:
+                logger.warning("A job waits", exc_info=error, extra={"model_id": job.record.id, "code": error.code})
+        job.cancelled.wait(pause)
+        pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
 
 def _check_attempts(job: Job) -> None:

@@ -19,6 +19,9 @@ class BlobStore(Protocol):
     def get(self, key: str) -> Path | None:
         """A local file to read, or None if there is no such key."""
 
+    def drop_copy(self, key: str) -> bool:
+        """Make the next `get` fetch the file again. False if `get` gives the original."""
+
     def delete(self, key: str) -> None:
         """Harmless if there is no such key."""
 
@@ -53,6 +56,9 @@ class FolderStore:
 
     def get(self, key: str) -> Path | None:
         return None if self.size(key) is None else self.root / key
+
+    def drop_copy(self, key: str) -> bool:
+        return False
 
     def delete(self, key: str) -> None:
         path = self.root / key

@@ -1,49 +1,64 @@
-"""Models and aliases in the database."""
+"""Models in the database."""
 
 import json
-import time
 from collections.abc import Collection
-from datetime import UTC, datetime
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
 
 import sqlalchemy as sql
 
 from woodlot.errors import ConflictError, InvalidInputError, NotFoundError
 from woodlot.server.store.database import Database
-from woodlot.server.store.records import ALIAS_PATTERN, ID_PATTERN, Alias, ModelRecord
-from woodlot.server.store.schema import DELETED, PENDING, aliases, jobs, models, revision
+from woodlot.server.store.records import ALIAS_PATTERN, ID_PATTERN, ModelRecord, Status
+from woodlot.server.store.schema import DAMAGED, DELETED, PENDING, READY, aliases, jobs, models, revision
 
-_VISIBLE = models.c.state != DELETED
+RAISE_REVISION = revision.update().values(number=revision.c.number + 1).returning(revision.c.number)
+
 _RECORDS = (
-    sql.select(models.c.state, models.c.record, jobs.c.owner, jobs.c.progress)
+    sql.select(models.c.state, models.c.record, models.c.request_digest, jobs.c.owner, jobs.c.progress)
     .outerjoin_from(models, jobs)
-    .where(_VISIBLE)
+    .where(models.c.state != DELETED)
 )
-_RAISE_REVISION = revision.update().values(number=revision.c.number + 1)
+_HAS_STATUS = {
+    "queued": (models.c.state == PENDING) & jobs.c.owner.is_(None),
+    "training": jobs.c.owner.is_not(None),
+    "ready": models.c.state == READY,
+    "failed": models.c.state.in_(("failed", DAMAGED)),
+}
+_DAMAGE = {
+    "status": "failed",
+    "error_code": "model_damaged",
+    "error": "Its file forest.arrays is missing, fails its checksum or belongs to another model. Restore its folder.",
+}
 _IDS_PER_QUERY = 10_000
 
 
-def record_text(record: ModelRecord) -> str:
-    # pydantic's own JSON turns an infinite error into null, which would not read back as a number.
-    return json.dumps(record.model_dump(), default=datetime.isoformat, separators=(",", ":"))
+class RequestKey(NamedTuple):
+    """Digests of an Idempotency-Key, and of the request that came with it."""
+
+    key: str
+    request: str
+
+
+def model_columns(record: ModelRecord) -> dict[str, Any]:
+    return {
+        "state": record.status if record.finished else PENDING,
+        "created_at": record.created_at.timestamp(),
+        "name": json.dumps(record.name),
+        "tree_bytes": record.tree_bytes,
+        # pydantic's own JSON turns an infinite error into null, which would not read back as a number.
+        "record": json.dumps(record.model_dump(), default=datetime.isoformat, separators=(",", ":")),
+    }
 
 
 def check_ready(record: ModelRecord) -> None:
-    if record.status == "failed":
+    """A model that was found damaged passes, since its files may have been restored. Loading it will tell."""
+    if record.status == "failed" and not record.is_damaged:
         raise ConflictError("model_failed", f"Model {record.id} failed to train. {record.error}")
-    if record.status != "ready":
+    if not record.finished:
         raise ConflictError(
             "model_not_ready",
             f"Model {record.id} is still {record.status}. GET /models/{record.id} shows its progress.",
-        )
-
-
-def check_alias(alias: str) -> None:
-    if not ALIAS_PATTERN.fullmatch(alias) or ID_PATTERN.fullmatch(alias):
-        raise InvalidInputError(
-            "invalid_alias",
-            "An alias is up to 128 letters, digits, dots, dashes and underscores. "
-            "It starts with a letter or a digit, and must not look like a model's id.",
         )
 
 
@@ -57,18 +72,34 @@ class Catalog:
         with self._database.reading() as connection:
             return find(connection, ref)
 
-    def page(self, offset: int, limit: int) -> tuple[list[ModelRecord], int]:
-        """Records, newest first, and how many there are in all."""
+    def knows_key(self, key: str) -> bool:
         with self._database.reading() as connection:
-            total = connection.execute(sql.select(sql.func.count()).where(_VISIBLE)).scalar_one()
-            newest_first = _RECORDS.order_by(models.c.created_at.desc(), models.c.id)
+            return connection.scalar(sql.select(models.c.id).where(models.c.request_key == key)) is not None
+
+    def made_by(self, request: RequestKey) -> ModelRecord | None:
+        with self._database.reading() as connection:
+            row = connection.execute(_RECORDS.where(models.c.request_key == request.key)).first()
+        if row is not None and row.request_digest != request.request:
+            raise InvalidInputError(
+                "idempotency_key_reused",
+                "This Idempotency-Key came before with another route, table or options. Give each request its own.",
+            )
+        return None if row is None else _record(row)
+
+    def page(self, offset: int, limit: int, status: Status | None, name: str | None) -> tuple[list[ModelRecord], int]:
+        """Records, newest first, and how many there are in all."""
+        chosen = _RECORDS if status is None else _RECORDS.where(_HAS_STATUS[status])
+        chosen = chosen if name is None else chosen.where(models.c.name == json.dumps(name))
+        with self._database.reading() as connection:
+            total = connection.execute(chosen.with_only_columns(sql.func.count())).scalar_one()
+            newest_first = chosen.order_by(models.c.created_at.desc(), models.c.id)
             rows = connection.execute(newest_first.offset(min(offset, total)).limit(min(limit, total)))
             return [_record(row) for row in rows], total
 
     def mark_deleted(self, ref: str) -> str:
         """Hide a model and drop its job. Returns its id, to `forget` once the files are gone."""
         with self._database.writing() as connection:
-            connection.execute(_RAISE_REVISION)
+            connection.execute(RAISE_REVISION).scalar_one()
             model_id = find(connection, ref).id
             if names := connection.scalars(sql.select(aliases.c.alias).where(aliases.c.model_id == model_id)).all():
                 raise ConflictError(
@@ -77,12 +108,18 @@ class Catalog:
                     "Point each alias at another model, or delete it, first.",
                 )
             connection.execute(jobs.delete().where(jobs.c.model_id == model_id))
-            connection.execute(models.update().where(models.c.id == model_id).values(state=DELETED, record=""))
+            emptied = {"state": DELETED, "record": "", "name": None, "request_key": None}
+            connection.execute(models.update().where(models.c.id == model_id), emptied)
         return model_id
+
+    def mark_damaged(self, model_id: str, is_damaged: bool) -> None:
+        finished = models.update().where(models.c.id == model_id, models.c.state.in_((READY, DAMAGED)))
+        with self._database.writing() as connection:
+            connection.execute(finished.values(state=DAMAGED if is_damaged else READY))
 
     def forget(self, model_id: str) -> None:
         with self._database.writing() as connection:
-            connection.execute(models.delete().where(models.c.id == model_id, ~_VISIBLE))
+            connection.execute(models.delete().where(models.c.id == model_id, models.c.state == DELETED))
 
     def states(self, ids: Collection[str]) -> dict[str, str]:
         """The state of each of these models that has a row."""
@@ -94,36 +131,15 @@ class Catalog:
                 found |= {row.id: row.state for row in rows}
         return found
 
-    def deleted_ids(self) -> list[str]:
+    def tree_bytes(self, *states: str) -> dict[str, int]:
+        """Of every model in one of these states, by id."""
+        query = sql.select(models.c.id, models.c.tree_bytes).where(models.c.state.in_(states))
         with self._database.reading() as connection:
-            return list(connection.scalars(sql.select(models.c.id).where(models.c.state == DELETED)))
+            return {row.id: row.tree_bytes for row in connection.execute(query)}
 
     def revision(self) -> int:
         with self._database.reading() as connection:
             return int(connection.execute(revision.select()).scalar_one())
-
-    def aliases(self) -> list[Alias]:
-        with self._database.reading() as connection:
-            rows = sorted(connection.execute(aliases.select()), key=lambda row: row.alias)
-        return [_alias(**row._mapping) for row in rows]
-
-    def set_alias(self, alias: str, ref: str) -> Alias:
-        check_alias(alias)
-        with self._database.writing() as connection:
-            connection.execute(_RAISE_REVISION)
-            record = find(connection, ref)
-            check_ready(record)
-            values: dict[str, Any] = {"alias": alias, "model_id": record.id, "updated_at": time.time()}
-            connection.execute(aliases.delete().where(aliases.c.alias == alias))
-            connection.execute(aliases.insert(), values)
-        return _alias(**values)
-
-    def delete_alias(self, alias: str) -> None:
-        with self._database.writing() as connection:
-            connection.execute(_RAISE_REVISION)
-            deletion = aliases.delete().where(aliases.c.alias == alias)
-            if not ALIAS_PATTERN.fullmatch(alias) or not connection.execute(deletion).rowcount:
-                raise NotFoundError("alias_not_found", f"There is no alias {alias[:128]!r}. GET /aliases lists them.")
 
 
 def find(connection: sql.Connection, ref: str) -> ModelRecord:
@@ -141,8 +157,4 @@ def _record(row: sql.Row[*tuple[Any, ...]]) -> ModelRecord:
     fields = json.loads(row.record)
     if row.state == PENDING:
         fields |= {"status": "training" if row.owner else "queued", "progress": row.progress}
-    return ModelRecord.model_validate(fields)
-
-
-def _alias(alias: str, model_id: str, updated_at: float) -> Alias:
-    return Alias(alias=alias, model_id=model_id, updated_at=datetime.fromtimestamp(updated_at, UTC))
+    return ModelRecord.model_validate(fields | _DAMAGE if row.state == DAMAGED else fields)

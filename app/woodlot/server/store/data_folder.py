@@ -12,7 +12,10 @@ from pathlib import Path
 
 from xxhash import xxh32_hexdigest
 
-from woodlot.server.store.errors import DiskFullError, disk_errors
+from woodlot.errors import DiskFullError
+from woodlot.server.store.errors import disk_errors
+
+SWEEP_SECONDS = 60
 
 _ALIVE_FILE = "alive"  # locked for as long as its process lives
 _BALLAST_BYTES = 1 << 20
@@ -23,7 +26,7 @@ _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 class DataFolder:
     def __init__(self, root: Path, min_free_bytes: int) -> None:
         self.root = root.expanduser().absolute()
-        self._min_free_bytes = min_free_bytes
+        self.min_free_bytes = min_free_bytes
         self._ballast = self.root / "ballast"
         with disk_errors():
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -69,17 +72,12 @@ class DataFolder:
 
     def check_room(self, n_bytes: int = 0) -> None:
         free = self.free_bytes()
-        if free - n_bytes < self._min_free_bytes:
+        if free - n_bytes < self.min_free_bytes:
             raise DiskFullError(
                 "disk_full",
-                f"The server's disk has {free:,} bytes free. This needs {n_bytes:,}, and {self._min_free_bytes:,} must "
+                f"The server's disk has {free:,} bytes free. This needs {n_bytes:,}, and {self.min_free_bytes:,} must "
                 "stay free (WOODLOT_MIN_FREE_DISK_BYTES). Delete models or give the server more space.",
             )
-
-    def is_usable(self) -> bool:
-        with suppress(OSError):
-            return os.access(self.scratch, os.W_OK) and shutil.disk_usage(self.root).free >= self._min_free_bytes
-        return False
 
     def drop_ballast(self) -> None:
         with disk_errors():
@@ -96,6 +94,13 @@ class DataFolder:
             return isinstance(error, FileNotFoundError)
         return True
 
+    def is_shared(self) -> bool:
+        """Whether another process has been here since it would last have swept, and is not known to have died."""
+        since = time.time() - 2 * SWEEP_SECONDS
+        with disk_errors():
+            others = [folder for folder in self.scratch.parent.iterdir() if folder != self.scratch]
+            return any(folder.stat().st_mtime > since and not self.has_died(folder.name) for folder in others)
+
     def sweep(self) -> None:
         """Remove dead replicas' scratch folders, show other machines that this one lives, and renew the ballast."""
         with self.exclusive():
@@ -108,5 +113,5 @@ class DataFolder:
                         shutil.rmtree(folder, ignore_errors=True)
         # Starting and deleting both write, which a full disk would refuse if no space were set aside.
         with suppress(OSError):
-            if not self._ballast.exists() and self.free_bytes() - self._min_free_bytes > _BALLAST_BYTES:
+            if not self._ballast.exists() and self.free_bytes() - self.min_free_bytes > _BALLAST_BYTES:
                 self._ballast.write_bytes(os.urandom(_BALLAST_BYTES))

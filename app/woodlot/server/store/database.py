@@ -12,8 +12,8 @@ from alembic.config import Config
 from alembic.script.revision import ResolutionError
 from alembic.util import CommandError
 
-from woodlot.errors import ConflictError, InvalidInputError
-from woodlot.server.store.errors import UnavailableError, disk_full
+from woodlot.errors import ConflictError, InvalidInputError, UnavailableError
+from woodlot.server.store.errors import disk_full
 
 SQLITE_FILE = "woodlot.db"
 
@@ -65,10 +65,10 @@ class Database:
                 connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '15s'")
             yield connection
 
-    def migrate(self) -> None:
+    def migrate(self, revision: str = "head") -> None:
         """Bring the tables up to date in one transaction. Replicas that start together take turns."""
         try:
-            self._upgrade()
+            self._upgrade(revision)
         except UnavailableError as error:
             # This goes to the operator, who needs the driver's reason. Clients never see one.
             reason = str(getattr(error.__cause__, "orig", error)).partition("\n")[0]
@@ -82,14 +82,14 @@ class Database:
     def close(self) -> None:
         self._engine.dispose()
 
-    def _upgrade(self) -> None:
+    def _upgrade(self, revision: str) -> None:
         config = Config()
         config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         with self.writing() as connection:
             if not self._is_sqlite:
                 connection.execute(sql.select(sql.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             config.attributes["connection"] = connection
-            command.upgrade(config, "head")
+            command.upgrade(config, revision)
 
 
 def _parse(url: str) -> sql.URL:

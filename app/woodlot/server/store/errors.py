@@ -4,25 +4,29 @@ import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from woodlot.errors import WoodlotError
+from woodlot.errors import (
+    ConflictError,
+    DiskFullError,
+    InvalidInputError,
+    JobFailedError,
+    UnavailableError,
+    WoodlotError,
+)
 
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
+_JOB_FAULTS: dict[str, type[WoodlotError]] = {
+    "training_failed": JobFailedError,
+    "too_many_attempts": JobFailedError,
+    "out_of_memory": UnavailableError,
+    "disk_full": DiskFullError,
+    "model_damaged": ConflictError,
+    "model_too_new": ConflictError,
+}
 
 
-class BusyError(WoodlotError):
-    """The queue of jobs is full. The same request can succeed later."""
-
-
-class UnavailableError(WoodlotError):
-    """Something that the server needs is out of reach or in use. The same request can succeed later."""
-
-
-class DiskFullError(WoodlotError):
-    """There is no room to store anything more."""
-
-
-class JobFailedError(WoodlotError):
-    """A job met a fault of the server's."""
+def job_error(code: str, detail: str) -> WoodlotError:
+    """A failed model's stored error. Unless the fault is the server's, it is in the table or the options."""
+    return _JOB_FAULTS.get(code, InvalidInputError)(code, detail)
 
 
 def disk_full() -> DiskFullError:

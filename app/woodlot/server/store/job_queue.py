@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sql
 
-from woodlot.server.store.catalog import find, record_text
+from woodlot.errors import BusyError, UnavailableError
+from woodlot.server.store.catalog import RequestKey, find, model_columns
 from woodlot.server.store.database import Database
-from woodlot.server.store.errors import BusyError, UnavailableError
 from woodlot.server.store.records import ModelRecord
-from woodlot.server.store.schema import PENDING, jobs, models, revision, uploads
+from woodlot.server.store.schema import jobs, models, revision, uploads
 
 _UNLEASED = {"owner": None, "lease_ends_at": None, "progress": 0.0}
 _UPLOAD_SECONDS = 3600
@@ -24,6 +24,7 @@ class UploadRow(NamedTuple):
 
 class JobRow(NamedTuple):
     model_id: str
+    kind: str
     memory_bytes: int
     attempts: int  # started so far, not counting those handed back
     owner: str | None
@@ -41,6 +42,7 @@ class JobQueue:
         # Built once, as every training waits for them.
         self._insert_upload = uploads.insert().values(owner=owner, ends_at=database.now + _UPLOAD_SECONDS)
         self._delete_upload = uploads.delete().where(uploads.c.model_id == sql.bindparam("model"))
+        self._insert_model = models.insert()
         self._insert_leased = jobs.insert().values(self._leased)
         self._delete_owned = jobs.delete().where(jobs.c.model_id == sql.bindparam("model"), self._owned)
         self._update_model = models.update().where(models.c.id == sql.bindparam("model"))
@@ -64,24 +66,41 @@ class JobQueue:
         with self._database.reading() as connection:
             return [UploadRow._make(row) for row in connection.execute(query)]
 
-    def add(self, record: ModelRecord, request: Mapping[str, Any], memory_bytes: int, *, started: bool) -> None:
-        """End an upload with a model and its job, leased to this replica if it has `started` it."""
-        created_at = record.created_at.timestamp()
-        model = {"id": record.id, "state": PENDING, "created_at": created_at, "record": record_text(record)}
-        job = {"model_id": record.id, "queued_at": created_at, "request": json.dumps(request), "progress": 0.0}
-        job |= {"memory_bytes": memory_bytes, "attempts": int(started)}
+    def add(
+        self,
+        record: ModelRecord,
+        key: RequestKey | None,
+        job: tuple[Mapping[str, Any], int] | None = None,
+        *,
+        started: bool = False,
+    ) -> None:
+        """End an upload with its model. `job` is a request and its memory, leased to this replica if `started`."""
+        model = {"id": record.id, **model_columns(record)}
+        model |= {"request_key": key and key.key, "request_digest": key and key.request}
         with self._database.writing() as connection:
-            if not started:
+            if job is not None and not started:
                 connection.execute(revision.select().with_for_update())  # so that two can't both take the last place
                 self._check_room(connection)
             if not connection.execute(self._delete_upload, {"model": record.id}).rowcount:
                 raise UnavailableError("storage_unavailable", "Storing the table took too long. Try again.")
-            connection.execute(models.insert(), model)
-            connection.execute(self._insert_leased if started else jobs.insert(), job)
+            connection.execute(self._insert_model, model)
+            if job is not None:
+                row = {"model_id": record.id, "kind": record.kind, "queued_at": model["created_at"], "progress": 0.0}
+                row |= {"request": json.dumps(job[0]), "memory_bytes": job[1], "attempts": int(started)}
+                connection.execute(self._insert_leased if started else jobs.insert(), row)
+
+    def adopt(self, record: ModelRecord) -> bool:
+        """Add a finished model that was found in the store. False if it has got a row meanwhile."""
+        with self._database.writing() as connection:
+            connection.execute(revision.select().with_for_update())
+            connection.execute(self._delete_upload, {"model": record.id})
+            if is_new := connection.scalar(sql.select(models.c.id).where(models.c.id == record.id)) is None:
+                connection.execute(self._insert_model, {"id": record.id, **model_columns(record)})
+        return is_new
 
     def rows(self) -> list[JobRow]:
         """Every unfinished job, oldest first."""
-        columns = jobs.c["model_id", "memory_bytes", "attempts", "owner"]
+        columns = jobs.c["model_id", "kind", "memory_bytes", "attempts", "owner"]
         query = sql.select(*columns, jobs.c.lease_ends_at < self._database.now).order_by(jobs.c.queued_at)
         with self._database.reading() as connection:
             return [JobRow._make(row) for row in connection.execute(query)]
@@ -122,11 +141,11 @@ class JobQueue:
 
     def finish(self, record: ModelRecord) -> bool:
         """Record a ready or failed model. False, with nothing done, if the lease is gone."""
-        text = record_text(record)
+        columns = model_columns(record)
         with self._database.writing() as connection:
             if not connection.execute(self._delete_owned, {"model": record.id}).rowcount:
                 return False
-            connection.execute(self._update_model, {"model": record.id, "state": record.status, "record": text})
+            connection.execute(self._update_model, {"model": record.id, **columns})
         return True
 
     def _check_room(self, connection: sql.Connection) -> None:
