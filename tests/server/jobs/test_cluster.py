@@ -93,6 +93,16 @@ def test_models_and_searches_equal_local_ones_and_each_worker_gets_the_table_onc
     wait_until(lambda: not any(cluster.client.has_what().values()))
 
 
+def test_one_job_may_grow_forests_on_several_tables(cluster):
+    models = [make_trained(make_examples(100, seed=seed), n_estimators=4) for seed in range(3)]
+    tables = [rank(model.dataset.examples) for model in models]
+    with open_compute(cluster.address, SERIAL) as compute:
+        for number in (0, 1, 2, 0):
+            forest = compute.grow_trees(tables[number], models[number].params, range(4), lambda n_trees: None)
+            np.testing.assert_equal(to_arrays(forest), to_arrays(models[number].forest))
+    assert compute.warnings == []
+
+
 def test_cancelling_stops_a_running_task(cluster):
     class CancelledError(Exception):
         pass

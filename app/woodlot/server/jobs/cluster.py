@@ -6,6 +6,7 @@ A model is the same wherever it is grown, so a cluster that fails costs time and
 import asyncio
 import functools
 import logging
+import pickle
 import threading
 import time
 import uuid
@@ -184,6 +185,14 @@ def _as_cluster_error(cause: str) -> Iterator[None]:
 class _TableCopy:
     key: str  # its name in the worker's memory
     ranked: Ranked = field(repr=False)  # so that no log of a failed task can hold its contents
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Dask would hand over the arrays as slices of one message, without the alignment that kernels need."""
+        return _unpickle_table, (self.key, pickle.dumps(self.ranked, protocol=4))
+
+
+def _unpickle_table(key: str, ranked: bytes) -> _TableCopy:
+    return _TableCopy(key, pickle.loads(ranked))
 
 
 def _run_task(task: Task[Result], table: _TableCopy, engine_version: int) -> tuple[Result, int]:
