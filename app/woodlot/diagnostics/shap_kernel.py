@@ -10,7 +10,8 @@ half that many points is exact. Every f_j is positive at those points: nothing c
 
 The product is carried down the tree and the sum of v * product back up. Each edge then gives its feature the change
 in (o - z) / f that it causes, times that sum; along a path, the changes add up to the leaf's own term. The innermost
-loops run over a block of rows, one to a lane, so that they compile to vector instructions.
+loops run over a block of rows, so that they compile to vector instructions. A lone row fills the lanes with its
+quadrature points instead, and gets the same values to the last bit.
 
 Each output is a pass of its own over just the branches whose leaves feed it, which keeps many classes cheap.
 """
@@ -19,12 +20,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from woodlot.diagnostics.shap_edges import (
+    FOLLOWS,
+    INVERSE,
+    N_COEFFICIENTS,
+    Path,
+    Walk,
+    step_down,
+    step_down_alone,
+    step_up,
+    step_up_alone,
+)
 from woodlot.forest.arrays import Floats, Floats2, Floats3, Ints, Ints2, Out
-from woodlot.forest.jit import inline, kernel, subkernel
-from woodlot.forest.nodes import CUT, Trees, count_terms, goes_right, is_leaf, leaf_term
-
-# How a lane's row stands with an edge's feature. A float, so that it fills a vector as the products do.
-_LEFT_EARLIER, _LEAVES_HERE, _FOLLOWS = 0.0, 1.0, 2.0
+from woodlot.forest.jit import inline, kernel, signed, subkernel, unsigned
+from woodlot.forest.nodes import Trees, count_terms, is_leaf, leaf_term
 
 # Columns of `shapes`, a line per tree. An edge is walked once for each leaf term below it, at most.
 N_SHAPE_COLUMNS = 4
@@ -38,18 +47,6 @@ class Chunk(NamedTuple):
     max_depth: int
     max_terms: int  # nodes or leaf terms
     n_points: int
-
-
-class _Path(NamedTuple):
-    """The edges from the root to the current node, by depth. Depth 0 stands for no edge."""
-
-    nodes: Out[Ints]
-    earlier: Out[Ints]  # the depth of the edge before it with the same feature, or 0
-    shares: Out[Floats]  # z for its feature
-    latest: Out[Ints]  # (n_features,) the depth of each feature's last edge, or 0
-    states: Out[Floats2]  # (depth, lane)
-    products: Out[Floats3]  # (depth, point, lane)
-    sums: Out[Floats3]  # (depth, point, lane)
 
 
 @kernel
@@ -102,87 +99,29 @@ def _list_terms(trees: Trees, tree: int, parents: Out[Ints], first: Out[Ints], t
 
 
 @inline
-def _pick(state: float, follows: float, leaves_here: float, left_earlier: float) -> float:
-    return follows if state == _FOLLOWS else leaves_here if state == _LEAVES_HERE else left_earlier
-
-
-@inline
-def _next_state(earlier: float, agrees: bool) -> float:
-    return (_FOLLOWS if agrees else _LEAVES_HERE) if earlier == _FOLLOWS else _LEFT_EARLIER
-
-
-@inline
-def _step_down(
-    trees: Trees, covers: Floats, columns: Floats2, points: Floats2, path: _Path, depth: int, value: float, n_lanes: int
-) -> None:
-    """Take the edge to `path.nodes[depth]`, a leaf of that value or else a split, whose value is 0."""
-    parent, at = path.nodes[depth - 1], path.nodes[depth]
-    node = trees.nodes[parent]
-    feature, is_right = node["feature"], at != parent + node["step"]
-    earlier = path.latest[feature]
-    path.earlier[depth], path.latest[feature] = earlier, depth
-    passing = covers[at] / covers[parent]
-    before, after = path.shares[earlier], path.shares[earlier] * passing
-    path.shares[depth] = after
-    states, earlier_states, x = path.states[depth], path.states[earlier], columns[feature]
-    if node["kind"] == CUT:  # the same loop twice: knowing the kind lets the compiler vectorise the common one
-        for lane in range(n_lanes):
-            states[lane] = _next_state(earlier_states[lane], goes_right(node, x[lane], trees.extras) == is_right)
-    else:
-        for lane in range(n_lanes):
-            states[lane] = _next_state(earlier_states[lane], goes_right(node, x[lane], trees.extras) == is_right)
-    for point in range(points.shape[1]):
-        t = points[0, point]
-        undo = 1 / (before * (1 - t) + t)
-        follows, leaves_here = (after * (1 - t) + t) * undo, after * (1 - t) * undo
-        above, products, sums = path.products[depth - 1, point], path.products[depth, point], path.sums[depth, point]
-        for lane in range(n_lanes):
-            product = above[lane] * _pick(states[lane], follows, leaves_here, passing)
-            products[lane], sums[lane] = product, product * value
-
-
-@inline
-def _step_up(trees: Trees, points: Floats2, path: _Path, depth: int, out: Out[Floats2], n_lanes: int) -> None:
-    """Leave `path.nodes[depth]`, and credit the feature of the edge to it."""
-    feature, earlier = trees.nodes[path.nodes[depth - 1]]["feature"], path.earlier[depth]
-    path.latest[feature] = earlier
-    before, after = path.shares[earlier], path.shares[depth]
-    states, credit = path.states[depth], out[feature]
-    for point in range(points.shape[1]):
-        t, weight = points[0, point], points[1, point]
-        old = (1 - before) / (before * (1 - t) + t)
-        follows, leaves_here = weight * ((1 - after) / (after * (1 - t) + t) - old), weight * (-1 / (1 - t) - old)
-        above, sums = path.sums[depth - 1, point], path.sums[depth, point]
-        for lane in range(n_lanes):
-            total = sums[lane]
-            credit[lane] += total * _pick(states[lane], follows, leaves_here, 0.0)
-            above[lane] += total
-
-
-@inline
 def _visit_marked(
-    trees: Trees,
-    covers: Floats,
-    columns: Floats2,
-    points: Floats2,
-    path: _Path,
-    marked: Out[Ints],
-    values: Out[Floats],
-    out: Out[Floats2],
-    n_lanes: int,
+    walk: Walk, path: Path, marked: Out[Ints], values: Out[Floats], out: Out[Floats2], is_alone: bool
 ) -> None:
     """Walk the marked nodes under `path.nodes[0]` depth first, clearing their marks and values."""
-    root, depth = path.nodes[0], 0
+    root, nodes, depth = path.nodes[0], walk.trees.nodes, 0
     while True:
-        at = path.nodes[depth]
-        left = at + np.int64(trees.nodes[at]["step"])
-        if left != at and (marked[left - root] or marked[left + 1 - root]):
-            depth += 1
-            at = path.nodes[depth] = left if marked[left - root] else left + 1
-            _step_down(trees, covers, columns, points, path, depth, values[at - root], n_lanes)
-            marked[at - root], values[at - root] = 0, 0.0
+        at = path.nodes[unsigned(depth)] - root
+        left = at + signed(nodes[unsigned(root + at)]["step"])
+        if (left != at) & (marked[unsigned(left)] | marked[unsigned(left + 1)] != 0):
+            depth, at = depth + 1, left + 1 - marked[unsigned(left)]
+            path.nodes[unsigned(depth)] = root + at
+            if is_alone:
+                step_down_alone(walk, path, depth, values[unsigned(at)])
+            else:
+                step_down(walk, path, depth, values[unsigned(at)])
+            marked[unsigned(at)], values[unsigned(at)] = 0, 0.0
         elif depth:
-            _step_up(trees, points, path, depth, out, n_lanes)
+            feature = nodes[unsigned(path.nodes[unsigned(depth - 1)])]["feature"]
+            path.latest[feature] = path.earlier[unsigned(depth)]
+            if is_alone:
+                step_up_alone(walk, path, depth, out[feature])
+            else:
+                step_up(walk, path, depth, out[feature])
             depth -= 1
         else:
             return
@@ -194,33 +133,30 @@ def add_contributions(
 ) -> None:
     """Add to `out` (output, feature, row) the contributions of a chunk's trees, as shares of the forest's.
 
-    `columns` is (feature, row). `points` holds the quadrature's points and weights, on 0..1.
-    With two classes the first is left out: its values are the second's, negated.
+    `columns` is (feature, row). The first class is left out: shares add up to 1, so the others give its values.
     """
-    n_outputs, n_features, n_lanes = out.shape
-    n_levels, n_points, max_terms = chunk.max_depth + 1, chunk.n_points, chunk.max_terms
-    path = _Path(
-        np.zeros(n_levels, np.int64),
-        np.zeros(n_levels, np.int64),
-        np.zeros(n_levels),
+    n_outputs, n_features, n_rows = out.shape
+    n_depths, n_padded, max_terms = chunk.max_depth + 1, points.shape[1], chunk.max_terms
+    walk = Walk(trees, covers, columns, points, chunk.n_points)
+    path = Path(
+        np.zeros(n_depths, np.int64),
+        np.zeros(n_depths, np.int64),
+        np.ones(n_depths),
         np.zeros(n_features, np.int64),
-        np.zeros((n_levels, n_lanes)),
-        np.zeros((n_levels, n_points, n_lanes)),
-        np.zeros((n_levels, n_points, n_lanes)),
+        np.zeros((n_depths, N_COEFFICIENTS, n_padded)),
+        np.full((n_depths, n_rows), FOLLOWS),
+        np.full((n_depths, n_padded, n_rows), 1 / (len(trees.roots) - 1)),
+        np.zeros((n_depths, n_padded, n_rows)),
     )
-    path.shares[0] = 1.0
-    for lane in range(n_lanes):
-        path.states[0, lane] = _FOLLOWS
-        for point in range(n_points):
-            path.products[0, point, lane] = 1 / (len(trees.roots) - 1)
-    parents, marked, values = np.zeros(max_terms, np.int64), np.zeros(max_terms, np.int64), np.zeros(max_terms)
+    path.coefficients[0, INVERSE] = 1.0
+    parents, marked, values = np.zeros(max_terms, np.int64), np.zeros(max_terms + 1, np.int64), np.zeros(max_terms)
     first, terms = np.zeros(n_outputs, np.int64), np.zeros((max_terms + 1, 3), np.int64)
     for tree in chunk.trees:
         root = path.nodes[0] = trees.roots[tree]
         _list_terms(trees, tree, parents, first, terms)
         for output in range(n_outputs):
             entry, first[output] = first[output], 0
-            if entry == 0 or (n_outputs == 2 and output == 0):
+            if entry == 0 or (n_outputs > 1 and output == 0):
                 continue
             while entry:
                 node = terms[entry, 0]
@@ -228,7 +164,7 @@ def add_contributions(
                 while node and not marked[node]:
                     marked[node], node = 1, parents[node]
                 entry = terms[entry, 2]
-            if n_lanes == 1:  # a copy of its own, without the loops over lanes, is much faster
-                _visit_marked(trees, covers, columns, points, path, marked, values, out[output], 1)
+            if n_rows == 1:
+                _visit_marked(walk, path, marked, values, out[output], True)
             else:
-                _visit_marked(trees, covers, columns, points, path, marked, values, out[output], n_lanes)
+                _visit_marked(walk, path, marked, values, out[output], False)
