@@ -8,13 +8,25 @@ import pytest
 from tests.diagnostics import naive
 from tests.support.examples import make_examples, make_trained
 from woodlot.diagnostics import importance
-from woodlot.diagnostics.importance import permutation_report
-from woodlot.diagnostics.permutation import permutation_importance, shuffling_streams
+from woodlot.diagnostics.held_out import HeldOut
+from woodlot.diagnostics.importance import FeatureSets
+from woodlot.diagnostics.permutation import permutation_importance, shuffled_changes, shuffling_streams
+from woodlot.ensemble.ensemble import Ensemble, Member
 from woodlot.forest.nodes import CUT, EVERY_NUMBER
 from woodlot.forest.random import draw_below
 from woodlot.forest.workers import Workers
 
 draw = numba.njit(lambda stream, bound: draw_below(stream, bound))
+
+
+def ensemble_of(trained):
+    return Ensemble((Member(trained.forest, trained.params),))
+
+
+def permutation_report(trained, **groups):
+    rows = HeldOut.of_new_rows(trained.examples, ensemble_of(trained), trained.workers)
+    rows = replace(rows, bags=[trained.forest.in_bag], is_seen=~rows.is_seen)
+    return importance.permutation_report(trained, rows, FeatureSets.of(trained.spec, groups))
 
 
 def shuffled(rows, stream):
@@ -67,7 +79,7 @@ def test_threads_change_nothing(n_classes):
 
 
 def impurity_report(trained):
-    return importance.impurity_report(trained.spec, trained.forest)
+    return importance.impurity_report(trained.spec, ensemble_of(trained), FeatureSets.of(trained.spec, {}))
 
 
 @pytest.mark.parametrize("report", [permutation_report, impurity_report])
@@ -109,3 +121,53 @@ def test_impurity_sums_to_one_and_lists_the_commonest_cuts(varied_model):
     expected = sorted(uses.items(), key=lambda pair: (-pair[1], pair[0]))[:5]
     assert [(point.value, point.count) for point in features["x1"].cut_points] == expected
     assert features["x2"].cut_points is None
+
+
+def test_each_rows_change_matches_predicting_it_again_with_a_donors_values(varied_model):
+    examples, forest, sets = varied_model.examples, varied_model.forest, np.array([0, 1, 0, 2])
+    rows, donors = np.arange(160), np.flatnonzero(naive.row_weights(examples))
+    expected, stream = np.zeros((160, 3, forest.n_outputs)), np.array([7], np.uint64)
+    for number, draws in enumerate(forest.in_bag):
+        tree, x = forest.part(number, number + 1), examples.x[draws == 0]
+        given = examples.x[[donors[draw(stream, len(donors))] for _ in x]]
+        for each in range(3):
+            expected[draws == 0, each] += tree.predict(np.where(sets == each, given, x)) - tree.predict(x)
+    found = shuffled_changes(examples, forest, rows, sets, np.array([7], np.uint64))
+    np.testing.assert_allclose(found * (forest.in_bag == 0).sum(axis=0)[:, None, None], expected, atol=1e-9)
+
+
+def significant(report):
+    return {feature.name for feature in report.features if feature.significant}
+
+
+@pytest.mark.parametrize("n_classes", [0, 2])
+def test_shuffled_labels_make_nothing_significant(n_classes):
+    examples, n_false = make_examples(200, 10, n_classes, n_levels=(20,)), 0
+    for seed in range(20):
+        shuffled_labels = replace(examples, y=np.random.default_rng(seed).permutation(examples.y))
+        n_false += bool(significant(permutation_report(make_trained(shuffled_labels, n_estimators=60))))
+    assert n_false <= 1
+
+
+@pytest.mark.parametrize("n_classes", [0, 2])
+def test_only_the_features_that_drive_the_target_are_significant(n_classes):
+    model = make_trained(make_examples(500, 8, n_classes), n_estimators=100)
+    assert significant(permutation_report(model)) == {"x0", "x1"}
+
+
+def test_copies_in_one_group_add_no_evidence():
+    examples = make_examples(100, 3, 0, noise=2)
+    copied = replace(examples.take_rows(np.arange(1000) % 100), groups=np.arange(1000) % 100)
+    once, often = (permutation_report(make_trained(each, n_estimators=100)).features[0] for each in (examples, copied))
+    assert np.log(often.p_value) == pytest.approx(np.log(once.p_value), rel=0.5)
+
+
+def test_a_group_gets_the_credit_that_its_twins_share():
+    examples = make_examples(400, 4, 0)
+    examples.x[:, 2] = examples.x[:, 0]
+    model = make_trained(examples, n_estimators=60)
+    alone = {feature.name: feature.importance for feature in permutation_report(model).features}
+    twins, *others = permutation_report(model, twins=["x0", "x2"]).features
+    assert (twins.name, twins.columns, twins.significant) == ("twins", ["x0", "x2"], True)
+    assert twins.importance > 1.5 * max(alone["x0"], alone["x2"])
+    assert {feature.name: feature.importance for feature in others} == {name: alone[name] for name in ("x1", "x3")}

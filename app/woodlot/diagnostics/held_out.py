@@ -29,6 +29,15 @@ class HeldOut:
         bags = [np.zeros((member.forest.n_trees, n_rows), np.uint8) for member in ensemble.members]
         return cls(examples, ensemble, bags, np.zeros(n_rows, np.uint8), np.zeros(n_rows, bool), workers)
 
+    def first_trees(self, n_trees: int) -> "HeldOut":
+        """With at most so many of each forest."""
+        members = [
+            each._replace(forest=each.forest.part(0, min(n_trees, each.forest.n_trees)))
+            for each in self.ensemble.members
+        ]
+        ensemble = replace(self.ensemble, members=tuple(members))
+        return replace(self, ensemble=ensemble, bags=[in_bag[:n_trees] for in_bag in self.bags])
+
     def forests(self, rows: slice | Ints = slice(None)) -> list[Forest]:
         """Each member's forest, with the bags of these rows."""
         pairs = zip(self.ensemble.members, self.bags, strict=True)

@@ -3,6 +3,8 @@
 Each tree shuffles its out-of-bag rows once, which gives every row a donor. Shuffling a feature then means taking that
 feature from the donor. The row's leaf can change only if the donor's value turns the other way at a node on the row's
 path, so one walk finds those forks, and only they are walked on.
+
+Features are shuffled in sets, which take their values from the donor together. By default each is a set of its own.
 """
 
 import functools
@@ -12,11 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from woodlot.diagnostics.sums import fixed_chunks, ratio, relative_weights, target_unit
-from woodlot.forest.arrays import Bytes2, Floats, Floats2, Ints2, Out, Words, read_only
+from woodlot.forest.arrays import Bytes2, Floats, Floats2, Floats3, Ints, Ints2, Out, Words, read_only
 from woodlot.forest.examples import Examples
 from woodlot.forest.forest import Forest
 from woodlot.forest.jit import inline, kernel, subkernel, unsigned
-from woodlot.forest.nodes import Trees, child, leaf_prediction
+from woodlot.forest.nodes import Trees, add_leaf_output, child, leaf_prediction
 from woodlot.forest.random import draw_below, first_states
 from woodlot.forest.walking import prefetch_row, prefetch_tree
 from woodlot.forest.workers import SERIAL, Workers
@@ -24,19 +26,18 @@ from woodlot.forest.workers import SERIAL, Workers
 _MOST_CHUNKS = 32
 _WALKS_WORTH_A_CHUNK = 20_000
 _N_WALKERS = 128
-_STEPS_PER_ROW_AND_TREE = 200
 _SHUFFLING_KEY = (0x5348, 0x5546)  # sets these streams apart from those that grew the trees
 _ROW, _DONOR, _NODE, _ACTIVE = range(4)  # what is kept about each walker
-_WALKER, _FEATURE = range(2)  # and about each fork, which also has a _NODE and an _ACTIVE entry
+_WALKER, _SET = range(2)  # and about each fork, which also has a _NODE and an _ACTIVE entry
 
 
 @dataclass(frozen=True)
 class Importance:
     """Mean increases in error over the trees that left rows out. Multiply by `unit` squared for the target's units."""
 
-    mean: Floats  # (n_features,)
-    std_error: Floats  # (n_features,) NaN with fewer than two trees
-    by_class: Floats2 | None  # (n_features, n_classes) NaN for a class that was never out of bag
+    mean: Floats  # (n_sets,)
+    std_error: Floats  # (n_sets,) NaN with fewer than two trees
+    by_class: Floats2 | None  # (n_sets, n_classes) NaN for a class that was never out of bag
     unit: float
 
 
@@ -46,16 +47,30 @@ class _Table(NamedTuple):
     weights: Floats
     unit: float
     n_classes: int
+    sets: Ints  # (n_features,) numbered from 0
 
 
 def permutation_importance(
-    examples: Examples, forest: Forest, seed: int, workers: Workers = SERIAL, by_class: bool = False
+    examples: Examples,
+    forest: Forest,
+    seed: int,
+    workers: Workers = SERIAL,
+    by_class: bool = False,
+    sets: Ints | None = None,
 ) -> Importance:
     unit = 1.0 if examples.n_classes else target_unit(examples.y)
     weights = relative_weights(examples.weights, examples.n_rows)
-    table = _Table(read_only(examples.x), read_only(examples.y / unit), read_only(weights), unit, examples.n_classes)
+    sets = np.arange(examples.n_features) if sets is None else sets
+    table = _Table(
+        read_only(examples.x),
+        read_only(examples.y / unit),
+        read_only(weights),
+        unit,
+        examples.n_classes,
+        read_only(sets),
+    )
     streams = shuffling_streams(seed, forest.n_trees)
-    shape = (examples.n_features + 1, 2 + examples.n_classes * by_class)
+    shape = (int(sets.max()) + 2, 2 + examples.n_classes * by_class)
 
     def sum_over(trees: slice) -> Floats2:
         sums = np.zeros(shape)
@@ -72,8 +87,14 @@ def permutation_importance(
     return Importance(mean, std_error, ratio(increases[:, 2:], n_trees[2:]) if shape[1] > 2 else None, unit)
 
 
-def estimate_steps(forest: Forest) -> int:
-    return forest.in_bag.size * _STEPS_PER_ROW_AND_TREE
+def shuffled_changes(examples: Examples, forest: Forest, rows: Ints, sets: Ints, stream: Out[Words]) -> Floats3:
+    """(n_rows, n_sets, n_outputs) how a shuffle changes each row's out-of-bag output. The bags are those of `rows`."""
+    n_sets = int(sets.max()) + 1
+    changes = np.zeros((len(rows) * n_sets, forest.n_outputs))
+    donors = np.empty(0, np.int64) if examples.weights is None else np.flatnonzero(examples.weights)
+    _add_changes(forest.trees, forest.in_bag, examples.x, rows, donors, sets, stream, changes)
+    n_voters = (forest.in_bag == 0).sum(axis=0).clip(1)
+    return np.asarray(changes.reshape(len(rows), n_sets, -1) / n_voters[:, None, None])
 
 
 def shuffling_streams(seed: int, n_trees: int) -> Out[Words]:
@@ -111,11 +132,11 @@ def _pair_rows(draws: Bytes2, table: _Table, stream: Out[Words], pairs: Out[Ints
 
 @subkernel
 def _find_forks(
-    trees: Trees, x: Floats2, walkers: Out[Ints2], n_active: int, forked: Out[Bytes2], forks: Out[Ints2]
+    trees: Trees, x: Floats2, sets: Ints, walkers: Out[Ints2], n_active: int, forked: Out[Bytes2], forks: Out[Ints2]
 ) -> int:
-    """Walk rows to their leaves. List each feature's first node where the donor turns away, and return their number.
+    """Walk rows to their leaves. List each set's first node where the donor turns away, and return their number.
 
-    `forked` (walker, feature) is set for every fork listed. Walkers step in turn, so their cache misses overlap.
+    `forked` (walker, set) is set for every fork listed. Walkers step in turn, so their cache misses overlap.
     """
     n_forks = 0
     while n_active:
@@ -126,10 +147,10 @@ def _find_forks(
             feature = trees.nodes[unsigned(here)]["feature"]
             own = child(trees, here, x[unsigned(walkers[_ROW, walker]), feature])
             donated = child(trees, here, x[unsigned(walkers[_DONOR, walker]), feature])
-            fork = unsigned(n_forks)
-            forks[_WALKER, fork], forks[_FEATURE, fork], forks[_NODE, fork] = walker, feature, donated
-            n_forks += (own != donated) & (forked[walker, feature] == 0)
-            forked[walker, feature] |= own != donated
+            fork, shuffled = unsigned(n_forks), unsigned(sets[feature])
+            forks[_WALKER, fork], forks[_SET, fork], forks[_NODE, fork] = walker, shuffled, donated
+            n_forks += (own != donated) & (forked[walker, shuffled] == 0)
+            forked[walker, shuffled] |= own != donated
             walkers[_NODE, walker] = own
             walkers[_ACTIVE, unsigned(n_kept)] = walker
             n_kept += own != here
@@ -138,8 +159,8 @@ def _find_forks(
 
 
 @subkernel
-def _follow_forks(trees: Trees, x: Floats2, walkers: Ints2, forks: Out[Ints2], n_active: int) -> None:
-    """Move each fork to its leaf, with its feature from the donor and all others from the row."""
+def _follow_forks(trees: Trees, x: Floats2, sets: Ints, walkers: Ints2, forks: Out[Ints2], n_active: int) -> None:
+    """Move each fork to its leaf, with its set's features from the donor and all others from the row."""
     for fork in range(n_active):
         forks[_ACTIVE, fork] = fork
     while n_active:
@@ -148,7 +169,7 @@ def _follow_forks(trees: Trees, x: Floats2, walkers: Ints2, forks: Out[Ints2], n
             fork = unsigned(forks[_ACTIVE, slot])
             here = forks[_NODE, fork]
             feature = trees.nodes[unsigned(here)]["feature"]
-            source = walkers[unsigned(feature == forks[_FEATURE, fork]), unsigned(forks[_WALKER, fork])]
+            source = walkers[unsigned(sets[feature] == forks[_SET, fork]), unsigned(forks[_WALKER, fork])]
             there = child(trees, here, x[unsigned(source), feature])
             forks[_NODE, fork] = there
             forks[_ACTIVE, unsigned(n_kept)] = fork
@@ -158,7 +179,7 @@ def _follow_forks(trees: Trees, x: Floats2, walkers: Ints2, forks: Out[Ints2], n
 
 @kernel
 def _add_increases(trees: Trees, in_bag: Bytes2, table: _Table, streams: Out[Words], sums: Out[Floats2]) -> None:
-    """Add to `sums` (feature, column) each tree's increase in error, its square, and each class's if there is room.
+    """Add to `sums` (set, column) each tree's increase in error, its square, and each class's if there is room.
 
     The last line of `sums` counts the trees that went into each column.
     """
@@ -181,28 +202,68 @@ def _add_increases(trees: Trees, in_bag: Bytes2, table: _Table, streams: Out[Wor
                 upcoming = min(first + walker + _N_WALKERS, n_pairs - 1)
                 prefetch_row(table.x, pairs[_ROW, upcoming])
                 prefetch_row(table.x, pairs[_DONOR, upcoming])
-            n_forks = _find_forks(trees, table.x, walkers, n_walkers, forked, forks)
-            _follow_forks(trees, table.x, walkers, forks, n_forks)
+            n_forks = _find_forks(trees, table.x, table.sets, walkers, n_walkers, forked, forks)
+            _follow_forks(trees, table.x, table.sets, walkers, forks, n_forks)
             for fork in range(n_forks):
-                walker, feature = forks[_WALKER, fork], forks[_FEATURE, fork]
-                row, forked[walker, feature] = walkers[_ROW, walker], 0
+                walker, shuffled = forks[_WALKER, fork], forks[_SET, fork]
+                row, forked[walker, shuffled] = walkers[_ROW, walker], 0
                 before = _loss(trees, walkers[_NODE, walker], table, row)
                 increase = table.weights[row] * (_loss(trees, forks[_NODE, fork], table, row) - before)
-                increases[feature] += increase
+                increases[shuffled] += increase
                 if len(totals) > 2:
                     column = 2 + int(table.y[row])
-                    sums[feature, column] += increase / totals[column]
-        _close_tree(trees, tree, totals, increases, sums)
+                    sums[shuffled, column] += increase / totals[column]
+        _close_tree(trees, tree, table.sets, totals, increases, sums)
 
 
 @subkernel
-def _close_tree(trees: Trees, tree: int, totals: Floats, increases: Out[Floats], sums: Out[Floats2]) -> None:
+def _close_tree(
+    trees: Trees, tree: int, sets: Ints, totals: Floats, increases: Out[Floats], sums: Out[Floats2]
+) -> None:
     """Move one tree's increases into the sums. Going by its nodes skips the many features that it never uses."""
     for column in range(len(totals)):
         sums[-1, column] += totals[column] > 0
     for at in range(trees.roots[tree], trees.roots[tree + 1]):
-        feature = trees.nodes[unsigned(at)]["feature"]
-        if increases[feature] != 0:
-            increase, increases[feature] = increases[feature] / totals[0], 0
-            sums[feature, 0] += increase
-            sums[feature, 1] += increase * increase
+        shuffled = sets[trees.nodes[unsigned(at)]["feature"]]
+        if increases[shuffled] != 0:
+            increase, increases[shuffled] = increases[shuffled] / totals[0], 0
+            sums[shuffled, 0] += increase
+            sums[shuffled, 1] += increase * increase
+
+
+@kernel
+def _add_changes(
+    trees: Trees,
+    in_bag: Bytes2,
+    x: Floats2,
+    rows: Ints,
+    donors: Ints,
+    sets: Ints,
+    stream: Out[Words],
+    out: Out[Floats2],
+) -> None:
+    """Add to `out` (row and set, output) each tree's change. Without `donors`, every row can be one."""
+    n_sets = len(out) // len(rows)
+    left_out = np.empty(len(rows) + 1, np.int64)
+    walkers = np.empty((4, _N_WALKERS), np.int64)
+    forks = np.empty((4, _N_WALKERS * n_sets + 1), np.int64)
+    forked = np.zeros((_N_WALKERS, n_sets), np.uint8)
+    for tree in range(len(in_bag)):
+        n_left_out = 0
+        for slot in range(len(rows)):
+            left_out[unsigned(n_left_out)] = slot
+            n_left_out += in_bag[tree, slot] == 0
+        for first in range(0, n_left_out, _N_WALKERS):
+            n_walkers = min(_N_WALKERS, n_left_out - first)
+            for walker in range(n_walkers):
+                donor = donors[draw_below(stream, len(donors))] if len(donors) else draw_below(stream, len(x))
+                walkers[_ROW, walker], walkers[_DONOR, walker] = rows[left_out[first + walker]], donor
+                walkers[_NODE, walker], walkers[_ACTIVE, walker] = trees.roots[tree], walker
+                prefetch_row(x, donor)
+            n_forks = _find_forks(trees, x, sets, walkers, n_walkers, forked, forks)
+            _follow_forks(trees, x, sets, walkers, forks, n_forks)
+            for fork in range(n_forks):
+                walker, shuffled = forks[_WALKER, fork], forks[_SET, fork]
+                line, forked[walker, shuffled] = left_out[first + walker] * n_sets + shuffled, 0
+                add_leaf_output(trees, walkers[_NODE, walker], -1.0, out, line)
+                add_leaf_output(trees, forks[_NODE, fork], 1.0, out, line)

@@ -2,9 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from woodlot.diagnostics.expected_error import OUT_OF_BAG, ExpectedError, expected_error
+from woodlot.diagnostics.importance import impurity_shares
 from woodlot.diagnostics.leaks import leak_warnings
 from woodlot.diagnostics.metrics import summarize
 from woodlot.diagnostics.out_of_bag import oob_warnings
@@ -45,7 +44,7 @@ def checked(model: "Model", later: LaterRows | None = None) -> ModelInfo:
     if dataset.spec.time_is_named and info.search is None and later is None:
         warnings.append(_NO_LATER_ROWS)
     if dataset.spec.target is not None:
-        warnings += leak_warnings(dataset, model.forest.gains.astype(np.float64))
+        warnings += leak_warnings(dataset, impurity_shares(model.ensemble))
     figures: dict[str, Any] = {"oob": oob, "expected_error": expected}
     return info.model_copy(update=figures | {"warnings": tuple(dict.fromkeys([*info.warnings, *warnings]))})
 
