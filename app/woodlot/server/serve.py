@@ -16,6 +16,7 @@ from woodlot.server.api.connection import SECONDS_TO_DRAIN, Connection
 from woodlot.server.api.factory import create_app
 from woodlot.server.api.operations.logs import configure_logging
 from woodlot.server.api.operations.metrics import SHARED_FOLDER_VARIABLE
+from woodlot.server.api.quick_connection import QuickConnection
 from woodlot.server.jobs.processes import on_parent_exit
 from woodlot.server.jobs.services import Services
 from woodlot.server.settings import Settings
@@ -43,7 +44,7 @@ def serve(host: str, port: int, workers: int) -> None:
             port=port,
             workers=workers,
             lifespan="on",
-            http=Connection,
+            http=QuickConnection,
             ws="none",
             log_config=None,
             access_log=False,

@@ -58,6 +58,18 @@ def test_an_offer_to_upgrade_is_declined_and_the_body_is_kept(server, client, mo
     assert chunked.content == expected
 
 
+def test_small_predictions_keep_their_order_among_pipelined_requests(server, client, model):
+    path = f"/models/{model['id']}/predict"
+    bodies = [b'{"rows": [{"a": 1, "b": 1}]}', b"a,b\n5,5\n", b'{"rows": [{"a": 1}]}', b'{"rows": [{"a": 5, "b": 1}]}']
+    head = f"POST {path} HTTP/1.1\r\nContent-Length: %d\r\n%b\r\n%b".encode()
+    with send(server, f"POST {path}", bodies[0]) as connection:
+        rest = [head % (len(body), b"", body) for body in bodies[1:]]
+        connection.sendall(b"".join(rest) + head % (len(bodies[0]), b"Connection: close\r\n", bodies[0]))
+        received = b"".join(iter(lambda: connection.recv(1 << 16), b""))
+    replies = [reply.partition(b"\r\n\r\n")[2] for reply in received.split(b"HTTP/1.1 ")[1:]]
+    assert replies == [client.post(path, content=body).content for body in (*bodies, bodies[0])]
+
+
 @pytest.mark.parametrize("encoding", ENCODINGS)
 def test_an_encoded_body_is_read_as_a_plain_one(client, model, encoding):
     path, tensor = f"/models/{model['id']}/predict", {"name": "x", "datatype": "FP64", "shape": [1, 2], "data": [1, 1]}
@@ -101,7 +113,8 @@ def test_a_stalled_upload_is_ended(impatient, length):
 
 
 def test_a_stalled_head_is_dropped_but_an_idle_connection_is_not(impatient):
-    with send(impatient, "GET /health") as idle, send(impatient, "GET /health") as stalled:
+    prediction = f"POST /models/{impatient.model}/predict", b'{"rows": [{"x": 1}]}'
+    with send(impatient, *prediction) as idle, send(impatient, "GET /health") as stalled:
         assert read_reply(idle)[0] == read_reply(stalled)[0] == 200
         stalled.sendall(b"GET /hea")
         assert stalled.recv(1) == b""

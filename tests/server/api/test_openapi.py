@@ -35,7 +35,7 @@ def test_a_table_route_documents_its_three_bodies_and_its_options(document):
     operation = document["paths"]["/models"]["post"]
     content = operation["requestBody"]["content"]
     assert content.keys() == {"application/json", "multipart/form-data", "application/octet-stream"}
-    options = {parameter["name"] for parameter in operation["parameters"]}
+    options = {parameter["name"] for parameter in operation["parameters"] if parameter["in"] == "query"}
     assert {"target", "wait", "n_estimators", "delimiter"} < options
     schemas = document["components"]["schemas"]
     assert schemas["TrainJson"]["properties"].keys() == options | {"rows", "columns"}

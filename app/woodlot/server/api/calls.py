@@ -22,7 +22,6 @@ def _add_route(
     reply: Any,
     *,
     is_cached: bool = False,
-    has_rows: bool = True,
 ) -> None:
     """A POST takes a table. `reply` documents the result, which can also be had as a file."""
     taking = with_table(options) if verb == "POST" else from_query(options)
@@ -35,9 +34,14 @@ def _add_route(
         result = await services.compute(model, (name, given.model_dump_json()), call)
         return await services.pool.run(lambda: result_reply(result, accepted))
 
-    files = TABLE_RESPONSES if has_rows else None
     router.add_api_route(
-        path, route, methods=[verb], name=name, description=method.__doc__, response_model=reply, responses=files
+        path,
+        route,
+        methods=[verb],
+        name=name,
+        description=method.__doc__,
+        response_model=reply,
+        responses=TABLE_RESPONSES,
     )
 
 

@@ -67,6 +67,11 @@ class Connection(HttpToolsProtocol):
         if not self.pipeline:
             self.flow.resume_reading()  # or the client's leaving would go unnoticed
 
+    def become_idle(self) -> None:
+        """After a reply that went past Uvicorn: as a new connection, which `_check_progress` will close in time."""
+        self.scope = self.cycle = None  # type: ignore[assignment]
+        self._checked = self
+
     def _should_upgrade(self) -> bool:
         """Makes Uvicorn pass over a request that offers an upgrade, until `data_received` has parsed it again."""
         return True

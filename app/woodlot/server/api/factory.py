@@ -15,6 +15,7 @@ from woodlot.server.api.operations.middleware import Operations
 from woodlot.server.api.problems import answer_with_problems
 from woodlot.server.api.root_path import under_root_path, without_root_path
 from woodlot.server.api.shortcut import with_shortcuts
+from woodlot.server.api.usage import Usage
 from woodlot.server.jobs.services import Services
 
 
@@ -30,6 +31,7 @@ def create_app(services: Services, pages: APIRouter | None = None) -> ASGIApp:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.services = services
+    app.state.usage = Usage()
     app.state.warm_up = WarmUp()
 
     warm, strict = Depends(wait_for_kernels), Depends(refuse_stray_options)
@@ -45,5 +47,5 @@ def create_app(services: Services, pages: APIRouter | None = None) -> ASGIApp:
     answer_with_problems(app)
     complete_openapi(app)
     routes = under_root_path(app, services.settings.root_path)
-    shortcuts = with_shortcuts(routes, services, app.state.warm_up, [predict.SHORTCUT, inference.SHORTCUT])
-    return without_root_path(Operations(shortcuts, services), services.settings.root_path, app)
+    shortcuts = with_shortcuts(routes, app.state, [predict.SHORTCUT, inference.SHORTCUT])
+    return without_root_path(Operations(shortcuts, services, app.state.usage), services.settings.root_path, app)

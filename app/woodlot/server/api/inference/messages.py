@@ -29,7 +29,7 @@ class RequestedOutput(TypedDict):
 class InferenceRequest(BaseModel):
     inputs: list[InputTensor] = Field(min_length=1, description="One tensor per column, or one matrix.")
     outputs: list[RequestedOutput] | None = Field(None, description="By default, all.")
-    parameters: Parameters | None = Field(None, description="`threshold`, `positive` and `quantiles`.")
+    parameters: Parameters | None = Field(None, description="`threshold`, `positive`, `quantiles` and `interval`.")
     id: str | None = Field(None, description="Given back in the reply.")
 
 

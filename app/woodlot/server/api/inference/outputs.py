@@ -33,8 +33,9 @@ def output_tensors(spec: TableSpec, result: Result, request: InferenceRequest) -
     outputs[0]["data"] = fields["predictions"]
     if spec.classes:
         outputs[1]["data"] = fields["probabilities"].ravel()
-    if (quantiles := fields.get("quantiles")) is not None:
-        outputs.append(_tensor("quantiles", "FP64", list(quantiles.shape)) | {"data": quantiles.ravel()})
+    for name in ("quantiles", "intervals"):
+        if (values := fields.get(name)) is not None:
+            outputs.append(_tensor(name, "FP64", list(values.shape)) | {"data": values.ravel()})
     if not request.outputs:
         return outputs
     by_name = {output["name"]: output for output in outputs}

@@ -9,10 +9,9 @@ from fastapi import APIRouter, Depends, Header, Request, Response
 from woodlot import __version__
 from woodlot.errors import ConflictError, NotFoundError
 from woodlot.model.model import Model
-from woodlot.model.operations.prediction import is_quick, predict
 from woodlot.options import quote
 from woodlot.results import Result
-from woodlot.server.api.dependencies import AppServices, ModelReference, stoppable
+from woodlot.server.api.dependencies import AppServices, ModelReference
 from woodlot.server.api.health import readiness_checks
 from woodlot.server.api.inference import messages
 from woodlot.server.api.inference.inputs import read_request
@@ -20,7 +19,7 @@ from woodlot.server.api.inference.messages import InferenceReply
 from woodlot.server.api.inference.outputs import input_metadata, output_metadata, output_tensors
 from woodlot.server.api.intake import as_document
 from woodlot.server.api.options import Given
-from woodlot.server.api.predict import run_prediction
+from woodlot.server.api.predictor import Predictor, ReadyPredictor
 from woodlot.server.api.replies import Reply, json_reply, to_json
 from woodlot.server.api.shortcut import Shortcut
 from woodlot.server.jobs.processes import parse_json_with
@@ -58,16 +57,21 @@ async def v2_server_ready(request: Request) -> Response:
 
 
 async def _check_version(id: ModelReference, version: str, services: AppServices) -> None:
-    if version != (model_id := (await services.get(id)).id):
+    _require_version((await services.get(id)).id, version)
+
+
+async def _of_version(request: Request, predictor: ReadyPredictor) -> Predictor:
+    if version := request.path_params.get("version"):
+        _require_version(predictor.model.id, version)  # the alias may have moved since the first check
+    return predictor
+
+
+def _require_version(model_id: str, version: str) -> None:
+    if version != model_id:
         raise NotFoundError("model_not_found", f"There is no version {quote(version)}: the only one is {model_id}.")
 
 
-async def _model(id: ModelReference, request: Request, services: AppServices) -> Model:
-    reference = request.path_params.get("version", id)  # the alias may have moved since the check
-    return stoppable(await services.load(reference))
-
-
-_Model = Annotated[Model, Depends(_model)]
+_Predictor = Annotated[Predictor, Depends(_of_version)]
 _Content = Annotated[Data, as_document(messages.InferenceRequest)]
 _JsonLength = Annotated[int | None, Header(ge=0, alias=_JSON_LENGTH, description="Bytes before any binary tensors.")]
 _VERSIONED = [Depends(_check_version)]
@@ -75,10 +79,11 @@ _VERSIONED = [Depends(_check_version)]
 
 @router.get(_VERSION, name="v2_version_metadata", dependencies=_VERSIONED, response_model=messages.ModelMetadata)
 @router.get("", response_model=messages.ModelMetadata)
-async def v2_model_metadata(id: ModelReference, model: _Model) -> Response:
+async def v2_model_metadata(predictor: _Predictor) -> Response:
     """The model's input tensors, in feature order, and its outputs."""
+    model = predictor.model
     tensors = {"inputs": input_metadata(model.spec), "outputs": output_metadata(model.spec)}
-    return json_reply({"name": id, "versions": [model.id], "platform": "woodlot_forest", **tensors})
+    return json_reply({"name": predictor.name, "versions": [model.id], "platform": "woodlot_forest", **tensors})
 
 
 @router.get(f"{_VERSION}/ready", name="v2_version_ready", dependencies=_VERSIONED, **_or_503(messages.ModelReadiness))
@@ -94,31 +99,30 @@ async def v2_model_ready(id: ModelReference, services: AppServices) -> Response:
 
 @router.post(f"{_VERSION}/infer", name="v2_version_infer", dependencies=_VERSIONED, response_model=InferenceReply)
 @router.post("/infer", response_model=InferenceReply)
-async def v2_infer(
-    id: ModelReference, model: _Model, content: _Content, services: AppServices, json_length: _JsonLength = None
-) -> Response:
+async def v2_infer(predictor: _Predictor, content: _Content, json_length: _JsonLength = None) -> Response:
     """Predict from one tensor per column, or from one matrix in feature order."""
-    names, limits = [feature.name for feature in model.spec.features], model.limits.limits_only()
+    names, limits = _feature_names(predictor.model), predictor.model.limits.limits_only()
     read = partial(read_request, n_json_bytes=json_length, features=names, limits=limits)
-    request, options, table = await services.pool.run(lambda: parse_json_with(read, content))
-    return await run_prediction(
-        services, options, lambda: json_reply(_reply(id, model, request, predict(model, table, options)))
-    )
+    request, options, table = await predictor.services.pool.run(lambda: parse_json_with(read, content))
+    return await predictor.answer(table, options, lambda result: json_reply(_reply(predictor, request, result)))
 
 
-def _answer_at_once(name: str, model: Model, query: Sequence[Given], content: bytes) -> bytes | None:
-    names = [feature.name for feature in model.spec.features]
-    request, options, table = read_request(content, None, names, model.limits)
-    encoded = model.encoder.read(table, options, model.limits)
-    if not is_quick(model, len(encoded.x), options):
-        return None
-    return to_json(_reply(name, model, request, predict(model, encoded, options)))
+def _answer_at_once(predictor: Predictor, query: Sequence[Given], content: bytes) -> bytes | None:
+    model = predictor.model
+    request, options, table = read_request(content, None, _feature_names(model), model.limits)
+    result = predictor.at_once(table, options)
+    return None if result is None else to_json(_reply(predictor, request, result))
 
 
 SHORTCUT = Shortcut(f"{router.prefix}/infer", _answer_at_once)
 
 
-def _reply(name: str, model: Model, request: messages.InferenceRequest, found: Result) -> dict[str, Any]:
+def _feature_names(model: Model) -> list[str]:
+    return model.cache.get("feature names", lambda: [feature.name for feature in model.spec.features])
+
+
+def _reply(predictor: Predictor, request: messages.InferenceRequest, found: Result) -> dict[str, Any]:
+    name, model = predictor.name, predictor.model
     reply: dict[str, Any] = {"model_name": name, "model_version": model.id, "id": request.id or ""}
     if warnings := found.fields["warnings"]:
         reply["parameters"] = {"warnings": "\n".join(warnings)}

@@ -17,6 +17,7 @@ from prometheus_client import Counter, Histogram, ProcessCollector, disable_crea
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from woodlot.server.api.usage import Usage
 from woodlot.server.jobs.services import Services
 from woodlot.server.jobs.threads import Periodic
 
@@ -31,9 +32,9 @@ _SAME_IN_EVERY_WORKER = {"woodlot_jobs_queued", "woodlot_free_disk_bytes"}
 
 
 class Metrics(Collector):
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: Services, usage: Usage) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
-        self._services = services
+        self._services, self._usage = services, usage
         self._process = ProcessCollector(registry=None)
         labels = ("method", "route")
         self._requests = Counter("woodlot_http_requests", "Requests.", (*labels, "status"), registry=None)
@@ -92,11 +93,16 @@ class Metrics(Collector):
         jobs = counter("woodlot_jobs_finished", "Jobs that ended.", labels=["outcome"])
         for outcome, count in now.jobs_finished.items():
             jobs.add_metric([outcome], count)
+        checks = gauge("woodlot_check_failing", "Server processes in which a check of /ready fails.", labels=["check"])
+        for check, has_passed in self._services.checks().items():
+            checks.add_metric([check], not has_passed)
         return [
             *self._requests.collect(),
             *self._durations.collect(),
             *(family for family in self._process.collect() if family.name in _PROCESS_METRICS),
+            *self._usage.families(self._services.known_aliases),
             jobs,
+            checks,
             counter("woodlot_job_seconds", "Time spent on finished jobs.", now.job_seconds),
             counter("woodlot_model_loads", "Models read from disk.", now.cache_loads),
             counter("woodlot_model_evictions", "Models dropped from memory to make room.", now.cache_evictions),

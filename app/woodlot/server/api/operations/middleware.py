@@ -23,7 +23,9 @@ from woodlot.server.api.operations.guard import PROBES, Guard
 from woodlot.server.api.operations.logs import configure_logging, current_request, timestamp, write_entries
 from woodlot.server.api.operations.metrics import Metrics
 from woodlot.server.api.problems import error_reply
+from woodlot.server.api.quick_connection import WHOLE_BODY
 from woodlot.server.api.root_path import route_path
+from woodlot.server.api.usage import Usage
 from woodlot.server.jobs.services import Services
 
 SCOPE_KEY = "woodlot.operations"
@@ -39,11 +41,11 @@ _NO_SNIFFING = (b"x-content-type-options", b"nosniff")
 class Operations:
     """Access control, request ids, metrics and logging around an app. There is one in each server process."""
 
-    def __init__(self, app: ASGIApp, services: Services) -> None:
+    def __init__(self, app: ASGIApp, services: Services, usage: Usage) -> None:
         settings = services.settings
         configure_logging(settings.log_level)
         self.guard = Guard(settings, accepted_keys(settings, settings.data_dir))
-        self.metrics = Metrics(services)
+        self.metrics = Metrics(services, usage)
         self._app = app
         self._logs_requests = settings.access_log and settings.log_level in ("debug", "info")
         self._logs_polling = settings.log_level == "debug"
@@ -79,9 +81,10 @@ class Operations:
             if status == _CLIENT_LEFT:  # or else FastAPI has answered, and raises again only to tell the server
                 await error_reply(scope, error)(scope, receive, send_with_id)
         finally:
-            if not self._finished:
-                asyncio.get_running_loop().call_later(_BATCH_SECONDS, self.record_finished)
-            self._finished.append((scope, request_id, status, perf_counter() - started))
+            if status != _CLIENT_LEFT or WHOLE_BODY not in scope:  # or else it will come again
+                if not self._finished:
+                    asyncio.get_running_loop().call_later(_BATCH_SECONDS, self.record_finished)
+                self._finished.append((scope, request_id, status, perf_counter() - started))
 
     def record_finished(self) -> None:
         """Count and log the requests that ended since the last call. Query strings hold users' values: never logged."""
@@ -104,7 +107,7 @@ class Operations:
                         "path": route_path(scope)[:_LOGGED_PATH_LENGTH],
                         "status": status,
                         "duration_ms": int(seconds * 1e6) / 1e3,
-                        "shortcut": "app" not in scope and status == 200,
+                        "shortcut": WHOLE_BODY in scope,
                     }
                 )
         write_entries(entries)

@@ -30,7 +30,8 @@ _MATCHERS = {role: re.compile("|".join(requests)).fullmatch for role, requests i
 
 
 def least_role(scope: Scope) -> Role:
-    request = f"{'GET' if scope['method'] == 'HEAD' else scope['method']} {scope['path']}"
+    method = "GET" if scope["method"] == "HEAD" else scope["method"]
+    request = f"{method} {scope['path'].removesuffix('/') or '/'}"  # a last slash only leads to a redirect
     for role, matches in _MATCHERS.items():
         if matches(request):
             return role
