@@ -2,59 +2,62 @@
 
     python -m benchmarks.engine [--quick] [TABLE ...]
 
---quick leaves out scikit-learn and ONNX Runtime, which take most of the time.
+A table is a name from `benchmarks.tables`, or ROWSxFEATURES for a generated one. --quick takes only the small ones.
+On a large table, ONNX Runtime sits out, and scikit-learn's times are those of a tenth of the trees, times ten.
 """
 
 import argparse
+import io
 import os
+import re
+from collections.abc import Callable
 from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
 import onnxruntime
 import pyarrow as pa
+import pyarrow.parquet
 import skl2onnx
 import sklearn.ensemble
 import sklearnex.ensemble
 
+import woodlot.sklearn
 from benchmarks import tables
 from benchmarks.harness import in_turns, print_table
+from benchmarks.posting import PARQUET, Connection
 from benchmarks.server import Server, running_server
-from tests.support.examples import grow as train
-from woodlot.diagnostics.trained_forest import TrainedForest as Model
-from woodlot.forest.workers import Workers
-from woodlot.hyperparameters import ForestOptions, resolve
-from woodlot.limits import Limits
-from woodlot.tables.encode.encoding import Encoder
-from woodlot.tables.infer.inference import build_dataset
-from woodlot.tables.options import ColumnOptions, ReadOptions
-from woodlot.tables.table import Table, table_from_columns
 
 N_TREES = 100
 N_THREADS = len(os.sched_getaffinity(0))
-TUNED_ON = ["genes", "email", "diamonds", "flights"]
-TUNED_ON += ["friedman", "dense", "wide", "many-classes", "many-levels", "many-gaps"]
-HELD_OUT = ["caravan", "weather", "films", "voters", "fertility"]
-_MOST_ONNX_NODES = 4_000_000  # converting a larger forest takes minutes and gigabytes
+TUNED_ON = ["500x5000", "1000x20", "3186x180", "12000x400", "150000x12", "diamonds"]
+HELD_OUT = ["genes", "email", "caravan", "weather", "films", "voters", "fertility"]
+QUICK = ["1000x20", "genes", "caravan"]
+_MOST_SMALL_ROWS = 5_000
+_FEWEST_ROWS_TUNED = 20_000  # below this, the default preset spends its time on accuracy
+_MOST_REPEATED_CELLS = 1_000_000
+
+Row = dict[str, Any]
 
 
-def parsed(table: tables.Table) -> Table:
-    columns = pa.Table.from_pandas(table.frame, preserve_index=False)
-    return table_from_columns(dict(zip(columns.column_names, columns.columns, strict=True)), ReadOptions(), Limits())
+def load(name: str) -> tables.Table:
+    """A generated table's name gives the size of its training part."""
+    if size := re.fullmatch(r"(\d+)x(\d+)", name):
+        n_rows, n_features = map(int, size.groups())
+        return tables.with_categories(tables.classes(-(-n_rows * 5 // 4), n_features, min(n_features // 2, 30)))
+    return tables.with_categories(tables.load(name))
 
 
-def fit(table: tables.Table, workers: Workers, **options: Any) -> Model:
-    features = [name for name in table.frame if name != table.target]
-    columns = ColumnOptions(target=table.target, task=table.task, features=features)
-    dataset, _ = build_dataset(parsed(table), columns, Limits())
-    forest_options = ForestOptions(**{"n_estimators": N_TREES, "random_state": 0} | options)
-    return train(dataset, resolve(forest_options, dataset, Limits()), workers)
+def estimator(library: Any, table: tables.Table, n_trees: int = N_TREES) -> Any:
+    """With the settings of the classic preset."""
+    same = {"n_estimators": n_trees, "n_jobs": N_THREADS, "random_state": 0}
+    if table.task == "classification":
+        return library.RandomForestClassifier(**same)
+    return library.RandomForestRegressor(max_features=1 / 3, min_samples_split=5, **same)
 
 
-def peer_like(model: Model, library: Any) -> Any:
-    kind = library.RandomForestClassifier if model.spec.classes else library.RandomForestRegressor
-    settings = {name: getattr(model.params, name) for name in ("n_estimators", "max_features", "min_samples_split")}
-    return kind(**settings, n_jobs=N_THREADS, random_state=0)
+def _outputs(forest: Any) -> Callable[[np.ndarray], np.ndarray]:
+    return getattr(forest, "predict_proba", forest.predict)
 
 
 def _onnx_session(forest: Any, x: np.ndarray) -> onnxruntime.InferenceSession:
@@ -65,66 +68,94 @@ def _onnx_session(forest: Any, x: np.ndarray) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(graph.SerializeToString(), options)
 
 
-def compare(name: str, server: Server, quick: bool) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A row of the training table, and one of the prediction table."""
-    training, test = tables.split(tables.with_categories(tables.load(name)))
-    (x, y), (test_x, test_y) = tables.as_numbers(training), tables.as_numbers(test)
-    workers, parquet = Workers(N_THREADS), training.frame.to_parquet(index=False)
-    model = fit(training, workers)
-    dal, learn = peer_like(model, sklearnex.ensemble), peer_like(model, sklearn.ensemble)
-    options = {"target": training.target, "task": training.task, "n_estimators": N_TREES, "wait": 300}
-    fits = in_turns(
-        {
-            "post": lambda: server.client.post("/models", params=options, content=parquet).raise_for_status(),
-            "engine": lambda: train(model.dataset, model.params, workers),
-            "oneDAL": lambda: dal.fit(x, y),
-        },
-        3 if len(x) > 50_000 else 7,
-    )
-    fits |= {} if quick else in_turns({"scikit-learn": lambda: learn.fit(x, y)}, 1)
-    for stored in server.client.get("/models").json()["items"]:
-        assert (stored["status"], len(stored["features"])) == ("ready", x.shape[1])
-        server.client.delete(f"/models/{stored['id']}")
+def _read_matrix(parquet: bytes) -> np.ndarray:
+    """The least that a peer must do with a file: levels become numbers, and gaps 0."""
+    columns = [column.combine_chunks() for column in pa.parquet.ParquetFile(io.BytesIO(parquet)).read().columns]
+    numbers = [column.indices if pa.types.is_dictionary(column.type) else column for column in columns]
+    return np.nan_to_num(np.array([column.to_numpy(zero_copy_only=False) for column in numbers], float).T, copy=False)
 
-    encoder, test_table, narrow_x = Encoder(model.spec), parsed(test), test_x.astype(np.float32)
-    predictors = {
-        "engine": lambda: model.forest.predict(encoder.encode(test_table).x, workers),
-        "oneDAL": lambda: dal.predict(test_x),
+
+def compare(name: str, server: Server) -> tuple[Row, Row, Row, Row]:
+    """A row each for training over HTTP and in process, and for predicting in those two ways."""
+    training, test = tables.split(load(name))
+    (x, y), (test_x, test_y) = tables.as_numbers(training), tables.as_numbers(test)
+    is_small, connection = len(x) <= _MOST_SMALL_ROWS, Connection(server)
+    scale = 1 if is_small else 10
+    ours, dal = estimator(woodlot.sklearn, training), estimator(sklearnex.ensemble, training)
+    learn = estimator(sklearn.ensemble, training, N_TREES // scale)
+
+    upload, replies = training.frame.to_parquet(index=False), []
+    path = f"/models?target={training.target}&task={training.task}&n_estimators={N_TREES}&wait=300"
+    trainers = {
+        "classic": lambda: replies.append(connection.post_for_json(f"{path}&preset=classic", upload, PARQUET)),
+        "estimator": lambda: ours.fit(x, y),
+        "oneDAL": lambda: dal.fit(x, y),
     }
-    if not quick and sum(tree.tree_.node_count for tree in learn) <= _MOST_ONNX_NODES:
+    if len(x) > _FEWEST_ROWS_TUNED:
+        trainers["default"] = lambda: connection.post_for_json(path, upload, PARQUET)
+    fits = in_turns(trainers, 5 if is_small else 3 if x.size <= _MOST_REPEATED_CELLS else 1)
+    fits["scikit-learn"] = scale * in_turns({"fit": lambda: learn.fit(x, y)}, 1)["fit"]
+    assert (replies[-1]["status"], len(replies[-1]["features"])) == ("ready", x.shape[1])
+
+    batch, narrow_x = test.frame.drop(columns=test.target).to_parquet(index=False), test_x.astype(np.float32)
+    predictors = {
+        "request": lambda: connection.post(f"/models/{replies[-1]['id']}/predict", batch, PARQUET),
+        "oneDAL with file": lambda: _outputs(dal)(_read_matrix(batch)),
+        "estimator": lambda: _outputs(ours)(test_x),
+        "oneDAL": lambda: _outputs(dal)(test_x),
+        "scikit-learn": lambda: _outputs(learn)(test_x),
+    }
+    if is_small:
         session = _onnx_session(learn, narrow_x)
         predictors["ONNX"] = lambda: session.run(None, {"X": narrow_x})
-    predictions = in_turns(predictors, 7)
+    calls = {who: 1000 * seconds for who, seconds in in_turns(predictors, 9 if is_small else 3).items()}
+    for model in server.client.get("/models").json()["items"]:
+        server.client.delete(f"/models/{model['id']}")
 
-    def error(predicted: np.ndarray) -> float:
-        return float(np.mean(predicted != test_y) if model.spec.classes else np.mean((predicted - test_y) ** 2) ** 0.5)
+    def error(forest: Any) -> float:
+        predicted, is_classes = forest.predict(test_x), test.task == "classification"
+        return float(np.mean(predicted != test_y) if is_classes else np.mean((predicted - test_y) ** 2) ** 0.5)
 
-    outputs = predictors["engine"]()
-    training_row = {
-        "Table": f"{name} {len(x):,} x {x.shape[1]:,}",
-        "POST s": fits["post"],
-        "Engine s": fits["engine"],
-        "oneDAL s": fits["oneDAL"],
-        "scikit-learn s": fits.get("scikit-learn", "-"),
-        "POST ratio": fits["oneDAL"] / fits["post"],
-        "Engine ratio": fits["oneDAL"] / fits["engine"],
-        "Our error": error(outputs.argmax(axis=1) if model.spec.classes else outputs[:, 0]),
-        "oneDAL's": error(dal.predict(test_x)),
-        "scikit-learn's": "-" if quick else error(learn.predict(test_x)),
-    }
-    prediction_row = {
-        "Table": f"{name} {len(test_x):,} x {x.shape[1]:,}",
-        "Ours ms": 1000 * predictions["engine"],
-        "oneDAL ms": 1000 * predictions["oneDAL"],
-        "ONNX Runtime ms": 1000 * predictions["ONNX"] if "ONNX" in predictions else "-",
-        "Best peer ratio": min(predictions["oneDAL"], predictions.get("ONNX", np.inf)) / predictions["engine"],
-    }
-    return training_row, prediction_row
+    trained, predicted = (f"{'' if name[0].isdigit() else name} {len(m):,} x {x.shape[1]:,}" for m in (x, test_x))
+    return (
+        {
+            "POST /models": trained,
+            "classic s": fits["classic"],
+            "Default s": fits.get("default", "-"),
+            "oneDAL's fit s": fits["oneDAL"],
+            "classic ratio": fits["oneDAL"] / fits["classic"],
+            "Default ratio": fits["oneDAL"] / fits["default"] if "default" in fits else "-",
+        },
+        {
+            "woodlot.sklearn fit": trained,
+            "Ours s": fits["estimator"],
+            "oneDAL s": fits["oneDAL"],
+            "scikit-learn s": fits["scikit-learn"],
+            "oneDAL ratio": fits["oneDAL"] / fits["estimator"],
+            "scikit-learn ratio": fits["scikit-learn"] / fits["estimator"],
+            "Our error": error(ours),
+            "oneDAL's": error(dal),
+        },
+        {
+            "POST /predict": predicted,
+            "Ours ms": calls["request"],
+            "oneDAL with the file ms": calls["oneDAL with file"],
+            "ratio": calls["oneDAL with file"] / calls["request"],
+        },
+        {
+            "woodlot.sklearn predict": predicted,
+            "Ours ms": calls["estimator"],
+            "oneDAL ms": calls["oneDAL"],
+            "ONNX Runtime ms": calls.get("ONNX", "-"),
+            "scikit-learn ms": scale * calls["scikit-learn"],
+            "Best peer ratio": min(calls["oneDAL"], calls.get("ONNX", np.inf)) / calls["estimator"],
+        },
+    )
 
 
-def _print_with_means(rows: tuple[dict[str, Any], ...]) -> None:
-    means = [geometric_mean(row[column] for row in rows) if "ratio" in column else "" for column in rows[0]]
-    print_table(list(rows[0]), [*(row.values() for row in rows), ["Geometric mean", *means[1:]]])
+def _summary(title: str, summarise: Callable[[list[float]], float], rows: tuple[Row, ...]) -> list[Any]:
+    ratios = [[row[name] for row in rows if "ratio" in name and row[name] != "-"] for name in rows[0]]
+    return [title, *(summarise(column) if column else "" for column in ratios[1:])]
 
 
 def main() -> None:
@@ -132,12 +163,15 @@ def main() -> None:
     parser.add_argument("tables", nargs="*")
     parser.add_argument("--quick", action="store_true")
     arguments = parser.parse_args()
-    groups = {"Chosen": arguments.tables} if arguments.tables else {"Tuned on": TUNED_ON, "Held out": HELD_OUT}
+    chosen = arguments.tables or (QUICK if arguments.quick else None)
+    groups = {"Chosen": chosen} if chosen else {"Tuned on": TUNED_ON, "Held out": HELD_OUT}
     with running_server(threads=N_THREADS) as server:
+        compare("200x10", server)  # so that no library's first call is timed
         for title, names in groups.items():
-            print(f"{title}: {N_TREES} trees, {N_THREADS} threads\n", flush=True)
-            for rows in zip(*(compare(name, server, arguments.quick) for name in names), strict=True):
-                _print_with_means(rows)
+            print(f"{title}: {N_TREES} trees, {N_THREADS} threads. A ratio is the peer's time over ours.\n", flush=True)
+            for rows in zip(*(compare(name, server) for name in names), strict=True):
+                summaries = _summary("Geometric mean", geometric_mean, rows), _summary("Worst", min, rows)
+                print_table(list(rows[0]), [*(row.values() for row in rows), *summaries])
 
 
 if __name__ == "__main__":

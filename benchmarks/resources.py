@@ -9,18 +9,16 @@ import pickle
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 from multiprocessing import get_context
 from pathlib import Path
 
 import sklearn.ensemble
 
+import woodlot.sklearn
 from benchmarks import tables
-from benchmarks.engine import N_THREADS, N_TREES, fit, peer_like
+from benchmarks.engine import N_TREES, estimator
 from benchmarks.harness import in_turns, print_table
-from tests.support.examples import grow as train
 from woodlot.forest.archive import to_arrays
-from woodlot.forest.workers import SERIAL, Workers
 
 _MB = 1e6
 
@@ -40,14 +38,13 @@ def _peak_of(run: Callable[[], object]) -> tuple[object, int]:
 def _measure(name: str, ours: bool) -> tuple[int, int]:
     """Bytes on disk, and at the peak. It needs a process of its own, as freed memory gets used again."""
     table = tables.with_categories(tables.load(name))
-    stump = fit(table, SERIAL, n_estimators=1, max_depth=1)
-    if ours:
-        params = replace(stump.params, n_estimators=N_TREES, max_depth=None)
-        model, peak = _peak_of(lambda: train(stump.dataset, params, Workers(N_THREADS)))
-        return sum(array.nbytes for array in to_arrays(model.forest).values()), peak
     x, y = tables.as_numbers(table)
-    forest, peak = _peak_of(lambda: peer_like(stump, sklearn.ensemble).set_params(n_estimators=N_TREES).fit(x, y))
-    return len(pickle.dumps(forest)), peak
+    forest = estimator(woodlot.sklearn if ours else sklearn.ensemble, table, 1).fit(x[:100], y[:100])
+    _, peak = _peak_of(lambda: forest.set_params(n_estimators=N_TREES).fit(x, y))
+    if not ours:
+        return len(pickle.dumps(forest)), peak
+    model = woodlot.train(table.frame, target=table.target, task=table.task, preset="classic", n_estimators=N_TREES)
+    return sum(array.nbytes for array in to_arrays(model.trained.forest).values()), peak
 
 
 def size() -> None:
@@ -71,9 +68,10 @@ def size() -> None:
 def scaling() -> None:
     runs = {}
     for n_rows in (100_000, 1_000_000):
-        model = fit(tables.classes(n_rows, 28, 14), Workers(2), n_estimators=24)
+        table = tables.classes(n_rows, 28, 14)
         for n_threads in (1, 2):
-            runs[n_rows, n_threads] = functools.partial(train, model.dataset, model.params, Workers(n_threads))
+            forest = estimator(woodlot.sklearn, table, 24).set_params(n_jobs=n_threads)
+            runs[n_rows, n_threads] = functools.partial(forest.fit, *tables.as_numbers(table))
     seconds = in_turns(runs)
     print_table(
         ["Rows x 28, 24 trees", "One thread s", "Two threads s", "Speed-up", "ns per n log2 n, a tree"],
