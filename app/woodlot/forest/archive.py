@@ -8,14 +8,13 @@ from numpy.typing import NDArray
 
 from woodlot.forest.arrays import Bytes, Bytes2, Floats, Indices, Ints, Out, read_only
 from woodlot.forest.forest import Forest
-from woodlot.forest.jit import kernel, signed, unsigned
-from woodlot.forest.nodes import CUT, LEVEL_LIST, LEVEL_MASK, NODE, Nodes, Trees, is_leaf, pack
+from woodlot.forest.jit import inline, kernel, signed, unsigned
+from woodlot.forest.nodes import NODE, Nodes, Trees, is_leaf, pack
 from woodlot.forest.workers import SERIAL, Workers
 
 ENGINE_VERSION = 1  # rises whenever the same examples, parameters and seed would grow other trees
 
 MISSING_RIGHT = 8  # added to a node's kind
-_SPLIT_KINDS = 1 << CUT | 1 << LEVEL_MASK | 1 << LEVEL_LIST
 _NODES_PER_BLOCK = 1 << 18  # so that widened copies are small, and their memory is used again
 
 
@@ -100,6 +99,12 @@ def _unpack_counts(packed: Bytes, n_counts: int) -> Bytes:
     return counts[:n_counts]
 
 
+@inline
+def is_split(stored_kind: int) -> bool:
+    """The two kinds of leaves are the multiples of 4."""
+    return bool(stored_kind & 3)
+
+
 @kernel
 def _take_apart(
     nodes: Nodes, kinds: Out[Bytes], features: Out[Indices], split_values: Out[Floats], leaf_values: Out[Floats]
@@ -122,9 +127,9 @@ def _put_together(roots: Ints, kinds: Bytes, features: Indices, values: Ints, no
         for at in range(roots[tree], roots[tree + 1]):
             code = signed(kinds[unsigned(at)])
             kind, missing_right = code % MISSING_RIGHT, code // MISSING_RIGHT
-            is_split = _SPLIT_KINDS >> kind & 1
+            splits = signed(is_split(code))
             leaf = first_leaf + at - split
-            nodes[unsigned(2 * at)] = values[unsigned(leaf + (split - leaf) * is_split)]
+            nodes[unsigned(2 * at)] = values[unsigned(leaf + (split - leaf) * splits)]
             feature = signed(features[unsigned(split)])
-            nodes[unsigned(2 * at + 1)] = pack(step * is_split, feature * is_split, kind, missing_right)
-            step, split = step + 2 * is_split - 1, split + is_split
+            nodes[unsigned(2 * at + 1)] = pack(step * splits, feature * splits, kind, missing_right)
+            step, split = step + 2 * splits - 1, split + splits

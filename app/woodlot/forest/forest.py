@@ -63,9 +63,13 @@ class Forest:
         blocks = self._blocks(x, workers)
         workers.map(lambda rows: add_outputs(self.trees, x, rows.start, rows.stop, skip, totals), blocks)
 
-    def _blocks(self, x: Matrix, workers: Workers) -> list[slice]:
-        if x.shape[1] != len(self.gains):  # kernels don't check bounds
+    def check_matrix(self, x: Matrix) -> None:
+        """Kernels don't check bounds."""
+        if x.shape[1] != len(self.gains):
             raise ValueError(f"The forest has {len(self.gains)} features, and the matrix {x.shape[1]} columns.")
         if not (x.flags.forc and x.flags.aligned):
             raise ValueError("The matrix must be contiguous, by rows or by columns.")
+
+    def _blocks(self, x: Matrix, workers: Workers) -> list[slice]:
+        self.check_matrix(x)
         return workers.blocks(len(x), 1 + _WALKS_WORTH_A_THREAD // self.n_trees, _ROWS_PER_BLOCK)
