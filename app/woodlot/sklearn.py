@@ -40,7 +40,8 @@ _CRITERIA: dict[str, Criterion] = {
 }
 _MOST_FEATURES = _MOST_CLASSES = 65_535  # the engine numbers both in two bytes
 _MOST_SPARSE_CELLS = 1 << 28  # 2 GB, once they are dense
-_MATRIX = {"dtype": np.float64, "order": "C", "accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
+_FLOATS = (np.float64, np.float32)
+_CHECKS = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
 
 
 class _Forest(ensemble._forest.BaseForest):  # type: ignore[misc]
@@ -52,7 +53,7 @@ class _Forest(ensemble._forest.BaseForest):  # type: ignore[misc]
         self._validate_params()
         self._check_supported(y)
         earlier = self._forest if self.warm_start and hasattr(self, "_forest") else None
-        x, y = validate_data(self, X, y, reset=earlier is None, **_MATRIX)
+        x, y = validate_data(self, X, y, reset=earlier is None, dtype=np.float64, order="C", **_CHECKS)
         x = _dense(x)
         if x.shape[1] > _MOST_FEATURES:
             _lacks(f"more than {_MOST_FEATURES:,} features")
@@ -137,7 +138,7 @@ class _Forest(ensemble._forest.BaseForest):  # type: ignore[misc]
         n_rows, n_features = examples.x.shape
         n_drawable = n_rows if examples.weights is None else int(np.count_nonzero(examples.weights))
         rules = {"sqrt": math.sqrt(n_features), "log2": math.log2(n_features), None: n_features}
-        amount = self.max_features
+        amount: Any = self.max_features
         max_features = rules[amount] if amount in rules else _count(amount, n_features, math.floor)
         max_samples = _count(self.max_samples or 1.0, n_drawable, math.floor)
         if max_samples > n_rows:
@@ -192,11 +193,11 @@ class _Forest(ensemble._forest.BaseForest):  # type: ignore[misc]
 
     def _matrix(self, x: Any) -> Floats2:
         """A plain matrix skips scikit-learn's checks, which take longer than predicting a few rows does."""
-        is_plain = type(x) is np.ndarray and x.dtype.kind == "f" and "feature_names_in_" not in vars(self)
-        if is_plain and "_forest" in vars(self) and x.shape[1:] == (self.n_features_in_,) and _is_usable(x):
-            return np.ascontiguousarray(x, np.float64)
-        check_is_fitted(self)
-        return _dense(validate_data(self, x, reset=False, **_MATRIX))
+        is_plain = type(x) is np.ndarray and x.dtype in _FLOATS and "feature_names_in_" not in vars(self)
+        if not (is_plain and "_forest" in vars(self) and x.shape[1:] == (self.n_features_in_,) and _is_usable(x)):
+            check_is_fitted(self)
+            x = _dense(validate_data(self, x, reset=False, dtype=_FLOATS, **_CHECKS))
+        return np.asarray(x if x.flags.forc and x.flags.aligned else x.copy())
 
 
 class RandomForestClassifier(_Forest, ensemble.RandomForestClassifier):  # type: ignore[misc]
@@ -257,7 +258,7 @@ def _is_usable(x: Floats2) -> bool:
 def _dense(x: Any) -> Floats2:
     if issparse(x) and math.prod(x.shape) > _MOST_SPARSE_CELLS:
         _lacks(f"a sparse matrix of more than {_MOST_SPARSE_CELLS:,} cells, zeros included")
-    return np.asarray(x.toarray() if issparse(x) else x)
+    return np.asarray(x.toarray(order="C") if issparse(x) else x)
 
 
 @functools.cache

@@ -3,58 +3,64 @@
 import json
 import os
 import re
-import stat
 import sys
-import time
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import httpx
 
-from woodlot.cli import display
-from woodlot.cli.client import Client
-from woodlot.cli.failure import CommandError, Exit, printable
+from woodlot.cli import display, findings
+from woodlot.cli.failure import printable
+from woodlot.client.client import Client
+from woodlot.client.connection import JSON
+from woodlot.client.remote_model import RemoteModel, default_name
+from woodlot.errors import UnavailableError, WoodlotError
 from woodlot.progress import ProgressBar
+from woodlot.results import Record, from_json
 
-Options = list[tuple[str, str]]
+Options = dict[str, str]
 
-_CHUNK_BYTES = 1 << 20
-_FIRST_WAIT_SECONDS = 0.5
-_POLL_SECONDS = 0.2
-_PATIENCE_SECONDS = 60  # a job outlives a restart of the server, so its watcher should too
-_JSON = "application/json"
-_MEDIA_TYPES = {".json": _JSON, ".parquet": "application/vnd.apache.parquet"}
+_PATIENCE_SECONDS = 10  # with a busy server; after that, the exit code says to try again
+_MEDIA_TYPES = {".json": JSON, ".parquet": "application/vnd.apache.parquet"}
+_FINDINGS = {"evaluate": findings.print_evaluation, "drift": findings.print_drift, "compare": findings.print_comparison}
+_WALKS_FOR_A_SUMMARY = 3_000_000  # rows times trees; permuting in every tree can take as long as training did
+_FEWEST_TREES = 10
 
 
 class Commands:
-    def __init__(self, client: Client, as_json: bool) -> None:
-        self._client = client
+    def __init__(self, url: str, key: str | None, as_json: bool) -> None:
+        self._client = Client(url, key, patience=_PATIENCE_SECONDS)
         self._as_json = as_json
 
     def train(self, file: BinaryIO, options: Options, alias: str | None) -> None:
-        defaults = {"wait": str(_FIRST_WAIT_SECONDS)}
-        if _size(file) is not None:
-            defaults["name"] = printable(Path(file.name).name)
-        options = [*options, *((name, value) for name, value in defaults.items() if name not in dict(options))]
-        with ProgressBar() as bar:
-            model = self._await_training(self._send(file, ("models",), options, _JSON, bar).json(), bar)
-        if model["status"] == "failed":
-            raise CommandError(Exit.FAILED, model["error_code"], f"Training failed: {model['error']}")
-        if alias:
-            self._set_alias(alias, model["id"])
-        self._show(model)
-        if not self._as_json:
-            display.print_next_steps(alias or model["id"])
+        name = default_name(file.name) if file.seekable() else None
+        self.start(("models",), file, {"name": printable(name), **options} if name else options, alias)
 
-    def predict(self, model: str, file: BinaryIO, options: Options, output: Path | None) -> None:
-        media_type = _JSON if self._as_json else _MEDIA_TYPES.get(output.suffix.lower() if output else "", "text/csv")
+    def start(self, route: tuple[str, ...], file: BinaryIO, options: Options, alias: str | None) -> None:
+        """A job that makes a model."""
+        model = _awaited(RemoteModel.start(self._client.connection, route, options, file))
+        if alias:
+            try:
+                self._client.set_alias(alias, model)
+            except WoodlotError as error:
+                error.add_note(f"The model is trained all the same, and its id is {model.id}.")
+                raise
+            model.refresh()
+        self._summarize(model)
+        if not self._as_json:
+            display.print_next_steps(alias or model.id)
+
+    def write_rows(self, model: str, route: str, file: BinaryIO, options: Options, output: Path | None) -> None:
+        media_type = JSON if self._as_json else _MEDIA_TYPES.get(output.suffix.lower() if output else "", "text/csv")
         if output and output.exists() and os.path.samestat(output.stat(), os.fstat(file.fileno())):
-            raise CommandError(Exit.USAGE, "invalid_argument", "--output would overwrite the table. Name another file.")
-        with ProgressBar() as bar:
-            reply = self._send(file, ("models", model, "predict"), options, media_type, bar)
-        for warning in _warnings(reply, media_type):
-            print(f"Warning: {printable(warning)}", file=sys.stderr)
+            raise WoodlotError("invalid_argument", "--output would overwrite the table. Name another file.")
+        reply = self._post(model, route, file, options, media_type)
+        # A CSV or Parquet reply carries its warnings in a header.
+        warnings = (
+            reply.json()["warnings"] if media_type == JSON else json.loads(reply.headers.get("woodlot-warnings", "[]"))
+        )
+        _warn(warnings)
         if output:
             self._save(reply.content, output)
         elif self._as_json:
@@ -64,78 +70,52 @@ class Commands:
         else:
             sys.stdout.buffer.write(reply.content)
 
-    def list_models(self) -> None:
-        models = self._client.get_all("models")
-        if self._as_json:
-            print(json.dumps({"items": models, "total": len(models)}))
-        else:
-            display.print_models(models)
+    def judge(self, model: str, route: str, file: BinaryIO, options: Options) -> None:
+        found = from_json(self._post(model, route, file, options, JSON).content)
+        _warn(found.warnings)
+        self._print(found, lambda: _FINDINGS[route](found))
+
+    def list_models(self, filters: Options) -> None:
+        models = [model.info for model in self._client.models(**filters)]
+        self._print({"items": models, "total": len(models)}, lambda: display.print_models(models))
 
     def show(self, model: str) -> None:
-        self._show(self._client.get("models", model))
-
-    def download(self, model: str, route: str, output: Path | None, default_ending: str) -> None:
-        with ProgressBar() as bar:
-            bar.show(f"Making the {route}")
-            reply = self._client.request("GET", "models", model, route, accept="*/*")
-        self._save(reply.content, output or Path(re.sub(r"[^\w.-]", "_", model) + default_ending))
+        self._summarize(self._client.model(model))
 
     def delete(self, model: str) -> None:
-        self._client.request("DELETE", "models", model)
-        print(json.dumps({"deleted": model}) if self._as_json else f"Deleted {printable(model)}")
+        self._client.delete(model)
+        self._print({"deleted": model}, lambda: print(f"Deleted {printable(model)}"))
 
-    def _send(
-        self, file: BinaryIO, route: tuple[str, ...], options: Options, accept: str, bar: ProgressBar
-    ) -> httpx.Response:
-        size = _size(file)
-
-        def chunks() -> Iterator[bytes]:
-            n_sent = 0
-            while chunk := file.read(_CHUNK_BYTES):
-                n_sent += len(chunk)
-                bar.show("Uploading", n_sent / size if size else None)
-                yield chunk
-            bar.show("Reading the table")
-
-        return self._client.request("POST", *route, options=options, accept=accept, upload=chunks(), size=size)
-
-    def _await_training(self, model: dict[str, Any], bar: ProgressBar) -> dict[str, Any]:
-        last_answer = time.monotonic()
-        hint = f"See how it goes with `woodlot models {model['id']}`, or cancel it with `woodlot delete {model['id']}`."
-        try:
-            while model["status"] in ("queued", "training"):
-                bar.show(model["status"].capitalize(), model["progress"])
-                time.sleep(_POLL_SECONDS)
-                try:
-                    model, last_answer = self._client.get("models", model["id"]), time.monotonic()
-                except CommandError as error:
-                    if error.exit_code != Exit.UNAVAILABLE:
-                        raise
-                    if time.monotonic() - last_answer > _PATIENCE_SECONDS:
-                        raise CommandError(error.exit_code, error.code, error.detail, hint) from None
-        except KeyboardInterrupt:
-            raise CommandError(Exit.INTERRUPTED, "interrupted", "Stopped waiting. Training goes on.", hint) from None
-        return model
-
-    def _set_alias(self, alias: str, model_id: str) -> None:
-        try:
-            self._client.request("PUT", "aliases", alias, json={"model_id": model_id})
-        except CommandError as error:
-            error.hint = f"The model is trained all the same, and its id is {model_id}."
-            raise
-
-    def _show(self, model: dict[str, Any]) -> None:
-        if self._as_json:
-            print(json.dumps(model))
+    def show_aliases(self, name: str | None) -> None:
+        if name is None:
+            aliases = self._client.aliases()
+            self._print({"items": aliases, "total": len(aliases)}, lambda: display.print_aliases(aliases))
         else:
-            display.print_summary(model, self._top_features(model))
+            alias = self._client.alias(name)
+            self._print(alias, lambda: display.print_history(alias))
 
-    def _top_features(self, model: dict[str, Any]) -> list[dict[str, Any]]:
-        """By impurity, which is free. Permutation importance can take as long as the training did."""
-        try:
-            return list(self._client.get("models", model["id"], "importance", method="impurity")["features"])
-        except CommandError:  # the model isn't ready, or the server is busy: the summary can do without
-            return []
+    def move_alias(self, name: str, model: str, if_match: str | None, options: Options) -> None:
+        alias = self._client.set_alias(name, self._client.model(model), if_match=if_match, **options)
+        self._print(alias, lambda: display.print_aliases([alias]))
+
+    def delete_alias(self, name: str, if_match: str | None) -> None:
+        self._client.delete_alias(name, if_match=if_match)
+        self._print({"deleted": name}, lambda: print(f"Deleted the alias {printable(name)}"))
+
+    def download(self, model: str, route: str, options: Options, output: Path | None, default_ending: str) -> None:
+        with ProgressBar() as bar:
+            bar.show(f"Making the {route}")
+            reply = self._client.request("GET", "models", model, route, options=options)
+        self._save(reply.content, output or Path(re.sub(r"[^\w.-]", "_", model) + default_ending))
+
+    def _post(self, model: str, route: str, file: BinaryIO, options: Options, accept: str) -> httpx.Response:
+        with ProgressBar() as bar:
+            return self._client.request(
+                "POST", "models", model, route, options=options, table=file, headers={"Accept": accept}, bar=bar
+            )
+
+    def _summarize(self, model: RemoteModel) -> None:
+        self._print(model.info, lambda: display.print_summary(model.info, _importances(model)))
 
     def _save(self, content: bytes, path: Path) -> None:
         if str(path) == "-":
@@ -144,18 +124,39 @@ class Commands:
         try:
             path.write_bytes(content)
         except OSError as error:
-            raise CommandError(Exit.FAILED, "cannot_write", f"Can't write {path}: {error.strerror}.") from None
-        print(json.dumps({"path": str(path), "bytes": len(content)}) if self._as_json else f"Saved {printable(path)}")
+            raise WoodlotError("cannot_write", f"Can't write {path}: {error.strerror}.") from None
+        self._print({"path": str(path), "bytes": len(content)}, lambda: print(f"Saved {printable(path)}"))
+
+    def _print(self, document: Any, print_text: Callable[[], None]) -> None:
+        if self._as_json:
+            print(json.dumps(document))
+        else:
+            print_text()
 
 
-def _size(file: BinaryIO) -> int | None:
-    """The bytes left in a file. None for a pipe."""
-    status = os.fstat(file.fileno())
-    return status.st_size - file.tell() if stat.S_ISREG(status.st_mode) else None
+def _awaited(model: RemoteModel) -> RemoteModel:
+    hint = f"See how it goes with `woodlot models {model.id}`, or cancel it with `woodlot delete {model.id}`."
+    try:
+        return model.wait()
+    except KeyboardInterrupt:
+        stopped = WoodlotError("interrupted", "Stopped waiting. Training goes on.")
+    except UnavailableError as error:
+        stopped = error
+    stopped.add_note(hint)
+    raise stopped
 
 
-def _warnings(reply: httpx.Response, media_type: str) -> list[str]:
-    """A CSV or Parquet reply carries them in a header."""
-    if media_type == _JSON:
-        return list(reply.json()["warnings"])
-    return list(json.loads(reply.headers.get("woodlot-warnings", "[]")))
+def _importances(model: RemoteModel) -> list[Record]:
+    most_trees = max(_FEWEST_TREES, _WALKS_FOR_A_SUMMARY // model.n_rows)
+    is_large = most_trees < model.params["n_estimators"]
+    try:
+        with ProgressBar() as bar:
+            bar.show("Testing the features")
+            return list(model.importance(max_trees=most_trees if is_large else None).features)
+    except WoodlotError:  # the model isn't ready or has no out-of-bag rows, or the server is busy
+        return []
+
+
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        print(f"Warning: {printable(warning)}", file=sys.stderr)

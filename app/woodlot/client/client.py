@@ -24,10 +24,10 @@ class Client:
     """
 
     def __init__(self, url: str, key: str | None = None, *, patience: float = 60, timeout: float | None = None) -> None:
-        self._connection = Connection(url, key, patience, timeout)
+        self.connection = Connection(url, key, patience, timeout)
 
     def __repr__(self) -> str:
-        return f"<Client of {self._connection.url}>"
+        return f"<Client of {self.connection.url}>"
 
     def __enter__(self) -> Self:
         return self
@@ -36,7 +36,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        self._connection.close()
+        self.connection.close()
 
     def train(self, table: "Source", **options: Any) -> RemoteModel:
         """Train on a table, and wait for the model."""
@@ -45,14 +45,14 @@ class Client:
     def submit(self, table: "Source", **options: Any) -> RemoteModel:
         """Start training. The model's `wait` sees it through, and its `delete` cancels it."""
         options["name"] = options.get("name") or default_name(table)
-        return RemoteModel.start(self._connection, ("models",), options, table)
+        return RemoteModel.start(self.connection, ("models",), options, table)
 
     def import_model(self, bundle: str | PathLike[str] | bytes, **options: Any) -> RemoteModel:
         """Add a model from a bundle's path or bytes."""
-        return RemoteModel.start(self._connection, ("models", "import"), options, bundle).wait()
+        return RemoteModel.start(self.connection, ("models", "import"), options, bundle).wait()
 
     def model(self, id_or_alias: str) -> RemoteModel:
-        model = RemoteModel(self._connection, id_or_alias)
+        model = RemoteModel(self.connection, id_or_alias)
         try:
             return model.refresh()
         except DeniedError as error:
@@ -62,7 +62,7 @@ class Client:
 
     def models(self, **filters: Any) -> list[RemoteModel]:
         """All of them, newest first, or those with a `status` or a `name`."""
-        return [RemoteModel(self._connection, info.id, info) for info in self._all("models", filters)]
+        return [RemoteModel(self.connection, info.id, info) for info in self._all("models", filters)]
 
     def delete(self, model: RemoteModel | str) -> None:
         """Remove a model, or cancel its training."""
@@ -77,13 +77,12 @@ class Client:
 
     def set_alias(self, alias: str, model: RemoteModel | str, *, if_match: str | None = None, **options: Any) -> Record:
         """Point an alias at a model. Given an `etag` as `if_match`, it refuses if the alias has moved since."""
-        headers = {} if if_match is None else {"If-Match": if_match}
         options["model_id"] = model_id(model)
-        return _with_etag(self.request("PUT", "aliases", alias, options=options, headers=headers))
+        return _with_etag(self.request("PUT", "aliases", alias, options=options, headers=_if_match(if_match)))
 
-    def delete_alias(self, alias: str) -> None:
+    def delete_alias(self, alias: str, *, if_match: str | None = None) -> None:
         """Its model stays."""
-        self.request("DELETE", "aliases", alias)
+        self.request("DELETE", "aliases", alias, headers=_if_match(if_match))
 
     def columns(self, table: "Source", **options: Any) -> Record:
         """A table's columns, as the server reads them."""
@@ -102,7 +101,7 @@ class Client:
 
     def request(self, method: str, *segments: str, **arguments: Any) -> httpx.Response:
         """Any route, with the arguments of `Connection.request`."""
-        return self._connection.request(method, *segments, **arguments)
+        return self.connection.request(method, *segments, **arguments)
 
     def _fetch(self, method: str, route: str, **arguments: Any) -> Record:
         return Record(from_json(self.request(method, route, **arguments).content))
@@ -113,6 +112,10 @@ class Client:
             page = self._fetch("GET", route, options=filters | {"offset": offset, "limit": _PAGE_SIZE})
             yield from page["items"]
             offset = page.next_offset
+
+
+def _if_match(etag: str | None) -> dict[str, str]:
+    return {} if etag is None else {"If-Match": etag}
 
 
 def _with_etag(reply: httpx.Response) -> Record:

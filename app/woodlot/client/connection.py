@@ -50,6 +50,7 @@ class Connection:
             base_url=base_url,
             headers={"Authorization": f"Bearer {key}"} if key else {},
             timeout=httpx.Timeout(timeout, connect=_CONNECT_SECONDS),
+            verify=base_url.scheme == "https",  # plain HTTP needs no certificates, and loading them is slow
             mounts={"all://localhost": None, "all://127.0.0.1": None},  # a proxy can't reach this machine's loopback
         )
 

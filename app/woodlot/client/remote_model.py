@@ -15,6 +15,7 @@ from woodlot.client.connection import JSON, NO_TABLE, Connection
 from woodlot.errors import BusyError, JobFailedError, UnavailableError
 from woodlot.progress import ProgressBar
 from woodlot.results import PACKED, Record, Result, from_json
+from woodlot.results.packing import unpack
 
 if TYPE_CHECKING:
     from woodlot.tables.formats.reading import Source
@@ -185,8 +186,6 @@ class RemoteModel:
         method = "GET" if table is NO_TABLE else "POST"
         reply = self.request(method, *route.split("/"), options=options, table=table, headers={"Accept": accept})
         if reply.headers["content-type"] == PACKED:
-            from woodlot.results.packing import unpack
-
             return unpack(reply.content)
         levels = options.get("quantiles")
         id_column = self._info.id_column if self._info else None

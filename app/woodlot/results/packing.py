@@ -6,14 +6,15 @@ The format is a line of JSON, and then an Arrow stream for each field that the l
 import io
 from typing import Any
 
-import numpy as np
 import orjson
-import pyarrow as pa
 
 from woodlot.results import Labels, Result, to_json
 
 
 def pack(result: Result) -> bytes:
+    import numpy as np
+    import pyarrow as pa
+
     arrays: dict[str, dict[str, Any]] = {}
     tables = []
     for name, value in result.fields.items():
@@ -39,6 +40,8 @@ def unpack(content: bytes) -> Result:
     file = io.BytesIO(content)
     head = orjson.loads(file.readline())
     for name, layout in head["arrays"].items():
+        import pyarrow as pa
+
         value = pa.ipc.open_stream(file).read_all()
         if "classes" in layout:
             value = Labels(layout["classes"], value[0].to_numpy())
