@@ -5,6 +5,7 @@ import io
 from datetime import date, datetime
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -27,6 +28,7 @@ from woodlot.tables.encode.decoding import decode_dataset, decode_target, decode
 from woodlot.tables.encode.encoding import Encoder
 from woodlot.tables.formats.json_body import JsonBody
 from woodlot.tables.formats.writing import write_csv, write_parquet
+from woodlot.tables.infer import quantities
 from woodlot.tables.options import ReadOptions
 
 TRAINING = """key;size;word;grade;flag;day;y
@@ -218,3 +220,29 @@ def test_typed_numbers_are_the_same_in_short_and_long_tables(n_copies, counts_ty
     expected = [[0.1, 7], [None, None], [1e300, -3]] * n_copies
     assert [listed(row) for row in encode(dataset, file(0.1, None, 1e300)).x] == expected
     assert "'a'" in refusal("infinite_value", encode, dataset, file(0.1, np.inf, 1.0))
+
+
+@pytest.mark.parametrize("write", [pd.DataFrame.to_parquet, lambda frame: frame.to_csv(index=False, na_rep="NA")])
+def test_blocks_give_what_single_columns_give(write, monkeypatch):
+    random = np.random.default_rng(0)
+    frame = (
+        pd.DataFrame(random.normal(size=(40, 9)).round(3)).add_prefix("x").astype({"x1": "float32", "x2": "float32"})
+    )
+    frame = frame.assign(n=random.integers(-3, 9, 40), id=range(40), big=2**60 + frame.index % 2, y=["a", "b"] * 20)
+    frame.loc[5:9, ["x2", "x3"]] = np.nan
+    source = write(frame)
+    assert sum(len(names) for names, _ in quantities.read_blocks(read(source), frame, frozenset())) == 12
+    in_blocks, warnings = build(source, missing_values=["-3"])
+    encoded = encode(in_blocks, source)
+    monkeypatch.setattr(quantities, "_BLOCK_CELLS", 0)
+    singly, expected = build(source, missing_values=["-3"])
+    assert (in_blocks.spec, warnings) == (singly.spec, expected)
+    assert listed(in_blocks.examples.x) == listed(encoded.x) == listed(singly.examples.x)
+
+
+def test_parquet_columns_that_the_model_does_not_need_are_not_read():
+    dataset, _ = build("a,y\n1,u\n2,v\n")
+    data = parquet({"A": [1.5], "note": ["intact"]}, write_page_checksum=True, compression=None)
+    damaged = data.replace(b"intact", b"broken", 1)
+    refusal("damaged_file", read, damaged)
+    assert Encoder(dataset.spec).read(damaged, ReadOptions(), LIMITS).x.tolist() == [[1.5]]

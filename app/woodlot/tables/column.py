@@ -16,13 +16,16 @@ from woodlot.forest.workers import Workers
 from woodlot.tables.cells import Cell, clean_text, date_text, is_missing_number, label_text, quote
 from woodlot.tables.numbers import IN_MINUTES, MINUTES
 from woodlot.tables.table import Table
-from woodlot.tables.values import Values
+from woodlot.tables.values import NUMBER_TYPES, Values
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 Kind = Literal["number", "datetime", "text", "other"]
 
+_KINDS: dict[int, Kind] = {each.id: "number" for each in NUMBER_TYPES}
+_KINDS |= {each.id: "text" for each in (pa.string(), pa.large_string())}
+_KINDS |= {each.id: "datetime" for each in (pa.date32(), pa.date64(), pa.timestamp("s"))}
 _SAMPLE_ROWS = 256
 # Threads pay only where Arrow and NumPy, which release the GIL, take longer than the Python around them.
 _PARALLEL_ROWS = 20_000
@@ -59,7 +62,7 @@ class Column:
         self.name = name
         self.missing = missing  # the cells that the client calls missing
         self.values = table.columns[name] if values is None else values
-        self.kind = _kind(self.values)
+        self.kind = kind_of(self.values)
         self._distinct: Distinct | None = None
         self._sample: Column | None = None
 
@@ -134,15 +137,8 @@ class Column:
         return cell
 
 
-def _kind(values: Values) -> Kind:
-    if isinstance(values, list):
-        return "other"
-    arrow_type = values.type
-    if pa.types.is_string(arrow_type) or pa.types.is_large_string(arrow_type):
-        return "text"
-    if pa.types.is_floating(arrow_type) or pa.types.is_integer(arrow_type):
-        return "number"
-    return "datetime" if pa.types.is_temporal(arrow_type) else "other"
+def kind_of(values: Values) -> Kind:
+    return "other" if isinstance(values, list) else _KINDS.get(values.type.id, "other")
 
 
 def _distinct_cells(values: Values) -> tuple[list[Cell], Ints]:

@@ -9,29 +9,24 @@ _LARGEST = float(np.finfo(np.float64).max)
 
 
 @kernel
-def summarise(x: Floats2) -> Floats2:
+def summarise(columns: Floats2) -> Floats2:
     """(n_columns, 5) the number of gaps, the lowest and highest value, and the bounds of what is plausible.
 
     The bounds lie three spans or more beyond the values: more on the side of a long tail, where new rows set records.
     """
-    n_rows, n_columns = x.shape
-    gaps, sums = np.zeros(n_columns), np.zeros(n_columns)
-    lows, highs = np.full(n_columns, np.inf), np.full(n_columns, -np.inf)
-    for row in range(n_rows):
-        for column in range(n_columns):
-            value = x[row, column]
-            gaps[column] += value != value
-            sums[column] += value if value == value else 0.0
-            lows[column] = value if value < lows[column] else lows[column]
-            highs[column] = value if value > highs[column] else highs[column]
-    summaries = np.empty((n_columns, 5))
-    for column in range(n_columns):
-        low, high, mean = lows[column], highs[column], sums[column] / (n_rows - gaps[column])
+    summaries = np.empty((len(columns), 5))
+    for column, values in enumerate(columns):
+        n_gaps, total, low, high = 0.0, 0.0, np.inf, -np.inf
+        for value in values:
+            n_gaps += value != value
+            total += value if value == value else 0.0
+            low, high = value if value < low else low, value if value > high else high
+        mean = total / (len(values) - n_gaps)
         skew = (high - mean) / (mean - low) if low < mean < high else 1.0
         lower, upper = low - (high - low) * np.rint(3 + 0.4 / skew), high + (high - low) * np.rint(3 + 0.4 * skew)
         if low >= 100:  # amounts such as incomes go wrong by a factor, which never takes them below 0
             lower = max(lower, low * np.sqrt(low / high) / 5)
-        summaries[column] = gaps[column], low, high, max(lower, -_LARGEST), min(upper, _LARGEST)
+        summaries[column] = n_gaps, low, high, max(lower, -_LARGEST), min(upper, _LARGEST)
     return summaries
 
 

@@ -132,11 +132,11 @@ def column_names(header: Sequence[Any]) -> list[str]:
 
 
 def table_from_columns(columns: Any, options: ReadOptions, limits: Limits) -> Table:
-    """From a dict or a pandas frame, or from pairs of a name and its cells."""
+    """From a dict, or from pairs of a name and its cells."""
     pairs = list(columns.items() if hasattr(columns, "items") else columns)
     names, n_rows = column_names([name for name, _ in pairs]), len(pairs[0][1]) if pairs else 0
     check_size(n_rows, len(names), limits)
-    values, unusable, partly = {}, {}, set()
+    values, unusable, partly, nulls = {}, {}, set(), pa.chunked_array([pa.nulls(n_rows)])
     for name, (_, cells) in zip(names, pairs, strict=True):
         if len(cells) != n_rows:
             detail = f"Column {quote(name)} has {len(cells):,} values, but {quote(names[0])} has {n_rows:,}."
@@ -144,7 +144,7 @@ def table_from_columns(columns: Any, options: ReadOptions, limits: Limits) -> Ta
         try:
             values[name] = to_values(cells)
         except TypeError:
-            values[name], unusable[name] = pa.chunked_array([pa.nulls(n_rows)]), "lists, objects or bytes"
+            values[name], unusable[name] = nulls, "lists, objects or bytes"
             if isinstance(cells, list) and any(isinstance(cell, int | float | str) for cell in cells):
                 row = next(row for row, cell in enumerate(cells) if not isinstance(cell, int | float | str | None))
                 unusable[name] = f"a list or an object in row {row} (counted from 0)"

@@ -7,13 +7,38 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from woodlot.errors import InvalidInputError
 from woodlot.tables.cells import Cell, label_text
 
 # JSON, workbooks and pandas can mix types in one column. Those columns stay Python lists.
 Values: TypeAlias = pa.ChunkedArray | list[Cell]
 
+NUMBER_TYPES = [pa.from_numpy_dtype(np.dtype(code)) for code in "bBhHiIqQfd"]
+
+_NUMBER_IDS = {each.id for each in NUMBER_TYPES}
+_TEXT_IDS = {
+    getattr(pa, form.format(name))().id for name in ("string", "binary") for form in ("{}", "large_{}", "{}_view")
+}
 _CELL_TYPES = {bool, int, float, str, type(None)}
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
+
+def frame_columns(frame: Any) -> list[tuple[Any, Any]]:
+    """The names and cells of a pandas, Polars or Arrow table, or of a dict of columns."""
+    if isinstance(frame, dict) and all(hasattr(c, "__len__") and type(c) is not str for c in frame.values()):
+        return list(frame.items())
+    if hasattr(frame, "iterrows"):  # Arrow would refuse pandas' mixed columns, and add its index
+        is_float = (frame.dtypes == np.float64).to_numpy()  # these come as a block, since a Series each is slow
+        floats, others = iter(frame.iloc[:, is_float].to_numpy().T), frame.iloc[:, ~is_float].items()
+        return [(name, next(floats)) if plain else next(others) for name, plain in zip(frame, is_float, strict=True)]
+    if hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "schema"):
+        table = pa.table(frame)
+        return list(zip(table.column_names, table.columns, strict=True))
+    raise InvalidInputError(
+        "invalid_table",
+        f"This {type(frame).__name__} is not a table. Give a path, a pandas, Polars or Arrow table, a list of rows "
+        "as dicts, or a dict of columns as lists.",
+    )
 
 
 def to_values(cells: Any) -> Values:
@@ -37,7 +62,7 @@ def as_arrow(values: Values) -> pa.ChunkedArray:
 
 
 def is_text(arrow_type: pa.DataType) -> bool:
-    return str(arrow_type).removeprefix("large_").removesuffix("_view") in ("string", "binary")
+    return arrow_type.id in _TEXT_IDS
 
 
 def is_usable(arrow_type: pa.DataType) -> bool:
@@ -57,7 +82,7 @@ def _to_cell(value: Any) -> Cell:
 
 def _simplify(values: pa.ChunkedArray) -> pa.ChunkedArray:
     arrow_type = values.type
-    if pa.types.is_float64(arrow_type) or pa.types.is_integer(arrow_type):
+    if arrow_type.id in _NUMBER_IDS:
         values.validate()
         return values
     if not is_usable(arrow_type):

@@ -18,8 +18,9 @@ from woodlot.tables.encode.row_packer import NOT_PLAIN, RowPacker
 from woodlot.tables.formats.json_body import JsonBody
 from woodlot.tables.formats.reading import Source, read_table
 from woodlot.tables.infer import roles
+from woodlot.tables.infer.quantities import read_blocks
 from woodlot.tables.labels import LevelIndex
-from woodlot.tables.matrix import stack_columns, stack_plain_numbers
+from woodlot.tables.matrix import stack_columns
 from woodlot.tables.options import ReadOptions
 from woodlot.tables.spec import FeatureSpec, TableSpec
 from woodlot.tables.table import Table
@@ -36,12 +37,13 @@ class Encoder:
         }
         self._rows = RowPacker(spec)
         self._novelty = NoveltyCheck(spec)
-        self._takes_numbers_as_they_are = not spec.missing_values and all(f.type == "number" for f in spec.features)
+        self._plain = [each.name for each in spec.features if each.type == "number" and not (each.decimal or each.unit)]
+        self._needed = {name.casefold() for name in (*self._names, spec.id_column or "")}
 
     def read(self, source: Source, options: ReadOptions, limits: Limits) -> Encoded:
-        if isinstance(source, JsonBody):
-            return self.encode_json(source, options, limits)
-        return self.encode(read_table(source, options, limits))
+        if isinstance(source, JsonBody | list):
+            return self.encode_json(JsonBody.parsed(source) if isinstance(source, list) else source, options, limits)
+        return self.encode(read_table(source, options, limits, self._needed))
 
     def encode(self, table: Table) -> Encoded:
         table = self.with_model_names(table)
@@ -103,13 +105,15 @@ class Encoder:
     def _encode_features(self, table: Table) -> tuple[Floats2, dict[int, tuple[Column, Bools]]]:
         """The matrix, and for each feature that has unseen levels, its column and those rows."""
         unseen: dict[int, tuple[Column, Bools]] = {}
-        if self._takes_numbers_as_they_are and not table.options.missing_values:
-            x = stack_plain_numbers([table.columns[name] for name in self._names], table.n_rows)
-            if x is not None:
-                return x, unseen
+        blocks = read_blocks(table, self._plain, self.column(table, self._names[0]).missing)
+        plain: dict[str, Floats] = {
+            name: values for names, block in blocks for name, values in zip(names, block, strict=True)
+        }
 
         def encode(position: int) -> Floats:
             feature = self.spec.features[position]
+            if feature.name in plain:
+                return plain[feature.name]
             column = self.column(table, feature.name)
             if feature.type != "category":
                 return read_quantity(column, feature)

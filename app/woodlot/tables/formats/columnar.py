@@ -1,6 +1,8 @@
 """Parquet and Arrow files. Their sizes are checked from their metadata, before anything is unpacked."""
 
-import functools
+import itertools
+from collections.abc import Container
+from typing import Any
 
 import orjson
 import pyarrow as pa
@@ -19,42 +21,45 @@ from woodlot.tables.values import is_text, is_usable
 ARROW_FILE = b"ARROW1\0\0"
 
 _THREADED_CELLS = 50_000
+# Spark's INT96 times reach the year 9999, which nanoseconds can't. Buffering ahead gains nothing in memory.
+_PARQUET_OPTIONS = {"coerce_int96_timestamp_unit": "us", "page_checksum_verification": True, "pre_buffer": False}
 
 
-def read_parquet(data: Data, options: ReadOptions, limits: Limits) -> Table:
+def read_parquet(data: Data, options: ReadOptions, limits: Limits, needed: Container[str] | None) -> Table:
+    def opened(**more: Any) -> pyarrow.parquet.ParquetReader:
+        reader = pyarrow.parquet.ParquetReader()
+        reader.open(pa.BufferReader(pa.py_buffer(data)), arrow_extensions_enabled=True, **_PARQUET_OPTIONS, **more)
+        return reader
+
     with reporting_damage("Parquet"):
-        # Spark's INT96 times reach the year 9999, which nanoseconds can't.
-        open_file = functools.partial(
-            pyarrow.parquet.ParquetFile,
-            pa.BufferReader(pa.py_buffer(data)),
-            coerce_int96_timestamp_unit="us",
-            page_checksum_verification=True,
-        )
-        file = open_file()
-        metadata, schema = file.metadata, file.schema_arrow
+        reader = opened()
+        metadata, schema = reader.metadata, reader.schema_arrow
         groups = [metadata.row_group(position) for position in range(metadata.num_row_groups)]
         n_rows = sum(group.num_rows for group in groups)
         check_size(n_rows, len(schema), limits)
         _check_bytes(sum(group.total_byte_size for group in groups), limits)
-        column_names(schema.names)  # before a name is taken to mean one column
 
-        # Nested columns are never read: a short list can be repeated into gigabytes.
-        leaves = {path[0]: leaf for leaf, path in enumerate(file.reader.column_paths)}
-        usable = [leaves[field.name] for field in schema if is_usable(field.type)]
-        texts = [leaves[field.name] for field in schema if is_text(field.type)]
-        wanted = usable, n_rows * len(usable) > _THREADED_CELLS
+        # Nested columns, which have several leaves, are never read: a short list can be repeated into gigabytes.
+        owners = schema.names if metadata.num_columns == len(schema) else [path[0] for path in reader.column_paths]
+        columns = zip(column_names(schema.names), schema.names, schema.types, strict=True)
+        types = {
+            own: each
+            for name, own, each in columns
+            if (needed is None or name.casefold() in needed) and is_usable(each)
+        }
+        leaves = [leaf for leaf, name in enumerate(owners) if name in types]
+        texts = [leaf for leaf in leaves if is_text(types[owners[leaf]])]
+        threaded = n_rows * len(leaves) > _THREADED_CELLS
         try:
             # A long string can be repeated too, so each is kept once.
-            encoded = open_file(metadata=metadata, read_dictionary=texts) if texts else file
-            read = encoded.reader.read_all(*wanted)
+            read = (opened(metadata=metadata, read_dictionary=texts) if texts else reader).read_all(leaves, threaded)
         except OSError:
             # Arrow can't do that for delta encodings. Asking it for a column's encoding first is no option:
             # `RowGroupMetaData.column` aborts the process on damaged metadata.
-            n_bytes = 0  # such strings have no size on record, so they are measured first, without being kept
-            for batch in file.reader.iter_batches(256, range(file.num_row_groups), texts, use_threads=False):
-                n_bytes += batch.nbytes
-                _check_bytes(n_bytes, limits)
-            read = file.reader.read_all(*wanted)
+            batches = reader.iter_batches(256, range(len(groups)), texts, use_threads=False)
+            for n_bytes in itertools.accumulate(batch.nbytes for batch in batches):
+                _check_bytes(n_bytes, limits)  # such strings have no size on record
+            read = reader.read_all(leaves, threaded)
         return _to_table(schema, read, options, limits)
 
 
@@ -76,14 +81,14 @@ def _check_bytes(n_bytes: int, limits: Limits) -> None:
 
 def _spelled_out_size(values: pa.ChunkedArray) -> int:
     """The bytes of a dictionary's strings, counted once for each row."""
-    if not pa.types.is_dictionary(values.type):
+    if not isinstance(values.type, pa.DictionaryType):
         return 0
     return sum(pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices)).as_py() or 0 for chunk in values.chunks)
 
 
 def _to_table(schema: pa.Schema, read: pa.Table, options: ReadOptions, limits: Limits) -> Table:
-    """`read` may lack the schema's unusable columns."""
-    columns = dict(zip(read.column_names, read.columns, strict=True))
+    """`read` may lack the columns that are unusable or not needed."""
+    columns = dict(zip(read.schema.names, read.columns, strict=True))
     # pandas puts its index last here, but first in a CSV file.
     names = sorted(schema.names, key=set(_pandas_index(schema)).__contains__, reverse=True)
     unread = pa.chunked_array([pa.nulls(len(read), pa.struct([]))])

@@ -1,14 +1,12 @@
 """The one way in for an uploaded table. Its format is known from its bytes."""
 
 import re
+from collections.abc import Container
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
 
-import pyarrow as pa
-
-from woodlot.errors import InvalidInputError
 from woodlot.limits import Limits, claim_memory
 from woodlot.tables.cells import quote_some
 from woodlot.tables.formats.columnar import ARROW_FILE, read_arrow, read_parquet
@@ -19,6 +17,7 @@ from woodlot.tables.formats.unpacking import check_unpacked_size, is_workbook, m
 from woodlot.tables.formats.workbook import read_workbook
 from woodlot.tables.options import ReadOptions
 from woodlot.tables.table import Table, table_from_columns
+from woodlot.tables.values import frame_columns
 
 _HEAD_BYTES = 1 << 16
 _PARQUET = re.compile(rb"PAR1[\x00-\x08\x10-\x1f]")  # PAR1 could also begin a column's name
@@ -47,7 +46,8 @@ class Frame(Protocol):
 Source = Data | str | PathLike[str] | JsonBody | Table | Frame | list[Any] | dict[str, Any]
 
 
-def read_table(source: Source, options: ReadOptions, limits: Limits) -> Table:
+def read_table(source: Source, options: ReadOptions, limits: Limits, needed: Container[str] | None = None) -> Table:
+    """Columns whose casefolded name is not `needed` may be left unread."""
     if isinstance(source, Table):
         return source
     if isinstance(source, JsonBody | list):
@@ -56,24 +56,14 @@ def read_table(source: Source, options: ReadOptions, limits: Limits) -> Table:
         with Path(source).open("rb") as file:
             source = map_file(file)
     if isinstance(source, Data):
-        return _read_file(unpack(source, limits), options, limits)
-    is_columns = isinstance(source, dict) and all(hasattr(c, "__len__") and type(c) is not str for c in source.values())
-    if is_columns or hasattr(source, "iterrows"):  # Arrow would refuse pandas' mixed columns, and add its index
-        return table_from_columns(source, options, limits)
-    if hasattr(source, "__arrow_c_stream__") and hasattr(source, "schema"):
-        frame = pa.table(source)
-        return table_from_columns(zip(frame.column_names, frame.columns, strict=True), options, limits)
-    raise InvalidInputError(
-        "invalid_table",
-        f"This {type(source).__name__} is not a table. Give a path, a pandas, Polars or Arrow table, a list of rows "
-        "as dicts, or a dict of columns as lists.",
-    )
+        return _read_file(unpack(source, limits), options, limits, needed)
+    return table_from_columns(frame_columns(source), options, limits)
 
 
-def _read_file(data: Data, options: ReadOptions, limits: Limits) -> Table:
+def _read_file(data: Data, options: ReadOptions, limits: Limits, needed: Container[str] | None) -> Table:
     head = data[:_HEAD_BYTES]
     if _PARQUET.match(head):
-        return read_parquet(data, options, limits)
+        return read_parquet(data, options, limits, needed)
     if head.startswith((ARROW_FILE, b"\xff\xff\xff\xff")):
         return read_arrow(data, options, limits)
     if is_workbook(data):

@@ -3,18 +3,18 @@
 import itertools
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from woodlot.forest.arrays import Floats
 from woodlot.tables.cells import LARGEST_EXACT_INTEGER, date_text, quote, quote_some
-from woodlot.tables.column import Column
+from woodlot.tables.column import Column, kind_of
 from woodlot.tables.dates import CENTURY, NO_ORDER, cell_type, epoch_format, has_short_year
-from woodlot.tables.infer.quantities import DATES, NUMBERS, Reading, read_plain_numbers
+from woodlot.tables.infer.quantities import DATES, NUMBERS, Reading, has_padding, read_blocks, read_plain_numbers
 from woodlot.tables.labels import are_abbreviations, find_levels
 from woodlot.tables.numbers import MARKS, MINUTES, is_code, sign_of, unit_of
 from woodlot.tables.scans import summarise
@@ -88,6 +88,15 @@ class FeatureReader:
             column, "number", values, warnings, decimal=decimal, thousands_points=points, unit=unit, sign=sign
         )
 
+    def read_many(self, names: Iterable[str]) -> dict[str, Feature]:
+        """What `read` gives, but quickly, for those of the columns that are plain numbers too small to be codes."""
+        return {
+            name: Feature(_spec(name, "number", summary), values)
+            for block, numbers in (read_blocks(self.table, names, self._missing) if self._mark == "." else ())
+            for name, values, summary in zip(block, numbers, summarise(numbers).tolist(), strict=True)
+            if max(-summary[1], summary[2]) < LARGEST_EXACT_INTEGER
+        }
+
     def read_times(self, name: str, forced: ColumnType | None = None) -> Feature:
         column = self.column(name)
         return self.read(column, "datetime" if "datetime" in (forced, likely_type(column)[0]) else "number")
@@ -103,7 +112,7 @@ class FeatureReader:
         return _feature(column, "category", values, warnings, levels=levels, gap_level=next(iter(spelled_gaps), None))
 
     def _holding(self, text: str, *, sample: bool) -> "itertools.islice[Column]":
-        columns = (column for column in map(self.column, self.table.columns) if column.kind != "number")
+        columns = (self.column(name) for name, values in self.table.columns.items() if kind_of(values) != "number")
         parts = (column.sample() if sample else column for column in columns)
         return itertools.islice((part for part in parts if part.holds(text)), _MOST_COLUMNS_CONSULTED)
 
@@ -169,7 +178,7 @@ def count_distinct(values: Floats) -> int:
 
 
 def _feature(column: Column, kind: ColumnType, values: Floats, warnings: tuple[str, ...], **learned: Any) -> Feature:
-    (summary,) = summarise(np.ascontiguousarray(values).reshape(-1, 1)).tolist()
+    (summary,) = summarise(np.ascontiguousarray(values).reshape(1, -1)).tolist()
     return Feature(_spec(column.name, kind, summary, **learned), values, warnings)
 
 
@@ -230,16 +239,8 @@ def _holds_codes(column: Column, reading: Reading) -> bool:
         # Nanoseconds since 1970 are that long too, but they seldom repeat and stay apart when rounded.
         if largest < 1 << 63 and count_distinct(values) >= max(NEARLY_ALL * len(values), 20):
             return False
-    elif column.kind == "number" or (reading.plain and not _has_padding(column, values)):
+    elif column.kind == "number" or (reading.plain and not has_padding(column, values)):
         return False
     cells = column.distinct().present()
     # A padded measurement has a fixed number of decimals, and a code such as 038.1 or 038.10 has not.
     return any(map(is_code, cells)) and (whole or len({len(str(cell).partition(".")[2]) for cell in cells}) > 1)
-
-
-def _has_padding(column: Column, values: Floats) -> bool:
-    return bool(
-        (
-            pc.starts_with(pc.ascii_ltrim_whitespace(column.values), "0").fill_null(False).to_numpy() & (values >= 1)
-        ).any()
-    )

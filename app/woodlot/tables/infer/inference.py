@@ -88,10 +88,13 @@ def preview_columns(table: Table) -> list[ColumnPreview]:
 
     def preview(name: str) -> tuple[ColumnType | None, str | None]:
         try:
-            found = _screen(reader, name, None, is_wanted=False, is_alone=len(table.columns) <= 2)
+            found = _read(reader, name, None, is_wanted=False)
         except InvalidInputError as error:
             return None, error.detail
-        return (None, found) if isinstance(found, str) else (found.spec.type, None)
+        if isinstance(found, str):
+            return None, found
+        reason = screening.reason_to_ignore(reader.table, found, is_wanted=False, is_alone=len(table.columns) <= 2)
+        return None if reason else found.spec.type, reason
 
     return [ColumnPreview(name, *preview(name)) for name in table.columns]
 
@@ -143,9 +146,16 @@ def _choose_features(reader: FeatureReader, options: ColumnOptions) -> tuple[lis
         reasons = {name: reasons.get(name, "not listed in features") for name in table.columns if name not in wanted}
     names = [name for name in table.columns if name not in reasons]
 
+    plain = reader.read_many(name for name in names if forced.get(name, "number") == "number")
+
     def screen(name: str) -> Feature | str:
         is_wanted = name in wanted or name in forced
-        return _screen(reader, name, forced.get(name), is_wanted=is_wanted, is_alone=len(names) == 1)
+        found = plain.get(name) or _read(reader, name, forced.get(name), is_wanted)
+        return (
+            found
+            if isinstance(found, str)
+            else screening.reason_to_ignore(table, found, is_wanted, len(names) == 1) or found
+        )
 
     found = dict(zip(names, in_parallel(screen, names, table.n_rows), strict=True))
     reasons |= {name: reason for name, reason in found.items() if isinstance(reason, str)}
@@ -162,10 +172,8 @@ def _choose_features(reader: FeatureReader, options: ColumnOptions) -> tuple[lis
     return features, ignored
 
 
-def _screen(
-    reader: FeatureReader, name: str, forced: ColumnType | None, *, is_wanted: bool, is_alone: bool
-) -> Feature | str:
-    """The column as a feature, or the reason to leave it out."""
+def _read(reader: FeatureReader, name: str, forced: ColumnType | None, is_wanted: bool) -> Feature | str:
+    """The column as a feature, or the reason why it can't be one."""
     table = reader.table
     if name in table.partly_unusable:
         raise InvalidInputError(
@@ -180,7 +188,4 @@ def _screen(
     feature = reader.read(column, forced)
     if not forced:
         screening.check_not_quantities(column, feature.spec.levels)
-    if screening.is_empty(feature):
-        return screening.EMPTY
-    is_first = name == next(iter(table.columns))
-    return (not is_wanted and screening.reason_to_ignore(feature, is_first=is_first, is_alone=is_alone)) or feature
+    return feature

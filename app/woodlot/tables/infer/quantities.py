@@ -4,7 +4,9 @@ Text can be written in more than one notation: 1,200 has two decimal marks to ch
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,12 +14,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from woodlot.errors import InvalidInputError
-from woodlot.forest.arrays import Bools, Floats
+from woodlot.forest.arrays import Bools, Floats, Floats2
 from woodlot.tables.cells import MISSING_AMONG_NUMBERS, Cell, is_missing_number
-from woodlot.tables.column import Column, to_floats
+from woodlot.tables.column import Column, kind_of, to_floats
 from woodlot.tables.dates import PER_SECOND, likely_orders, parse_known_date
 from woodlot.tables.numbers import EITHER_MARK, MARKS, parse_number
+from woodlot.tables.table import Table
+from woodlot.tables.values import as_arrow
 
+_BLOCK_CELLS = 1 << 16  # a block stays in the processor's cache
+_UNPADDED = re.compile(r"-?(0|[1-9]\d*)(\.\d*)?([eE][-+]?\d+)?")
 _MISSING_SPELLINGS = sorted(
     {spell(word) for word in MISSING_AMONG_NUMBERS for spell in (str, str.upper, str.title)} | {"NaT"}
 )
@@ -107,6 +113,36 @@ def read_plain_numbers(column: Column, mark: str) -> Floats | None:
     return _cast(column, pc.replace_substring(column.values, ",", ".") if "," in mark else column.values, pa.float64())
 
 
+def read_blocks(table: Table, names: Iterable[str], missing: frozenset[str]) -> Iterator[tuple[list[str], Floats2]]:
+    """Those columns that are plain finite numbers, as (n_columns, n_rows) blocks. The caller reads the rest.
+
+    Short columns of one type are joined into a long one, since Python would take longer for each than its cells do.
+    """
+    if table.delimiter == ";" or table.options.decimal or table.options.date_format:
+        return
+    by_type = defaultdict(list)
+    for name in names:
+        kind = kind_of(values := table.columns[name])
+        if kind == "number" or (kind == "text" and _UNPADDED.fullmatch(str(values[0]))):
+            by_type[as_arrow(values).type.id].append(name)
+    width = _BLOCK_CELLS // table.n_rows
+    for same in by_type.values() if width > 4 else ():
+        for block in (same[start : start + width] for start in range(0, len(same), width)):
+            chunks = [chunk for name in block for chunk in as_arrow(table.columns[name]).chunks]
+            joined = Column(table, block[0], missing, pa.chunked_array([pa.concat_arrays(chunks)]))
+            numbers = read_plain_numbers(joined, ".")
+            if numbers is not None and not np.isinf(numbers).any() and not has_padding(joined, numbers):
+                yield block, drop_missing_numbers(numbers, missing).reshape(len(block), -1)
+
+
+def has_padding(column: Column, numbers: Floats) -> bool:
+    """Whether plain text has a leading zero, as in 07."""
+    if column.kind != "text":
+        return False
+    starts = pc.starts_with(pc.ascii_ltrim_whitespace(column.values), "0").fill_null(False).to_numpy()
+    return bool((starts & (numbers >= 1)).any())
+
+
 def _read_plain_dates(column: Column, date_format: str) -> Floats | None:
     """Typed dates, counts since 1970, or ISO 8601."""
     if column.kind == "datetime" and not column.missing:
@@ -121,6 +157,7 @@ def _read_plain_dates(column: Column, date_format: str) -> Floats | None:
 
 def _cast(column: Column, text: pa.ChunkedArray, arrow_type: pa.DataType) -> Floats | None:
     """Arrow takes far longer to fail on every row than to succeed, so the first rows go first."""
+    cast, options = pc.get_function("cast").call, pc.CastOptions(arrow_type)  # with less overhead than `text.cast`
     for has_words in (True,) if column.missing else (False, True):
         if has_words:
             text = pc.ascii_trim_whitespace(text)
@@ -128,8 +165,8 @@ def _cast(column: Column, text: pa.ChunkedArray, arrow_type: pa.DataType) -> Flo
             text = pc.if_else(gaps, pa.scalar(None, text.type), text)
         try:
             if len(text) > 1000:
-                text[:100].cast(arrow_type)
-            return to_floats(text.cast(arrow_type))
+                cast([text[:100]], options)
+            return to_floats(cast([text], options))
         except pa.ArrowInvalid:
             pass
     return None

@@ -24,22 +24,20 @@ IDENTIFIER = "identifier: nearly every row has its own value"
 
 _IF_A_GAP = "If it marks a gap, list it in missing_values."
 _FEWEST_ROWS_TO_JUDGE = 20
+_NINES = {10.0**digits - 1 for digits in range(2, 13)}
 _FEWEST_QUANTITIES = 12  # fewer make a good category
 _MOST_NAMES_JUDGED = 50
 _MOST_LEVELS_COMPARED = 10_000
 
-_INDEX_NAME = re.compile(rf"{UNNAMED}0(\.\d+)*|__index_level_\d+__|\.\.\.1|row\.?names?", re.IGNORECASE)
-_ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|uid|uuid|guid)|id[\W_].*|(row|record|case|user|customer|patient|subject)id)|.*[a-z](Id|ID)"
-)
-_KEY_NAME = re.compile(
-    r"index|idx|level_0|key|pk|row[\W_]?(no\.?|nr|num|number|index)?|"
-    r"(record|obs|observation|case|sample|serial|order|invoice|ticket|account|customer|patient|subject)"
-    r"[\W_]?(no\.?|nr|num|number|#)",
-    re.IGNORECASE,
-)
-_COUNTER_NAME = re.compile(
-    r"#|n|i|rn|seq|seqno|subject|patient|participant|num|number|nr\.?|no\.?|s[lr]?\W{0,2}no?\.?|record|obs|observation|case|sample|serial|line",
+# Names of columns that label rows, from the surest sign to the weakest. R and Excel give a saved index a default name.
+_ROW_NAME = re.compile(
+    rf"(?P<index>{UNNAMED}0(\.\d+)*|__index_level_\d+__|\.\.\.1|row\.?names?)"
+    r"|(?P<id>(.*[\W_])?(id|uid|uuid|guid)|id[\W_].*|(row|record|case|user|customer|patient|subject)id"
+    r"|(?-i:.*[a-z]I[dD]))"
+    r"|(?P<key>index|idx|level_0|key|pk|row[\W_]?(no\.?|nr|num|number|index)?|(record|obs|observation|case|sample"
+    r"|serial|order|invoice|ticket|account|customer|patient|subject)[\W_]?(no\.?|nr|num|number|#))"
+    r"|(?P<counter>#|n|i|rn|seq|seqno|subject|patient|participant|num|number|nr\.?|no\.?|s[lr]?\W{0,2}no?\.?|record"
+    r"|obs|observation|case|sample|serial|line)|(?P<default>(?-i:X1?|V1|Column1))",
     re.IGNORECASE,
 )
 _NUMBER = r"\d+(?:,\d{3})*(?:[.,]\d+)?"
@@ -57,7 +55,6 @@ _WRAPPED = {
     ),
 }
 _TIME_NAME = re.compile(r"t|time|trend|period|age|day|week|month|quarter|year", re.IGNORECASE)
-_DEFAULT_NAMES = ("X", "X1", "V1", "Column1")  # what R and Excel call a saved index when they read it back
 
 
 def check_header(table: Table, target: str | None) -> None:
@@ -84,7 +81,7 @@ def check_header(table: Table, target: str | None) -> None:
 def check_not_quantities(column: Column, cells: Sequence[Cell]) -> None:
     """Refuse numbers or dates with something around them, which would become a category or an identifier."""
     words = [cell for cell in cells[:: len(cells) // 300 + 1] if isinstance(cell, str) and not is_code(cell)]
-    if len(words) < _FEWEST_QUANTITIES or _ID_NAME.fullmatch(column.name) or _INDEX_NAME.fullmatch(column.name):
+    if len(words) < _FEWEST_QUANTITIES or _name_kind(column.name) in ("index", "id"):
         return
     for noun, (pattern, example) in _WRAPPED.items():
         found = pc.filter(words, pc.match_substring_regex(words, pattern)).to_pylist()
@@ -107,30 +104,37 @@ def is_free_text(column: Column) -> bool:
     return int(pc.count_distinct(column.spelled_out().values).as_py()) >= NEARLY_ALL * len(column)
 
 
-def is_empty(feature: Feature) -> bool:
-    levels = feature.spec.levels
-    return feature.spec.n_missing == len(feature.values) or (len(levels) == 1 and is_missing_number(levels[0]))
-
-
-def reason_to_ignore(feature: Feature, *, is_first: bool, is_alone: bool) -> str | None:
+def reason_to_ignore(table: Table, feature: Feature, is_wanted: bool, is_alone: bool) -> str | None:
     """Numbers are left out only if their name says so too: timestamps and doses can be distinct and in order."""
-    name, values = feature.spec.name, feature.values
-    n_present = len(values) - feature.spec.n_missing
-    if feature.spec.type == "category":
-        n_levels = len(feature.spec.levels)
-        all_named = n_levels == len(values) and (_ID_NAME.fullmatch(name) or _INDEX_NAME.fullmatch(name))
-        nearly_distinct = n_present >= _FEWEST_ROWS_TO_JUDGE and n_levels >= NEARLY_ALL * n_present
-        return IDENTIFIER if all_named or nearly_distinct else None
-    if feature.spec.type != "number":
+    spec, values = feature.spec, feature.values
+    n_present, n_levels = len(values) - spec.n_missing, len(spec.levels)
+    if not n_present or (n_levels == 1 and is_missing_number(spec.levels[0])):
+        return EMPTY
+    named = None if is_wanted else _name_kind(spec.name)
+    if spec.type == "category" and not is_wanted:
+        all_named = n_levels == len(values) and named in ("index", "id")
+        return (
+            IDENTIFIER
+            if all_named or (n_levels >= NEARLY_ALL * n_present and n_present >= _FEWEST_ROWS_TO_JUDGE)
+            else None
+        )
+    if not named or spec.type != "number" or not is_whole(values) or (is_alone and named not in ("index", "id")):
         return None
-    if _INDEX_NAME.fullmatch(name):
-        return ROW_NUMBER if is_whole(values) else None
-    if _ID_NAME.fullmatch(name) and is_whole(values) and count_distinct(values) >= NEARLY_ALL * n_present:
-        return ROW_NUMBER if _counts_rows(values) else IDENTIFIER
-    if _KEY_NAME.fullmatch(name) and not is_alone and is_whole(values) and count_distinct(values) == len(values):
-        return ROW_NUMBER if _counts_rows(values) else IDENTIFIER if len(values) >= _FEWEST_ROWS_TO_JUDGE else None
-    named_as_counter = _COUNTER_NAME.fullmatch(name) or (is_first and name in _DEFAULT_NAMES)
-    return ROW_NUMBER if named_as_counter and not is_alone and _counts_rows(np.sort(values)) else None
+    if named in ("counter", "default"):
+        return (
+            ROW_NUMBER
+            if _counts_rows(np.sort(values)) and (named == "counter" or spec.name == table.names[0])
+            else None
+        )
+    if named != "index" and count_distinct(values) < (NEARLY_ALL * n_present if named == "id" else len(values)):
+        return None
+    if named == "index" or _counts_rows(values):
+        return ROW_NUMBER
+    return IDENTIFIER if named == "id" or len(values) >= _FEWEST_ROWS_TO_JUDGE else None
+
+
+def _name_kind(name: str) -> str | None:
+    return match.lastgroup if (match := _ROW_NAME.fullmatch(name)) else None
 
 
 def _counts_rows(values: Floats) -> bool:
@@ -144,7 +148,7 @@ def gap_code(feature: Feature) -> float | None:
     """A whole number that repeats far from all others, and is either negative or all nines, as -200 and 9999 are."""
     low, high = feature.spec.extent if feature.spec.extent and feature.spec.type == "number" else (0.0, 0.0)
     for code in (low, high):
-        is_nines = code == high and code >= 99 and set(f"{code:.0f}") == {"9"}
+        is_nines = code == high and code in _NINES
         if code.is_integer() and (is_nines or low == code < 0) and np.count_nonzero(feature.values == code) > 1:
             others = np.unique(feature.values[np.abs(feature.values - code) > 0])
             if len(others) > 2:
@@ -164,7 +168,7 @@ def feature_warnings(feature: Feature, missing_values: list[str] | None, *, is_a
         warnings.append(f"{quote(code)} in column {name} is far from the other values. {_IF_A_GAP}")
     if "NA" in levels and missing_values is None:
         warnings.append(f"'NA' in column {name} is read as a value. {_IF_A_GAP}")
-    if alike := _look_alikes(levels):
+    if levels and (alike := _look_alikes(levels)):
         warnings.append(
             f"Column {name} has values that look alike but are kept apart: {quote_some(alike)}. "
             "If they mean the same, spell them the same."
