@@ -30,6 +30,7 @@ from pathlib import Path
 from typing import Any
 
 import httpx
+import psycopg
 from obstore.store import S3Store
 
 from benchmarks.harness import print_table
@@ -109,8 +110,8 @@ def busy(servers: list[Server], ledger: Ledger, chance: random.Random) -> Iterat
         clients = [Client(servers, ledger, random.Random(chance.random()), stop) for _ in range(N_CLIENTS)]
         working = [pool.submit(client.work) for client in clients]
         try:
-            # Counting from the first new job gives every round work to disturb, however slow the machine.
-            wait_until(lambda: len(ledger.accepted) > n_before, 300)
+            # Counting from the first new jobs gives every round work to disturb, however slow the machine.
+            wait_until(lambda: len(ledger.accepted) >= n_before + N_CLIENTS, 300)
             time.sleep(chance.uniform(0, LONGEST_LIFE_SECONDS))
             yield
         finally:
@@ -212,8 +213,13 @@ def replicas(folder: Path, n_rounds: int, chance: random.Random) -> dict[str, An
             servers[victim] = start(victim)
         settled_models(servers[0])
         bucket = S3Store.from_url(f"{settings['storage_url']}/models", client_options={"allow_http": True})
-        totals = account(start(2), ledger, lambda: [entry["path"] for entry in bucket.list().collect()])
-    return {"Kills": n_rounds, "Outages of the store": n_outages, **totals}
+        server = start(2)
+        # A replica that vanished with its disk can't be known dead, so what it was storing is swept after an hour.
+        with psycopg.connect(settings["database_url"]) as connection:
+            unswept = tuple(model_id for (model_id,) in connection.execute("SELECT model_id FROM uploads"))
+        keys = (entry["path"] for chunk in bucket.list() for entry in chunk)
+        totals = account(server, ledger, lambda: [key for key in keys if not key.startswith(unswept)])
+    return {"Kills": n_rounds, "Outages of the store": n_outages, **totals, "Uploads left to expire": len(unswept)}
 
 
 def backups(folder: Path, n_rounds: int, chance: random.Random) -> dict[str, Any]:
