@@ -22,6 +22,7 @@ services:
     environment:
       WOODLOT_DATABASE_URL: postgresql+psycopg://woodlot:${POSTGRES_PASSWORD:-woodlot}@postgres/woodlot
       WOODLOT_API_KEY: ${WOODLOT_API_KEY:-}
+      WOODLOT_API_KEYS: ${WOODLOT_API_KEYS:-}
       WOODLOT_DASK_SCHEDULER: ${WOODLOT_DASK_SCHEDULER:-}
       WOODLOT_STORAGE_URL: ${WOODLOT_STORAGE_URL:-}
       AWS_ENDPOINT_URL: http://store:9000

@@ -17,6 +17,7 @@ from woodlot.forest.workers import SERIAL
 from woodlot.search.tasks import OutOfBagTrial
 from woodlot.server.jobs import cluster as cluster_module
 from woodlot.server.jobs.cluster import open_compute
+from woodlot.server.jobs.job import JobCancelled
 
 
 @pytest.fixture(scope="module")
@@ -131,9 +132,14 @@ def test_workers_of_another_release_are_not_trusted(cluster, local, impatient, m
 
 
 def test_a_worker_that_hangs_is_left_out(cluster, local, monkeypatch):
-    monkeypatch.setattr(cluster_module, "SILENT_SECONDS", 2.0)
+    def cancel(n_trees):
+        raise JobCancelled
+
     cluster.workers[0].send_signal(signal.SIGSTOP)
     try:
+        with pytest.raises(JobCancelled):  # while the table is still on its way to that worker
+            grow_like(local, cluster.address, cancel)
+        monkeypatch.setattr(cluster_module, "SILENT_SECONDS", 3.0)
         assert grow_like(local, cluster.address) == []
     finally:
         cluster.workers[0].send_signal(signal.SIGCONT)

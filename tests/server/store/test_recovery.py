@@ -73,6 +73,16 @@ def test_a_backup_that_a_search_ends_during_is_whole(live, restored, caught_fore
     assert counting.n_entered == (not caught_forest)
 
 
+def test_a_half_copied_forest_is_grown_again(live):
+    with running_services(live, role="serve") as services:
+        record = submit(services)
+    (live / "models" / record.id / "forest.arrays").write_bytes(b"WOODLOT\n")
+    with running_services(live) as services:
+        assert finish(services, record).status == "ready"
+    with running_services(live) as services:
+        assert predictions(services, record.id) == predictions(services, trained(services).id)
+
+
 def test_a_database_and_a_store_that_do_not_belong_together_are_refused(live, restored, tmp_path):
     with running_services(live, Gate().trainer) as services:
         queued = submit(services)

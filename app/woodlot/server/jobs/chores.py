@@ -52,7 +52,7 @@ class Chores:
         }
         self._all = (
             *self._probes.values(),
-            Periodic("preload", _FOLLOW_SECONDS / 5, loader.preload),
+            Periodic("preload", _FOLLOW_SECONDS, loader.preload),
             Periodic("sweep", SWEEP_SECONDS, Sweeper(storage).sweep),
             Periodic("memory", _RELEASE_SECONDS, release_freed_memory),
         )

@@ -71,14 +71,19 @@ class Trainer:
         else:
             _check_attempts(job)
             model = _persist(job, lambda: self.fit(job))
-            if has_forest:  # but of no use
-                _persist(job, lambda: files.delete(model_id, [FOREST_FILE]))
+            if has_forest:
+                _persist(job, lambda: self._drop_unusable_forest(job))
             record = _persist(job, lambda: self._save(job, model))
             self._finish(job, record)
             self.loader.keep(record, model)
         if job.request["parent"] is not None:
             with suppress(WoodlotError):  # the sweep will
                 files.delete(model_id, [PARENT_FILE])
+
+    def _drop_unusable_forest(self, job: Job) -> None:
+        if self.storage.queue.renew({job.record.id: job.progress}):  # the job's new owner may have stored a good one
+            raise JobCancelled
+        self.storage.files.delete(job.record.id, [FOREST_FILE])
 
     def _save(self, job: Job, model: Model) -> ModelRecord:
         job.report(1.0)
