@@ -6,7 +6,8 @@ import pytest
 
 from woodlot.errors import InvalidInputError
 from woodlot.model.operations.replies import PageOptions, row_labels, row_positions
-from woodlot.results import to_json
+from woodlot.results import Labels, to_json
+from woodlot.server.api.replies import json_bytes
 from woodlot.tables.dataset import Dataset
 
 DATASET = Dataset(spec=None, examples=None, row_numbers=np.array([0, 2, 5]), ids=pa.array(["a", "c", "f"]))
@@ -46,3 +47,11 @@ def test_an_unused_row_number_is_refused(row):
 def test_pages(offset, size, next_offset):
     page = PageOptions(offset=offset, limit=4).page(10)
     assert (page.size, page.fields()) == (size, {"total": 10, "next_offset": next_offset})
+
+
+@pytest.mark.parametrize("n_rows", [0, 3, 120_001])
+def test_json_in_pieces_is_the_same_json(n_rows):
+    labels = Labels(["a", "b" * 99], np.arange(n_rows) % 2)
+    shares = np.random.default_rng(0).random((n_rows, 3))
+    content = {"labels": labels, "outputs": [{"data": labels}, {"data": shares[:, 1]}], 1: shares, "none": {}}
+    assert json_bytes(content) == to_json(content)

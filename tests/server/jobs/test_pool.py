@@ -1,6 +1,7 @@
 import asyncio
 import threading
 
+import orjson
 import pytest
 
 from woodlot.cache import Cache
@@ -46,7 +47,7 @@ def test_work_waits_for_the_memory_that_a_job_holds_but_small_work_does_not(pool
 
     def large():
         tries.append(pool.budget.n_taken)
-        claim_memory("cells", 51 * MIB)
+        orjson.dumps(object(), lambda _: claim_memory("cells", 51 * MIB))  # which wraps what the claim raises
         return pool.budget.n_taken
 
     async def main():

@@ -13,6 +13,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 
 from woodlot.errors import InvalidInputError, TooLargeError
 from woodlot.limits import MIB, Limits, setting_name
+from woodlot.server.api.dependencies import services_of
 from woodlot.server.jobs.pool import current_work
 from woodlot.server.jobs.services import Services
 from woodlot.tables.formats.text import Data
@@ -36,9 +37,9 @@ class Body(NamedTuple):
     file_name: str | None = None
 
 
-async def receive_body(request: Request, services: Services, limit: str = "max_upload_bytes") -> Body:
+async def receive_body(request: Request, limit: str = "max_upload_bytes") -> Body:
     """`limit` names the setting that bounds the body."""
-    limits = services.settings
+    limits = services_of(request).settings
     media_type, parameters = parse_options_header(request.headers.get("content-type"))
     if media_type.lower() == b"application/json" and limits.max_json_bytes < getattr(limits, limit):
         limit = "max_json_bytes"
@@ -46,7 +47,7 @@ async def receive_body(request: Request, services: Services, limit: str = "max_u
     in_memory = _claim_buffer(declared_size(request))
     chunks = _limited(_received(request, in_memory // 8), limits, limit)
     if codec := _CODECS.get(request.headers.get("content-encoding", "").lower()):
-        decoded = _decoded(await _spooled(chunks, in_memory), codec, services)
+        decoded = _decoded(await _spooled(chunks, in_memory), codec, services_of(request))
         chunks = _limited(decoded, limits, limit if limit == "max_json_bytes" else "max_unpacked_bytes")
     if media_type.lower() == b"multipart/form-data" and b"boundary" in parameters:
         return await _receive_form(request, chunks, in_memory)

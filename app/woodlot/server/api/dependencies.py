@@ -9,9 +9,14 @@ from woodlot.server.jobs.pool import current_work
 from woodlot.server.jobs.services import Services
 
 
-async def _services(request: Request) -> Services:
+def services_of(request: Request) -> Services:
+    """Dependencies call this, since each one that FastAPI has to solve adds to every request's time."""
     services: Services = request.app.state.services
     return services
+
+
+async def _services(request: Request) -> Services:
+    return services_of(request)
 
 
 AppServices = Annotated[Services, Depends(_services)]
@@ -23,8 +28,8 @@ def stoppable(model: Model) -> Model:
     return model.using(model.workers.checking(current_work().stop.check))
 
 
-async def _ready_model(id: ModelReference, services: AppServices) -> Model:
-    return stoppable(await services.load(id))
+async def _ready_model(id: ModelReference, request: Request) -> Model:
+    return stoppable(await services_of(request).load(id))
 
 
 ReadyModel = Annotated[Model, Depends(_ready_model)]

@@ -15,12 +15,11 @@ from woodlot.errors import InvalidInputError
 from woodlot.limits import Limits
 from woodlot.options import OptionsT, check_names
 from woodlot.server.api.body import FILE_FIELD, Body, check_options_size, receive_body
-from woodlot.server.api.dependencies import AppServices
+from woodlot.server.api.dependencies import services_of
 from woodlot.server.api.json_tables import read_json
 from woodlot.server.api.options import Given, conflicting_option, parse_json, parse_options
 from woodlot.server.jobs.pool import current_work
 from woodlot.server.jobs.processes import LARGE_JSON_BYTES, parse_json_with
-from woodlot.server.jobs.services import Services
 from woodlot.tables.formats.json_body import JsonBody, looks_like_json
 from woodlot.tables.formats.reading import Source, read_table
 from woodlot.tables.formats.text import Data
@@ -62,10 +61,10 @@ def from_query(model: type[OptionsT]) -> Any:
 
 
 def from_body(model: type[OptionsT]) -> Any:
-    async def take(request: Request, services: AppServices) -> OptionsT:
-        body = await receive_body(request, services, "max_json_bytes")
+    async def take(request: Request) -> OptionsT:
+        body = await receive_body(request, "max_json_bytes")
         query = request.query_params.multi_items()
-        return await services.pool.run(lambda: parse_options(model, [*query, *_options_in(body)]))
+        return await services_of(request).pool.run(lambda: parse_options(model, [*query, *_options_in(body)]))
 
     return _depends(take, "body", model)
 
@@ -73,17 +72,17 @@ def from_body(model: type[OptionsT]) -> Any:
 def with_file(model: type[OptionsT]) -> Any:
     """The upload's `source` is the file's bytes, as they were sent."""
 
-    async def take(request: Request, services: AppServices) -> Upload[OptionsT]:
-        body = await _receive_file(request, services, model)
+    async def take(request: Request) -> Upload[OptionsT]:
+        body = await _receive_file(request, model)
         options = parse_options(model, [*request.query_params.multi_items(), *(body.fields or ())])
-        return Upload(options, body.file_name or None, body.content, services.settings)
+        return Upload(options, body.file_name or None, body.content, services_of(request).settings)
 
     return _depends(take, "file", model)
 
 
 def with_table(model: type[_ReadOptionsT]) -> Any:
-    async def take(request: Request, services: AppServices) -> Upload[_ReadOptionsT]:
-        body, limits = await _receive_file(request, services, model), services.settings
+    async def take(request: Request) -> Upload[_ReadOptionsT]:
+        body, limits = await _receive_file(request, model), services_of(request).settings
         is_json = body.fields is None and len(body.content) <= limits.max_json_bytes and _is_json(body.content)
 
         def parse() -> Upload[_ReadOptionsT]:
@@ -91,7 +90,9 @@ def with_table(model: type[_ReadOptionsT]) -> Any:
             source, beside = _table_in(body.content, given, limits, is_file=not is_json)
             return Upload(parse_options(model, [*given, *beside]), body.file_name or None, source, limits)
 
-        return parse() if is_json and len(body.content) <= SMALL_BODY_BYTES else await services.pool.run(parse)
+        return (
+            parse() if is_json and len(body.content) <= SMALL_BODY_BYTES else await services_of(request).pool.run(parse)
+        )
 
     return _depends(take, "table", model)
 
@@ -99,8 +100,8 @@ def with_table(model: type[_ReadOptionsT]) -> Any:
 def as_document(model: type[OptionsT]) -> Any:
     """For a body that another protocol defines. The model describes it, and the route parses it."""
 
-    async def take(request: Request, services: AppServices) -> Data:
-        return (await receive_body(request, services, "max_json_bytes")).content
+    async def take(request: Request) -> Data:
+        return (await receive_body(request, "max_json_bytes")).content
 
     return _depends(take, "document", model)
 
@@ -126,9 +127,9 @@ async def refuse_stray_options(request: Request) -> None:
             raise conflicting_option(name, value, request.query_params[name])
 
 
-async def _receive_file(request: Request, services: Services, model: type[BaseModel]) -> Body:
+async def _receive_file(request: Request, model: type[BaseModel]) -> Body:
     check_names(request.query_params, model.model_fields)  # before a long upload, not after it
-    body = await receive_body(request, services)
+    body = await receive_body(request)
     if not body.content:
         place = "as the body, or as a form's `file`" if body.fields is None else f"in a form field named `{FILE_FIELD}`"
         raise InvalidInputError("missing_table", f"The request holds no table, or an empty one. Send it {place}.")

@@ -9,7 +9,7 @@ from woodlot.model.model import Model
 from woodlot.model.operations import intervals
 from woodlot.model.operations.prediction import PredictOptions, is_quick, positive_class, predict
 from woodlot.results import Result
-from woodlot.server.api.dependencies import AppServices, ModelReference, stoppable
+from woodlot.server.api.dependencies import ModelReference, services_of, stoppable
 from woodlot.server.api.usage import Usage
 from woodlot.server.jobs.services import Services
 from woodlot.server.store.records import Alias
@@ -66,10 +66,11 @@ def find_predictor(name: str, model: Model | None, services: Services, usage: Us
     return Predictor(name, model, alias, services, usage)
 
 
-async def _predictor(id: ModelReference, request: Request, services: AppServices) -> Predictor:
-    while (found := find_predictor(id, await services.load(id), services, request.app.state.usage)) is None:
-        pass
-    return found
+async def _predictor(id: ModelReference, request: Request) -> Predictor:
+    services = services_of(request)
+    while True:
+        if found := find_predictor(id, await services.load(id), services, request.app.state.usage):
+            return found
 
 
 ReadyPredictor = Annotated[Predictor, Depends(_predictor)]

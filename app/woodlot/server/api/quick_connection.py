@@ -77,9 +77,9 @@ class QuickConnection(Connection):
             return False
         start, body = sent
         stays_open = self.parser.should_keep_alive() and self.parser.get_http_version() == "1.1"
-        lines = [b"%b: %b\r\n" % header for header in self.server_state.default_headers + start["headers"]]
-        ending = b"\r\n" if stays_open else b"connection: close\r\n\r\n"
-        self.transport.write(b"".join([STATUS_LINE[start["status"]], *lines, ending, body["body"]]))
+        headers = b"\r\n".join(map(b": ".join, self.server_state.default_headers + start["headers"]))
+        ending = b"\r\n\r\n" if stays_open else b"\r\nconnection: close\r\n\r\n"
+        self.transport.write(b"".join((STATUS_LINE[start["status"]], headers, ending, body["body"])))
         if stays_open:
             self.become_idle()
         else:

@@ -24,7 +24,8 @@ def json_bytes(content: Any) -> bytes:
 
 
 def _pieces(value: Any) -> Iterator[bytes]:
-    value = value.tolist() if isinstance(value, Labels) else value
+    if isinstance(value, dict):
+        value = {name: item.tolist() if isinstance(item, Labels) else item for name, item in value.items()}
     if not _is_or_holds_long(value):
         yield to_json(value)
     elif isinstance(value, dict):
@@ -45,8 +46,11 @@ def _pieces(value: Any) -> Iterator[bytes]:
 def _is_or_holds_long(value: Any) -> bool:
     """A list is judged by its first item."""
     inner = value.values() if isinstance(value, dict) else value[:1] if isinstance(value, list) else ()
-    return _n_cells(value) > _CELLS_PER_PIECE or any(map(_is_or_holds_long, inner))
+    return isinstance(value, Labels) or _n_cells(value) > _CELLS_PER_PIECE or any(map(_is_or_holds_long, inner))
 
 
 def _n_cells(value: Any) -> int:
-    return value.size if isinstance(value, np.ndarray) else len(value) if isinstance(value, list) else 0
+    """Long text counts as several."""
+    if isinstance(value, list) and value:
+        return len(value) * (1 + (len(value[0]) // 32 if isinstance(value[0], str) else 0))
+    return value.size if isinstance(value, np.ndarray) else 0

@@ -66,21 +66,12 @@ class WorkPool:
 
         One that finds too little memory is unwound, and waits holding neither a thread nor what it had allocated.
         """
-        stop, memory = current_work()
+        stop, memory = work = current_work()
         earlier = dict(memory.claims)
-
-        def admitted() -> _Result:
-            stop.check()
-            memory_accountant.set(memory.claim)
-            try:
-                return function()
-            except BaseException as error:
-                traceback.clear_frames(error.__traceback__)  # or their tables would live until the collector runs
-                raise
-
         while True:
             try:
-                return await asyncio.wrap_future(self._threads.submit(copy_context().run, admitted))
+                task = self._threads.submit(copy_context().run, _claiming, function, work)
+                return await asyncio.wrap_future(task)
             except MemoryShortage:
                 wanted = memory.claims
             memory.try_hold(earlier)
@@ -124,6 +115,27 @@ class WorkPool:
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
+
+
+def _claiming(function: Callable[[], _Result], work: Work) -> _Result:
+    refusals: list[BaseException] = []
+
+    def claim(purpose: str, n_bytes: int) -> None:
+        try:
+            work.memory.claim(purpose, n_bytes)
+        except BaseException as refusal:
+            refusals.append(refusal)
+            raise
+
+    work.stop.check()
+    memory_accountant.set(claim)
+    try:
+        return function()
+    except BaseException as error:
+        traceback.clear_frames(error.__traceback__)  # or their tables would live until the collector runs
+        if refusals:  # a library that called back, as orjson does, may have wrapped it in an error of its own
+            raise refusals[0] from None
+        raise
 
 
 def _busy(what: str) -> UnavailableError:
