@@ -46,9 +46,6 @@ def measure_reliance(held_out: HeldOut, rows: Ints, sets: Ints, seed: int, by_cl
         held_out.workers.map(lambda at: _rises(held_out, blocks[at], sets, int(streams[at]), unit), range(len(blocks)))
     )
     weights = relative_weights(examples.weights, examples.n_rows)[rows] * ~np.isnan(rises[:, 0])
-    if not weights.any():
-        unknown = np.full(n_sets, np.nan)
-        return Reliance(Importance(unknown, unknown, None, unit), np.ones(n_sets))
     class_rises = None
     if examples.n_classes:
         classes = examples.y[rows].astype(np.int64)

@@ -33,8 +33,9 @@ class Estimate(NamedTuple):
 
 
 def estimate(values: Floats, weights: Floats, groups: Ints | None = None) -> Estimate:
-    """The weighted mean. Some row needs weight, and those without any may hold NaN."""
-    counted = weights > 0
+    """The weighted mean, or NaN if no row has weight. Rows without any may hold NaN."""
+    if not (counted := weights > 0).any():
+        return Estimate(math.nan, math.nan, 0)
     values, weights = values[counted], weights[counted]
     mean = float(np.average(values, weights=weights))
     deviations = weights / weights.sum() * (values - mean)

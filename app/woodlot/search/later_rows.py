@@ -15,7 +15,7 @@ from woodlot.forest.ranking import Ranked
 from woodlot.forest.sampling import fitting_weights
 from woodlot.search.compute import Compute, OnProgress
 from woodlot.search.folds import Fold
-from woodlot.search.tasks import BothWaysTrial
+from woodlot.search.tasks import Trial
 from woodlot.tables.cells import date_text, plain_number, quote
 from woodlot.tables.dataset import Dataset
 
@@ -59,8 +59,9 @@ def try_later_rows(
     if fold is None or not fitting_weights(examples, params)[fold.training].any():
         return None
     small = replace(params, n_estimators=min(params.n_estimators, max(params.n_estimators // 8, 24)))
-    trial = BothWaysTrial(fold.training, np.arange(examples.n_features), small, fold.held_out)
-    out_of_bag, outputs = compute.run(trial, ranked, on_progress)
+    trial = Trial(fold.training, np.arange(examples.n_features), small, fold.held_out, with_out_of_bag=True)
+    out_of_bag, outputs, _ = compute.run(trial, ranked, on_progress)
+    assert out_of_bag is not None and outputs is not None
     if dataset.spec.time_is_named or _is_clearly_worse(examples, fold, out_of_bag, outputs):
         return LaterRows(fold, outputs)
     return None

@@ -42,6 +42,8 @@ class Plan(BaseModel):
     parent_options: dict[str, Any]  # as the user gave them, with the seed
     lineage: Lineage  # its last stage is this job
     cells: list[TuningStep] = []  # the whole grid; cells that are known to fail have their `error`, and aren't tried
+    earlier: list[SearchReport] = []
+    by_later_rows: bool = False
     validation_folds: int = 0
     n_forests: int = 1
     trial_bytes: int = 0  # to grow and score the largest forest
@@ -57,7 +59,8 @@ class Plan(BaseModel):
         return self.validation_folds > 0 and any(isinstance(past, SelectionStage) for past in self.lineage.stages[:-1])
 
     def report(self, **findings: Any) -> SearchReport:
-        return SearchReport(kind=self.kind, options=self.options, lineage=self.lineage, **findings)
+        settled = {name: getattr(self, name) for name in ("kind", "options", "lineage", "earlier", "by_later_rows")}
+        return SearchReport(**settled, **findings)
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,7 @@ class Planner:
     limits: Limits
     n_threads: int
     check_memory: Callable[[int], None]  # raises InvalidInputError
+    by_later_rows: bool = False  # whether the parent's expected error is
 
     def selection(self, options: SelectionOptions) -> Plan:
         n_features = self.parent.examples.n_features
@@ -106,7 +110,9 @@ class Planner:
         if not usable:
             raise failures[0] if isinstance(failures[0], ConflictError) else no_usable_cell(cells[0])
         tried = [cell.params for cell in cells if cell.error is None]
-        plan = self._search(options, TuningStage(cells=tried, scoring=scoring, folds=options.folds), usable)
+        guards = options.scoring is None and examples.n_classes > 0
+        stage = TuningStage(cells=tried, scoring=scoring, folds=options.folds, guards_log_loss=guards)
+        plan = self._search(options, stage, usable)
         plan.options |= {"grid": grid, "scoring": scoring}
         plan.cells = cells
         return plan
@@ -126,7 +132,9 @@ class Planner:
     def _plan(self, options: BaseModel, stage: Stage) -> Plan:
         seeded = self.given_options | {"random_state": self.parent.params.random_state}
         past = self.history.lineage if self.history else Lineage(options=seeded, stages=[])
+        last = self.history
         return Plan(
+            earlier=[*last.earlier, last.model_copy(update={"earlier": []})] if last else [],
             options=options.model_dump(exclude={"wait", "name"}),
             parent_options=seeded,
             lineage=Lineage(options=past.options, stages=[*past.stages, stage]),
@@ -134,9 +142,10 @@ class Planner:
 
     def _search(self, options: ValidatedOptions, stage: Stage, forests: list[ForestParams]) -> Plan:
         plan = self._plan(options, stage)
+        plan.by_later_rows = self.by_later_rows
         self._settle_validation(plan, options)
-        repeated = sum(_count_forests(stage) for stage in plan.lineage.stages)
-        plan.n_forests = _count_forests(stage) + 1 + plan.validation_folds * (repeated + 1)
+        in_a_fold = sum(map(self._count_forests, plan.lineage.stages)) + 1 + isinstance(stage, TuningStage)
+        plan.n_forests = self._count_forests(stage) + 1 + plan.validation_folds * in_a_fold
         self._check_forests(plan.n_forests)
         self._settle_memory(plan, forests)
         return plan
@@ -157,7 +166,7 @@ class Planner:
             self._check_folds("validation_folds", options.validation_folds)
         n_units = self._count_units()
         if n_units >= _FEWEST_UNITS_TO_VALIDATE:
-            plan.validation_folds = min(options.validation_folds, n_units)
+            plan.validation_folds = min(options.validation_folds, 1 if self.by_later_rows else n_units)
         elif options.validation_folds:
             plan.warnings.append(f"The search was not validated: the table has only {n_units} {self._units}.")
 
@@ -185,13 +194,18 @@ class Planner:
 
     def _cell_params(self, cell: Cell, needs_out_of_bag: bool) -> ForestParams:
         params = self._resolve(cell)
-        if needs_out_of_bag and not _leaves_rows_out(params):
+        if needs_out_of_bag and not self.by_later_rows and not _leaves_rows_out(params):
             raise ConflictError("no_out_of_bag", NO_OUT_OF_BAG)
         self.check_memory(estimate_bytes(self.parent.examples, params, self.n_threads))
         return params
 
     def _resolve(self, changes: Cell) -> ForestParams:
         return resolve(check_options(ForestOptions, self.given_options | changes), self.parent.dataset, self.limits)
+
+    def _count_forests(self, stage: Stage) -> int:
+        if isinstance(stage, TuningStage):
+            return len(stage.cells) * (1 if self.by_later_rows else stage.folds or 1)
+        return len(schedule(stage.n_features, stage.options)) if isinstance(stage, SelectionStage) else 0
 
     def _count_units(self) -> int:
         examples = self.parent.examples
@@ -204,12 +218,6 @@ class Planner:
 
 def no_usable_cell(first: TuningStep) -> InvalidInputError:
     return InvalidInputError("no_usable_cell", f"Every cell of `grid` failed. The first: {first.error}")
-
-
-def _count_forests(stage: Stage) -> int:
-    if isinstance(stage, SelectionStage):
-        return len(schedule(stage.n_features, stage.options))
-    return len(stage.cells) * (stage.folds or 1) if isinstance(stage, TuningStage) else 0
 
 
 def _leaves_rows_out(params: ForestParams) -> bool:

@@ -47,6 +47,7 @@ class TuningStage(BaseModel):
     cells: list[Cell]
     scoring: Scoring
     folds: int | None
+    guards_log_loss: bool = Field(False, description="Whether a clearly worse log loss kept a cell from winning.")
 
 
 class GrowthStage(BaseModel):
@@ -75,8 +76,17 @@ class SearchReport(BaseModel):
         None, description="The share wrong, or the MSE, on rows that the search did not see."
     )
     validation: Validation | None = None
+    kept_parent: bool | None = Field(None, description="Tuning: whether the parent's settings won.")
+    validated_score: float | None = Field(None, description="Tuning: `scoring`, on rows that the search did not see.")
+    parent_score: float | None = Field(None, description="The same, on the same rows, with the parent's settings.")
+    worse_than_parent: bool | None = Field(None, description="Whether `validated_score` is clearly the worse.")
+    feature_frequencies: dict[str, float] | None = Field(
+        None, description="Selection: the share of validation folds that kept each feature, if any did."
+    )
+    by_later_rows: bool = Field(False, description="Whether steps were scored on the latest rows, not out of bag.")
     oob_biased: bool = Field(description="Whether this model or an ancestor won a search on these same rows.")
     lineage: Lineage
+    earlier: list["SearchReport"] = Field([], description="The reports of the model's ancestors, oldest first.")
 
     def inherit_validation(self, parent: "SearchReport | None") -> None:
         """More trees undo neither a search's bias nor its validation."""
@@ -87,7 +97,8 @@ class SearchReport(BaseModel):
     def warnings(self) -> list[str]:
         n_failed = sum(getattr(step, "error", None) is not None for step in self.steps)
         failures = [f"{n_failed} of the grid's {len(self.steps)} cells failed: `search.steps` says why."]
-        return oob_warnings(self) + (failures if n_failed else [])
+        worse = [f"On rows that the search did not see, the parent's settings have a clearly better {self.scoring}."]
+        return oob_warnings(self) + (failures if n_failed else []) + (worse if self.worse_than_parent else [])
 
 
 def stored_expected_error(oob: dict[str, Any] | None, search: SearchReport | None) -> ExpectedError | None:

@@ -42,7 +42,9 @@ def run_search(
     """`table` is the parent's, or has the columns that it dropped too if `plan.needs_full_table`."""
     threads = compute.lanes(plan.trial_bytes)
     seed = plan.parent_options["random_state"]
-    trials = Trials(table, ranked, compute, threads, limits, seed, Progress(plan.n_forests, on_progress))
+    trials = Trials(
+        table, ranked, compute, threads, limits, seed, Progress(plan.n_forests, on_progress), plan.by_later_rows
+    )
     start = Candidate(_positions(parent, table.spec), plan.parent_options)
     selections = [stage for stage in plan.lineage.stages if isinstance(stage, SelectionStage)]
     if plan.needs_full_table and selections[0].n_features > table.examples.n_features:
@@ -62,14 +64,14 @@ def run_search(
             assert isinstance(stage, TuningStage)
             winner, report = _tune(trials, start, stage, plan)
         trained = TrainedForest(_narrowed(table, parent, winner.features), *trials.keep(winner))
-        return Improved(trained, winner.forest_options().model_dump(mode="json", exclude_unset=True), report)
+        return Improved(trained, winner.forest_options(table.spec).model_dump(mode="json", exclude_unset=True), report)
 
     searches: list[Callable[[], Any]] = [search_all_rows]
     searches += [functools.partial(validate_fold, trials, origin, plan.lineage.stages, fold) for fold in folds]
     results = threads.map(operator.call, searches)
     improved: Improved = results[0]
-    improved.report.validated_error, improved.report.validation = summarize_folds(trials, folds, results[1:])
-    return improved
+    validation = summarize_folds(trials, plan.lineage.stages[-1], folds, results[1:])
+    return improved._replace(report=improved.report.model_copy(update=validation))
 
 
 def _select(trials: Trials, start: Candidate, stage: SelectionStage, plan: Plan) -> tuple[Candidate, SearchReport]:
@@ -88,15 +90,22 @@ def _select(trials: Trials, start: Candidate, stage: SelectionStage, plan: Plan)
 
 
 def _tune(trials: Trials, start: Candidate, stage: TuningStage, plan: Plan) -> tuple[Candidate, SearchReport]:
-    scores, best = tune(trials, start, stage)
+    scores, best, kept_parent = tune(trials, start, stage)
     steps = [step.model_copy() for step in plan.cells]
     tried = [position for position, step in enumerate(steps) if step.error is None]
-    for position, (score, failure) in zip(tried, scores, strict=True):
+    for position, (score, failure, _) in zip(tried, scores, strict=True):
         steps[position].score, steps[position].error = trials.in_target_units(score), failure
     if best is None:
         raise no_usable_cell(steps[0])
     cell = stage.cells[best]
-    report = plan.report(steps=steps, best_step=tried[best], best_params=cell, scoring=stage.scoring, oob_biased=True)
+    report = plan.report(
+        steps=steps,
+        best_step=tried[best],
+        best_params=cell,
+        scoring=stage.scoring,
+        kept_parent=kept_parent,
+        oob_biased=True,
+    )
     return start.with_options(cell), report
 
 

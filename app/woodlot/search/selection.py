@@ -1,6 +1,5 @@
 """Backward feature elimination: drop the least important features, refit, and keep the best forest on the way."""
 
-import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from woodlot.search.trials import Candidate, Trials, first_lowest
 
 
 class Elimination(NamedTuple):
-    """An entry per step, from most features to fewest. Errors are as `Trials.measure` gives them, or NaN."""
+    """An entry per step, from most features to fewest. Errors are as `Trials.estimate` gives them, or NaN."""
 
     candidates: list[Candidate]
     errors: list[float]
@@ -37,13 +36,13 @@ def eliminate(trials: Trials, start: Candidate, options: SelectionOptions) -> El
     for size in sizes:
         candidate = replace(start, features=np.sort(best_first[:size]))
         ranks_anew = size > sizes[-1] and (options.rerank or size == sizes[0])
-        outputs, importance = trials.out_of_bag(candidate, ranks_anew)
-        if importance is not None:
+        scored = trials.score(candidate, ranks_anew)
+        if (importance := scored.importance) is not None:
             best_first = candidate.features[np.lexsort((tie_breakers[candidate.features], -importance))]
-        metrics = trials.measure(trials.rows, outputs)
+        error, std_error, _ = trials.estimate("error", scored)
         candidates.append(candidate)
-        errors.append(metrics.error if metrics else math.nan)
-        std_errors.append(metrics.std_error if metrics else math.nan)
+        errors.append(error)
+        std_errors.append(std_error)
     return Elimination(candidates, errors, std_errors, choose_step(errors, std_errors, options))
 
 
@@ -55,7 +54,7 @@ def choose_step(errors: list[float], std_errors: list[float], options: Selection
     lowest = len(errors) - 1 - from_the_end
     if options.rule == "lowest_error":
         return lowest
-    return max(step for step, error in enumerate(errors) if error <= errors[lowest] + std_errors[lowest])
+    return max(step for step, error in enumerate(errors) if error <= errors[lowest] + np.nan_to_num(std_errors[lowest]))
 
 
 def _tie_breakers(trials: Trials, features: Ints) -> Floats:

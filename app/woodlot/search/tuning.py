@@ -1,4 +1,7 @@
-"""Grid search. Every cell is scored on the same rows, with the same folds and the same row weights."""
+"""Grid search. Every cell is scored on the same rows, with the same folds and the same row weights.
+
+Of many cells, one will be ahead by luck. So if the parent's settings are among them, they stay unless clearly beaten.
+"""
 
 import itertools
 import math
@@ -6,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from woodlot.diagnostics.metrics import Metrics
 from woodlot.errors import InvalidInputError
 from woodlot.forest.params import ForestParams
 from woodlot.hyperparameters import ForestOptions
@@ -15,66 +17,83 @@ from woodlot.options import check_names
 from woodlot.search.folds import Fold
 from woodlot.search.options import Cell, Grid
 from woodlot.search.report import TuningStage
-from woodlot.search.trials import Candidate, Trials, first_lowest
+from woodlot.search.trials import Candidate, Scored, Trials, first_lowest
 
 NO_OUT_OF_BAG = "No row is out of bag with these options. Give `folds` to score by cross-validation."
 _LEAF_SIZES = (1, 3, 10)
+_SIGNIFICANCE = 0.025  # about two standard errors
+_LEAST_GAIN = 0.01  # as a share of the parent's loss, which for the AUC is its distance from 1
 
 
 class CellScore(NamedTuple):
-    score: float  # as `Trials.measure` gives it; NaN if the cell failed
+    score: float  # as `Trials.estimate` gives it; NaN if the cell failed
     failure: str | None = None
+    may_win: bool = False
 
 
 class Tuning(NamedTuple):
     scores: list[CellScore]
     best: int | None  # None if every cell failed; of cells that tie, the first
+    kept_parent: bool
 
 
 def tune(trials: Trials, start: Candidate, stage: TuningStage) -> Tuning:
     folds = trials.folds(stage.folds) if stage.folds else None
-    with_auc = stage.scoring == "auc"
+    candidates = [start.with_options(cell) for cell in stage.cells]
 
-    def score(cell: Cell) -> CellScore:
-        candidate = start.with_options(cell)
+    def attempt(candidate: Candidate, parent: Scored | None) -> tuple[CellScore, Scored | None]:
         try:
-            if folds is None:
-                metrics = _out_of_bag(trials, candidate, with_auc)
-            else:
-                metrics = _cross_validated(trials, candidate, folds, with_auc)
+            scored = _one_forest(trials, candidate) if folds is None else _cross_validated(trials, candidate, folds)
         except InvalidInputError as error:
-            return CellScore(math.nan, error.detail)
+            return CellScore(math.nan, error.detail), None
         except MemoryError:
-            return CellScore(math.nan, "There was not enough memory for this forest.")
-        if metrics is None:
-            return CellScore(math.nan, NO_OUT_OF_BAG if folds is None else "There are too few groups for `folds`.")
-        if math.isnan(value := getattr(metrics, stage.scoring)):
-            return CellScore(math.nan, f"`{stage.scoring}` is undefined on these rows. Choose another `scoring`.")
-        return CellScore(value)
+            return CellScore(math.nan, "There was not enough memory for this forest."), None
+        if math.isnan(score := trials.estimate(stage.scoring, scored).mean):
+            return CellScore(score, f"`{stage.scoring}` is undefined on these rows. Choose another `scoring`."), None
+        return CellScore(score, None, parent is None or _clearly_beats(trials, stage, scored, parent)), scored
 
-    scores = trials.threads.map(score, stage.cells)
-    sign = -1 if with_auc else 1
-    return Tuning(scores, first_lowest([sign * cell.score for cell in scores]))
+    own = next((at for at, candidate in enumerate(candidates) if _is_same(trials, candidate, start)), None)
+    own_score, parent = (CellScore(math.nan), None) if own is None else attempt(start, None)
+    scores = trials.threads.map(
+        lambda at: own_score if at == own else attempt(candidates[at], parent)[0], range(len(candidates))
+    )
+    sign = -1 if stage.scoring == "auc" else 1
+    best = first_lowest([sign * cell.score if cell.may_win else math.nan for cell in scores])
+    return Tuning(scores, best, best is not None and best == own)
 
 
-def _out_of_bag(trials: Trials, candidate: Candidate, with_auc: bool) -> Metrics | None:
-    outputs = trials.out_of_bag(candidate).outputs
+def _is_same(trials: Trials, candidate: Candidate, other: Candidate) -> bool:
+    try:
+        return trials.params(candidate) == trials.params(other)
+    except InvalidInputError:
+        return False
+
+
+def _clearly_beats(trials: Trials, stage: TuningStage, scored: Scored, parent: Scored) -> bool:
+    gain, score = trials.gain(stage.scoring, scored, parent), trials.estimate(stage.scoring, parent).mean
+    if gain.p_value() >= _SIGNIFICANCE or gain.mean <= _LEAST_GAIN * (1 - score if stage.scoring == "auc" else score):
+        return False
+    return not stage.guards_log_loss or trials.gain("log_loss", parent, scored).p_value() >= 2 * _SIGNIFICANCE
+
+
+def _one_forest(trials: Trials, candidate: Candidate) -> Scored:
+    rows, outputs, _ = trials.score(candidate)
     unscored = np.isnan(outputs[:, 0])
     if unscored.all():
-        return None
+        raise InvalidInputError("no_usable_cell", NO_OUT_OF_BAG)
     # Skipping these rows would let a cell win by never leaving the hard ones out of bag.
-    return trials.measure(trials.rows, np.where(unscored[:, None], trials.blind_guess(), outputs), with_auc)
+    return Scored(rows, np.where(unscored[:, None], trials.guess().outputs, outputs))
 
 
-def _cross_validated(trials: Trials, candidate: Candidate, folds: list[Fold], with_auc: bool) -> Metrics | None:
-    if len(folds) < 2:
-        return None
+def _cross_validated(trials: Trials, candidate: Candidate, folds: list[Fold]) -> Scored:
+    if not folds or not len(folds[0].training):
+        raise InvalidInputError("no_usable_cell", "There are too few groups for `folds`.")
     outputs = trials.threads.map(lambda fold: trials.held_out(candidate, fold), folds)
-    return trials.measure_folds(folds, outputs, with_auc)
+    return Scored(np.concatenate([fold.held_out for fold in folds]), np.concatenate(outputs))
 
 
 def default_grid(params: ForestParams, n_rows: int, n_features: int) -> Grid:
-    """Around the parent's own values. These come first, so that a tie changes nothing."""
+    """Around the parent's own values. These come first."""
     counts = [min(n_features, max(1, int(params.max_features * factor))) for factor in (1, 0.5, 2, 4)]
     leaf_sizes = [params.min_samples_leaf, *(size for size in _LEAF_SIZES if 5 * size <= n_rows)]
     return {"max_features": list(dict.fromkeys(counts)), "min_samples_leaf": list(dict.fromkeys(leaf_sizes))}
