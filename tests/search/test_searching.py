@@ -132,3 +132,23 @@ def test_tiny_classes_and_few_groups_are_still_validated(request_, fields, n_fol
     report = search(make_examples(24, 3, **fields), request_, n_estimators=10, class_weight="balanced").report
     assert report.validation.folds == n_folds
     assert 0 <= report.validated_error <= 1
+
+
+def test_the_parents_settings_stay_unless_clearly_beaten():
+    examples, grid = make_examples(300, noise=1), {"max_depth": [1, 20, 30, None], "min_samples_leaf": [1, 2]}
+    kept = search(examples, TuningOptions(grid=grid, validation_folds=0)).report
+    assert (kept.kept_parent, kept.best_params) == (True, {"max_depth": None, "min_samples_leaf": 1})
+    beaten = search(make_examples(300, n_classes=0), TuningOptions(grid=grid, validation_folds=2), max_depth=1).report
+    assert not beaten.kept_parent
+    assert beaten.validated_score < beaten.parent_score / 2
+
+
+def test_a_grid_of_worse_cells_is_warned_of():
+    report = search(make_examples(300, n_classes=0), TuningOptions(grid={"max_depth": [1]}, validation_folds=2)).report
+    assert "parent's settings have a clearly better error" in report.warnings()[-1]
+
+
+def test_selection_counts_the_folds_that_keep_each_feature():
+    frequencies = search(make_examples(200, 10, 0), SelectionOptions(drop_fraction=0.5)).report.feature_frequencies
+    assert (frequencies.pop("x0"), frequencies.pop("x1")) == (1, 1)
+    assert max(frequencies.values(), default=0) < 1

@@ -1,5 +1,6 @@
 """Labelled rows, each predicted by those parts of a model that never saw it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -37,6 +38,14 @@ class HeldOut:
         ]
         ensemble = replace(self.ensemble, members=tuple(members))
         return replace(self, ensemble=ensemble, bags=[in_bag[:n_trees] for in_bag in self.bags])
+
+    def as_if_seen(self, rows: Ints) -> "HeldOut":
+        """These rows get no more trees than leave a training row out, as a fair match for another model's."""
+        bags, is_seen = [in_bag.copy() for in_bag in self.bags], self.is_seen.copy()
+        for in_bag in bags:
+            in_bag[math.ceil(len(in_bag) / math.e) :, rows[~is_seen[rows]]] = 1
+        is_seen[rows] = True
+        return replace(self, bags=bags, is_seen=is_seen)
 
     def forests(self, rows: slice | Ints = slice(None)) -> list[Forest]:
         """Each member's forest, with the bags of these rows."""

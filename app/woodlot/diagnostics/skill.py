@@ -17,12 +17,12 @@ from woodlot.forest.arrays import Floats
 
 Measure = Literal["brier", "auc", "squared_error", "absolute_error"]
 
-_SHARE_UNCLIPPED = 0.99
+_SHARE_UNCLIPPED = 0.9  # a wild target drags its neighbours' predictions too
 
 
 class Skill(BaseModel):
     measure: Measure = Field(description="The first on which the model clearly beats guessing, if there is one.")
-    value: Number
+    value: Number = Field(description="For `absolute_error`, the median.")
     baseline: Number = Field(description="From guessing the classes' shares, the mean or the median.")
     p_value: float
     beats_baseline: bool
@@ -76,7 +76,7 @@ def _on_numbers(outcomes: Outcomes, guess: Guess) -> tuple[Skill, Skill]:
     value, baseline = (unsquare(estimate(losses, weights).mean, unit) for losses in (misses**2, guessed))
     squared = _skill("squared_error", value, baseline, estimate(guessed - misses**2, weights, groups))
     guessed = np.abs(guess.median / unit - actual)
-    value, baseline = (estimate(losses, weights).mean * unit for losses in (misses, guessed))
+    value, baseline = (float(weighted_quantiles(each, weights, np.array(0.5))) * unit for each in (misses, guessed))
     bound = weighted_quantiles(np.abs(guessed - misses), weights, np.array(_SHARE_UNCLIPPED))
     gain = estimate((guessed - misses).clip(-bound, bound), weights, groups)
     return squared, _skill("absolute_error", value, baseline, gain) if value < baseline else squared

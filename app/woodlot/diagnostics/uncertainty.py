@@ -62,6 +62,14 @@ def q_values(p: Floats) -> Floats:
     return q
 
 
+def holm_values(p: Floats) -> Floats:
+    """Holm's adjustment: the lowest chance of any false alarm at which each test would pass."""
+    rising = np.argsort(p, kind="stable")
+    adjusted = np.empty(len(p))
+    adjusted[rising] = np.maximum.accumulate(p[rising] * np.arange(len(p), 0, -1))
+    return adjusted
+
+
 def effective_size(weights: Floats, groups: Ints | None = None) -> float:
     """How many independent rows of equal weight say as much, if each group's rows were all alike."""
     sums = weights if groups is None else np.bincount(groups, weights)

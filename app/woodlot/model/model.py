@@ -24,7 +24,18 @@ from woodlot.model.array_file import Buffer
 from woodlot.model.bundle import bundle_pieces, read_bundle
 from woodlot.model.checks import checked
 from woodlot.model.info import ModelInfo
-from woodlot.model.operations import errors, explanations, export, importance, imputation, maps, prediction, proximity
+from woodlot.model.operations import (
+    comparison,
+    drift,
+    errors,
+    explanations,
+    export,
+    importance,
+    imputation,
+    maps,
+    prediction,
+    proximity,
+)
 from woodlot.model.operations.replies import PageOptions
 from woodlot.model.stored import Stored
 from woodlot.model.training import Fit, Run, TrainOptions, fit, improve, outline_child, prepare, timed
@@ -130,8 +141,15 @@ class Model:
 
     def planner(self, check_memory: Callable[[int], None] = lambda _: None) -> Planner:
         """`check_memory` is given an estimate in bytes, and refuses by raising."""
+        by_later_rows = self.info.expected_error is not None and self.info.expected_error.basis == "later_rows"
         return Planner(
-            self.trained, self.info.options, self.info.search, self.limits, self.workers.n_threads, check_memory
+            self.trained,
+            self.info.options,
+            self.info.search,
+            self.limits,
+            self.workers.n_threads,
+            check_memory,
+            by_later_rows=by_later_rows,
         )
 
     def _improve_here(self, plan: Plan, name: str | None) -> Self:
@@ -275,6 +293,14 @@ class Model:
     def evaluate(self, table: Source, **options: Any) -> Result:
         """The figures of `oob`, on a table that holds the target."""
         return errors.evaluate(self, table, check_options(errors.EvaluateOptions, options))
+
+    def compare(self, table: Source, against: "Model", **options: Any) -> Result:
+        """Whether this model is better than another on a labelled table, paired by row."""
+        return comparison.compare(self, against, table, check_options(ReadOptions, options))
+
+    def drift(self, table: Source, **options: Any) -> Result:
+        """Whether a table's features, the predictions for it, or the error on it differ from training's."""
+        return drift.drift(self, table, check_options(ReadOptions, options))
 
     def importance(self, **options: Any) -> Result:
         """The features, most important first."""

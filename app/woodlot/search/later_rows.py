@@ -59,7 +59,7 @@ def try_later_rows(
     if fold is None or not fitting_weights(examples, params)[fold.training].any():
         return None
     small = replace(params, n_estimators=min(params.n_estimators, max(params.n_estimators // 8, 24)))
-    trial = Trial(fold.training, np.arange(examples.n_features), small, fold.held_out, with_out_of_bag=True)
+    trial = Trial(fold.training, np.arange(examples.n_features), small, with_out_of_bag=True, held_out=fold.held_out)
     out_of_bag, outputs, _ = compute.run(trial, ranked, on_progress)
     assert out_of_bag is not None and outputs is not None
     if dataset.spec.time_is_named or _is_clearly_worse(examples, fold, out_of_bag, outputs):

@@ -1,7 +1,7 @@
 """Check a request against its parent and the limits, and settle all that the job will do, before it is accepted."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -71,7 +71,7 @@ class Planner:
     limits: Limits
     n_threads: int
     check_memory: Callable[[int], None]  # raises InvalidInputError
-    by_later_rows: bool = False  # whether the parent's expected error is
+    by_later_rows: bool = field(default=False, kw_only=True)  # whether the parent's expected error is
 
     def selection(self, options: SelectionOptions) -> Plan:
         n_features = self.parent.examples.n_features

@@ -28,9 +28,9 @@ class Trial:
     rows: Ints | None  # ascending; None is all of them
     features: Ints  # ascending
     params: ForestParams
-    held_out: Ints | None = None
-    with_out_of_bag: bool = False
     with_importance: bool = False
+    with_out_of_bag: bool = False
+    held_out: Ints | None = None
 
     def __call__(self, ranked: Ranked, workers: Workers, on_progress: OnProgress) -> Findings:
         on_progress(0)
@@ -47,3 +47,6 @@ class Trial:
         if self.with_importance:
             importance = permutation_importance(examples, forest, self.params.random_state, workers).mean
         return Findings(out_of_bag, held_out, importance)
+
+
+OutOfBagTrial = Trial

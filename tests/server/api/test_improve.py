@@ -70,7 +70,10 @@ def test_tuning_needs_no_options(client, penguin_mass):
     reply = client.post(f"/models/{penguin_mass['id']}/tune")
     assert reply.status_code == 201
     model, search = reply.json(), reply.json()["search"]
-    best = min(search["steps"], key=lambda step: step["score"])
+    best = search["steps"][search["best_step"]]
+    assert search["kept_parent"] and best == search["steps"][0] != min(search["steps"], key=lambda step: step["score"])
+    assert search["validated_score"] == pytest.approx(search["validated_error"])
+    assert search["parent_score"] == pytest.approx(search["validated_score"], rel=0.1)
     assert (
         search["best_params"] == best["params"] == {name: model["params"][name] for name in search["options"]["grid"]}
     )

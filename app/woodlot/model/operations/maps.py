@@ -79,7 +79,10 @@ def clusters(model: "Model", options: ClusterOptions) -> Result:
 
 def _result(model: "Model", kind: MapKind, page: Page, n_reference_rows: int, fields: Mapping[str, object]) -> Result:
     sampling = {"n_reference_rows": n_reference_rows, "sampled": n_reference_rows < page.total}
-    return Result({"kind": kind, **row_labels(model.dataset, page.slice), **fields, **sampling, **page.fields()})
+    return Result(
+        {"kind": kind, **row_labels(model.dataset, page.slice), **fields, **sampling, **page.fields()},
+        model.spec.id_column,
+    )
 
 
 class PrototypeOptions(Options):

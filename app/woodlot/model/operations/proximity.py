@@ -62,7 +62,7 @@ def matrix(model: "Model", options: MatrixOptions) -> Result:
     if "ids" in labels:
         fields["column_ids"] = labels["ids"]
     fields["matrix"] = proximities(model.trained, options.kind, columns[page.slice], chosen)
-    return Result(fields | page.fields())
+    return Result(fields | page.fields(), model.spec.id_column)
 
 
 class _Count(Options):
@@ -100,14 +100,17 @@ def neighbors(model: "Model", options: NeighborOptions) -> Result:
         page = options.page(len(rows), quick_page_size(trained, rows[page.slice], options.k))
     _check_size(model, page.size, options.k)
     found = training_neighbors(trained, rows[page.slice], options.k)
-    return Result({**row_labels(dataset, rows[page.slice]), **_neighbor_fields(dataset, found), **page.fields()})
+    return Result(
+        {**row_labels(dataset, rows[page.slice]), **_neighbor_fields(dataset, found), **page.fields()},
+        model.spec.id_column,
+    )
 
 
 def new_neighbors(model: "Model", table: Source, options: NewNeighborOptions) -> Result:
     encoded = model.encoder.read(table, options, model.limits)
     _check_size(model, len(encoded.x), options.k)
     found = new_row_neighbors(model.trained, encoded.x, options.k)
-    return Result(new_row_fields(encoded) | _neighbor_fields(model.dataset, found))
+    return Result(new_row_fields(encoded) | _neighbor_fields(model.dataset, found), model.spec.id_column)
 
 
 def _check_size(model: "Model", n_rows: int, k: int) -> None:
@@ -144,14 +147,16 @@ def outliers(model: "Model", options: PageOptions) -> Result:
     check_reply_cells(page.size * _CELLS_PER_ROW, model.limits, "Lower `limit`.")
     rows = worst_first(trained)[page.slice]
     scores = _score_fields(model.spec, training_scores(trained), rows, trained.examples.y)
-    return Result({**row_labels(trained.dataset, rows), **scores, **page.fields()})
+    return Result({**row_labels(trained.dataset, rows), **scores, **page.fields()}, model.spec.id_column)
 
 
 def new_outliers(model: "Model", table: Source, options: ReadOptions) -> Result:
     encoded = model.encoder.read(table, options, model.limits)
     check_reply_cells(len(encoded.x) * _CELLS_PER_ROW, model.limits)
     scores, classes = new_row_scores(model.trained, encoded.x)
-    return Result(new_row_fields(encoded) | _score_fields(model.spec, scores, slice(None), classes))
+    return Result(
+        new_row_fields(encoded) | _score_fields(model.spec, scores, slice(None), classes), model.spec.id_column
+    )
 
 
 def _score_fields(

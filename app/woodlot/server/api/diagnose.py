@@ -4,6 +4,7 @@ import functools
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Path, Response
+from pydantic import Field
 
 from woodlot.diagnostics.evaluation import Evaluation
 from woodlot.diagnostics.importance import ImportanceReport
@@ -12,11 +13,12 @@ from woodlot.diagnostics.thresholds import ThresholdCurves
 from woodlot.diagnostics.tree_listing import TreeListing
 from woodlot.diagnostics.tree_text import write_tree
 from woodlot.model.model import Model
-from woodlot.model.operations import errors, explanations, importance
+from woodlot.model.operations import comparison, drift, errors, explanations, importance
 from woodlot.report.tree_svg import draw_tree
 from woodlot.server.api.calls import get_route, post_route
-from woodlot.server.api.dependencies import AppServices, ReadyModel
-from woodlot.server.api.intake import from_query
+from woodlot.server.api.dependencies import AppServices, ReadyModel, stoppable
+from woodlot.server.api.formats import TABLE_RESPONSES, ReplyFormat, result_reply
+from woodlot.server.api.intake import Upload, from_query, with_table
 from woodlot.server.api.replies import json_reply
 from woodlot.tables.options import ReadOptions
 
@@ -52,6 +54,25 @@ get(
     is_cached=True,
 )
 post("/explain", "explain", Model.explain, ReadOptions, explanations.Explanation)
+post("/drift", "drift", Model.drift, ReadOptions, drift.DriftReply)
+
+
+class CompareOptions(ReadOptions):
+    against: str = Field(description="The other model's id, or an alias.")
+
+
+@router.post("/compare", response_model=comparison.ComparisonReply, responses=TABLE_RESPONSES)
+async def compare(
+    model: ReadyModel,
+    services: AppServices,
+    accepted: ReplyFormat,
+    upload: Annotated[Upload[CompareOptions], with_table(CompareOptions)],
+) -> Response:
+    """Whether this model is better than another on a labelled table, paired by row."""
+    against = stoppable(await services.load(upload.options.against))
+    return await services.offload(
+        lambda: result_reply(comparison.compare(model, against, upload.source, upload.options), accepted)
+    )
 
 
 class TreeOptions(explanations.TreeOptions):

@@ -197,3 +197,21 @@ def test_extreme_targets_and_weights_change_no_ratio(client, train, target_scale
         ]
 
     assert ratios(target_scale, weight_scale) == pytest.approx(ratios(1, 1))
+
+
+def test_compare_and_drift(client, train, penguins, table):
+    poor = train(table, target="species", features="sex")
+    assert post(client, penguins, "compare", table, against=poor["id"])["verdict"] == "better"
+    assert_problem(post_table(client, f"/models/{penguins['id']}/compare", table, against="nobody"), 404)
+    assert_problem(post_table(client, f"/models/{penguins['id']}/compare", table), 422, "missing_option", "against")
+    found = post(client, penguins, "drift", table.assign(body_mass_g=table["body_mass_g"] + 900))
+    assert (found["drifted"], found["features"][0]["name"]) == (True, "body_mass_g")
+
+
+def test_groups_and_segments_in_a_query(client, penguins):
+    features = get(client, penguins, "importance", groups='{"bill": ["bill_length_mm", "bill_depth_mm"]}')["features"]
+    assert (features[0]["name"], features[0]["significant"]) == ("bill", True)
+    assert [each["value"] for each in get(client, penguins, "oob", by="sex")["segments"]] == ["female", "male", None]
+    route = f"/models/{penguins['id']}"
+    assert_problem(client.get(f"{route}/oob?by=sexx"), 422, "unknown_feature", "'sex'")
+    assert_problem(client.get(f"{route}/importance", params={"groups": '{"a": ["sex"], "b": ["sex"]}'}), 422)
