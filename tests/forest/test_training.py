@@ -54,6 +54,17 @@ def test_walking_equals_the_naive_walk(n_classes, aggregation, n_rows):
     assert (forest.predict(x[-1:]) == forest.predict(x)[-1:]).all()
 
 
+def test_rows_in_several_passes_get_what_they_would_alone():
+    examples = make_examples(1100, 120, 0)
+    forest, totals = grow(examples, n_estimators=5), np.zeros((1100, 1))
+    leaves = np.hstack([forest.leaves(row[None]) for row in examples.x])
+    values = forest.trees.nodes["value"][leaves + forest.trees.roots[:-1, None]]
+    forest.add_out_of_bag(examples.x, totals)
+    np.testing.assert_array_equal(forest.leaves(examples.x), leaves)
+    np.testing.assert_array_equal(forest.predict(examples.x)[:, 0], values.mean(axis=0))
+    np.testing.assert_array_equal(totals[:, 0], (values * (forest.in_bag == 0)).sum(axis=0))
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_a_matrix_is_walked_in_either_order_and_precision(dtype, order):

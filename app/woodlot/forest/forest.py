@@ -1,5 +1,6 @@
 """A grown forest."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from woodlot.forest.workers import SERIAL, Workers
 
 _NO_ROWS_SKIPPED = np.zeros((0, 0), np.uint8)
 _WALKS_WORTH_A_THREAD = 10_000
-_ROWS_PER_BLOCK = 1 << 19  # each block reads every tree again, so blocks are long
+_ROWS_PER_BLOCK = 1 << 18  # so that work can be cancelled between blocks
 
 
 @dataclass(frozen=True)
@@ -36,18 +37,18 @@ class Forest:
     def predict(self, x: Matrix, workers: Workers = SERIAL) -> Floats2:
         """The mean over the trees, (n_rows, n_outputs): class shares, or the target."""
         totals = np.zeros((len(x), self.n_outputs))
-        self._add_outputs(x, _NO_ROWS_SKIPPED, totals, workers)
+        self._walk(add_outputs, x, workers, _NO_ROWS_SKIPPED, totals)
         totals /= self.n_trees
         return totals
 
     def add_out_of_bag(self, training_x: Floats2, totals: Out[Floats2], workers: Workers = SERIAL) -> None:
         """Add to each training row's totals the outputs of the trees that did not draw it."""
-        self._add_outputs(training_x, self.in_bag, totals, workers)
+        self._walk(add_outputs, training_x, workers, self.in_bag, totals)
 
     def leaves(self, x: Matrix, workers: Workers = SERIAL) -> Indices2:
         """(n_trees, n_rows): the leaf that each row reaches, counted from its tree's root."""
         leaves = np.empty((self.n_trees, len(x)), np.uint32)
-        workers.map(lambda rows: find_leaves(self.trees, x, rows.start, rows.stop, leaves), self._blocks(x, workers))
+        self._walk(find_leaves, x, workers, leaves)
         return leaves
 
     def part(self, start: int, stop: int) -> "Forest":
@@ -59,17 +60,18 @@ class Forest:
         """All that prediction needs."""
         return replace(self, in_bag=np.empty((self.n_trees, 0), np.uint8))
 
-    def _add_outputs(self, x: Matrix, skip: Bytes2, totals: Out[Floats2], workers: Workers) -> None:
-        blocks = self._blocks(x, workers)
-        workers.map(lambda rows: add_outputs(self.trees, x, rows.start, rows.stop, skip, totals), blocks)
-
     def check_matrix(self, x: Matrix) -> None:
         """Kernels don't check bounds."""
         if x.shape[1] != len(self.gains):
             raise ValueError(f"The forest has {len(self.gains)} features, and the matrix {x.shape[1]} columns.")
-        if not (x.flags.forc and x.flags.aligned):
+        if not ((flags := x.flags).forc and flags.aligned):
             raise ValueError("The matrix must be contiguous, by rows or by columns.")
 
-    def _blocks(self, x: Matrix, workers: Workers) -> list[slice]:
+    def _walk(self, kernel: Callable[..., None], x: Matrix, workers: Workers, *arguments: object) -> None:
         self.check_matrix(x)
-        return workers.blocks(len(x), 1 + _WALKS_WORTH_A_THREAD // self.n_trees, _ROWS_PER_BLOCK)
+        fewest_rows = 1 + _WALKS_WORTH_A_THREAD // self.n_trees
+        if len(x) <= fewest_rows:  # sharing out a lone row would take longer than walking it
+            kernel(self.trees, x, 0, len(x), *arguments)
+        else:
+            blocks = workers.blocks(len(x), fewest_rows, _ROWS_PER_BLOCK)
+            workers.map(lambda rows: kernel(self.trees, x, rows.start, rows.stop, *arguments), blocks)

@@ -13,6 +13,7 @@ N_WALKERS = 2048  # enough that few steps are left when the slots begin to empty
 _N_SLOTS = 64  # one bit each in a word
 # The scratch space has these fields one after another, each with an entry for every slot.
 _NODE, _ROW_START, _WALKER, _NODE_WORD, _NODE_VALUE, _CELL = range(0, 6 * _N_SLOTS, _N_SLOTS)
+_FEWEST_BYTES_PER_PASS = 1 << 18  # of rows: half of a small L2 cache
 _CELLS_PER_LINE, _NODES_PER_LINE = 8, 4  # of the CPU's cache
 _MOST_CELLS_PREFETCHED = 64  # a walk reads little of a longer row
 
@@ -101,24 +102,32 @@ def prefetch_tree(trees: Trees, tree: int, n_rows: int) -> None:
             prefetch(trees.nodes, at)
 
 
+@inline
+def _rows_per_pass(trees: Trees, x: Matrix) -> int:
+    """A pass sends some rows down every tree: few, to stay in the cache, but enough to be worth reading a tree for."""
+    tree_bytes = trees.nodes.itemsize * (trees.roots[-1] - trees.roots[0]) // (len(trees.roots) - 1)
+    return int(max(max(_FEWEST_BYTES_PER_PASS, 3 * tree_bytes) // (x.shape[1] * x.itemsize), N_LANES))
+
+
 @kernel
 def add_outputs(trees: Trees, x: Matrix, start: int, stop: int, skip: Bytes2, totals: Out[Floats2]) -> None:
     """Add the trees' outputs for rows start to stop, in tree order, leaving out those set in `skip` (tree, row)."""
     room = np.empty((3, 2 * N_WALKERS), np.int64)
     rows, at, slots = room[0], room[1], room[2]
-    n_trees, n_walkers = len(trees.roots) - 1, 0
-    for tree in range(n_trees):
-        root = trees.roots[tree]
-        prefetch_tree(trees, tree, stop - start)
-        for first in range(start, stop, N_WALKERS):
-            for row in range(first, min(first + N_WALKERS, stop)):
-                rows[unsigned(n_walkers)], at[unsigned(n_walkers)] = row, root
-                n_walkers += len(skip) == 0 or skip[tree, unsigned(row)] == 0
-            if n_walkers >= N_WALKERS or (tree == n_trees - 1 and first + N_WALKERS >= stop):
-                descend(trees, x, rows, at, slots, n_walkers)
-                for walker in range(n_walkers):
-                    add_leaf_output(trees, at[walker], 1.0, totals, rows[walker])
-                n_walkers = 0
+    n_trees, n_rows, n_walkers = len(trees.roots) - 1, _rows_per_pass(trees, x), 0
+    for pass_start in range(start, stop, n_rows):
+        pass_stop = min(pass_start + n_rows, stop)
+        for tree in range(n_trees):
+            prefetch_tree(trees, tree, pass_stop - pass_start)
+            for first in range(pass_start, pass_stop, N_WALKERS):
+                for row in range(first, min(first + N_WALKERS, pass_stop)):
+                    rows[unsigned(n_walkers)], at[unsigned(n_walkers)] = row, trees.roots[tree]
+                    n_walkers += len(skip) == 0 or skip[tree, unsigned(row)] == 0
+                if n_walkers >= N_WALKERS or (tree == n_trees - 1 and first + N_WALKERS >= pass_stop):
+                    descend(trees, x, rows, at, slots, n_walkers)
+                    for walker in range(n_walkers):
+                        add_leaf_output(trees, at[walker], 1.0, totals, rows[walker])
+                    n_walkers = 0
 
 
 @kernel
@@ -126,12 +135,15 @@ def find_leaves(trees: Trees, x: Matrix, start: int, stop: int, leaves: Out[Indi
     """Fill `leaves` (tree, row) for rows start to stop, with node numbers that count from each tree's root."""
     room = np.empty((3, N_WALKERS), np.int64)
     rows, at, slots = room[0], room[1], room[2]
-    for tree in range(len(trees.roots) - 1):
-        prefetch_tree(trees, tree, stop - start)
-        for first in range(start, stop, N_WALKERS):
-            n_walkers = min(N_WALKERS, stop - first)
-            for walker in range(n_walkers):
-                rows[walker], at[walker] = first + walker, trees.roots[tree]
-            descend(trees, x, rows, at, slots, n_walkers)
-            for walker in range(n_walkers):
-                leaves[tree, first + walker] = at[walker] - trees.roots[tree]
+    n_rows = max(_rows_per_pass(trees, x), N_WALKERS // 4)  # one tree's walkers must keep the slots full
+    for pass_start in range(start, stop, n_rows):
+        pass_stop = min(pass_start + n_rows, stop)
+        for tree in range(len(trees.roots) - 1):
+            prefetch_tree(trees, tree, pass_stop - pass_start)
+            for first in range(pass_start, pass_stop, N_WALKERS):
+                n_walkers = min(N_WALKERS, pass_stop - first)
+                for walker in range(n_walkers):
+                    rows[walker], at[walker] = first + walker, trees.roots[tree]
+                descend(trees, x, rows, at, slots, n_walkers)
+                for walker in range(n_walkers):
+                    leaves[tree, first + walker] = at[walker] - trees.roots[tree]
