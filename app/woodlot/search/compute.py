@@ -22,7 +22,7 @@ class Compute(Protocol):
     @property
     def warnings(self) -> list[str]: ...
 
-    def lanes(self, task_bytes: int) -> Workers:
+    def task_threads(self, task_bytes: int) -> Workers:
         """Threads from which to `run` tasks side by side, if each task takes this much memory."""
 
     def run(self, task: Task[Result], ranked: Ranked, on_progress: OnProgress) -> Result: ...
@@ -37,7 +37,7 @@ class Compute(Protocol):
 SIDE_BY_SIDE_BYTES = 256 << 20
 
 
-def n_lanes(task_bytes: int, n_threads: int) -> int:
+def n_tasks_at_once(task_bytes: int, n_threads: int) -> int:
     """How many tasks one machine runs at once."""
     return n_threads if task_bytes * n_threads <= SIDE_BY_SIDE_BYTES else 1
 
@@ -47,8 +47,8 @@ class LocalCompute:
         self.warnings: list[str] = []
         self._workers = workers
 
-    def lanes(self, task_bytes: int) -> Workers:
-        return self._workers if n_lanes(task_bytes, self._workers.n_threads) > 1 else SERIAL
+    def task_threads(self, task_bytes: int) -> Workers:
+        return self._workers if n_tasks_at_once(task_bytes, self._workers.n_threads) > 1 else SERIAL
 
     def run(self, task: Task[Result], ranked: Ranked, on_progress: OnProgress) -> Result:
         return task(ranked, self._workers, on_progress)

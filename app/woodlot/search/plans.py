@@ -17,7 +17,7 @@ from woodlot.forest.training import estimate_bytes
 from woodlot.hyperparameters import ForestOptions, resolve
 from woodlot.limits import Limits, setting_name
 from woodlot.options import check_options
-from woodlot.search.compute import n_lanes
+from woodlot.search.compute import n_tasks_at_once
 from woodlot.search.options import Cell, GrowthOptions, Scoring, SelectionOptions, TuningOptions, ValidatedOptions
 from woodlot.search.report import (
     GrowthStage,
@@ -158,7 +158,7 @@ class Planner:
         # A trial copies its features and then its rows, and its outputs are pooled and scaled.
         copies = 2 * examples.x.nbytes + 3 * examples.y.nbytes * max(examples.n_classes, 1)
         plan.trial_bytes = copies + max(estimate_bytes(examples, params, self.n_threads) for params in forests)
-        plan.memory_bytes = plan.trial_bytes * n_lanes(plan.trial_bytes, self.n_threads)
+        plan.memory_bytes = plan.trial_bytes * n_tasks_at_once(plan.trial_bytes, self.n_threads)
 
     def _settle_validation(self, plan: Plan, options: ValidatedOptions) -> None:
         """The default number of folds gives way to a small table. A number that was asked for does not."""

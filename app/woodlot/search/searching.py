@@ -40,7 +40,7 @@ def run_search(
     on_progress: Callable[[float], None],
 ) -> Improved:
     """`table` is the parent's, or has the columns that it dropped too if `plan.needs_full_table`."""
-    threads = compute.lanes(plan.trial_bytes)
+    threads = compute.task_threads(plan.trial_bytes)
     seed = plan.parent_options["random_state"]
     trials = Trials(
         table, ranked, compute, threads, limits, seed, Progress(plan.n_forests, on_progress), plan.by_later_rows

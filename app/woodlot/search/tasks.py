@@ -47,6 +47,3 @@ class Trial:
         if self.with_importance:
             importance = permutation_importance(examples, forest, self.params.random_state, workers).mean
         return Findings(out_of_bag, held_out, importance)
-
-
-OutOfBagTrial = Trial

@@ -14,7 +14,7 @@ from tests.support.server import PENGUINS, wait_until
 from woodlot.forest.archive import to_arrays
 from woodlot.forest.ranking import rank
 from woodlot.forest.workers import SERIAL
-from woodlot.search.tasks import OutOfBagTrial
+from woodlot.search.tasks import Trial
 from woodlot.server.jobs import cluster as cluster_module
 from woodlot.server.jobs.cluster import open_compute
 from woodlot.server.jobs.job import JobCancelled
@@ -118,7 +118,7 @@ def test_cancelling_stops_a_running_task(cluster):
     model = make_trained(make_examples(2000, 500, noise=100), n_estimators=1, max_features="all")
     endless = replace(model.params, n_estimators=20_000)
     with pytest.raises(CancelledError), open_compute(cluster.address, SERIAL) as compute:
-        trial = OutOfBagTrial(None, np.arange(500), endless, False)
+        trial = Trial(None, np.arange(500), endless, False)
         compute.run(trial, rank(model.dataset.examples), cancel_once_running)
     assert wait_until(lambda: not is_busy(), 20)
 

@@ -24,7 +24,7 @@ from woodlot.forest.joining import join
 from woodlot.forest.params import ForestParams
 from woodlot.forest.ranking import Ranked
 from woodlot.forest.workers import Workers
-from woodlot.search.compute import Compute, LocalCompute, OnProgress, Result, Task, n_lanes
+from woodlot.search.compute import Compute, LocalCompute, OnProgress, Result, Task, n_tasks_at_once
 
 logger = logging.getLogger(__name__)
 
@@ -83,8 +83,8 @@ class ClusterCompute:
         self._local_turn = threading.Lock()  # the server has memory for one of the cluster's tasks at a time
         self._has_given_up = False
 
-    def lanes(self, task_bytes: int) -> Workers:
-        return Workers(sum(n_lanes(task_bytes, n_threads) for n_threads in self._workers.values()))
+    def task_threads(self, task_bytes: int) -> Workers:
+        return Workers(sum(n_tasks_at_once(task_bytes, n_threads) for n_threads in self._workers.values()))
 
     def grow_trees(
         self, ranked: Ranked, params: ForestParams, trees: range, on_progress: OnProgress, features: Ints | None = None

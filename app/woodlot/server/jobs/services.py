@@ -274,4 +274,4 @@ def _busy() -> UnavailableError:
 def _without_steps(record: ModelRecord) -> ModelRecord:
     if record.search is None:
         return record
-    return record.model_copy(update={"search": record.search.model_copy(update={"steps": []})})
+    return record.model_copy(update={"search": record.search.model_copy(update={"steps": [], "earlier": []})})
