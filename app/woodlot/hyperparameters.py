@@ -60,7 +60,7 @@ ClassWeight = Annotated[Literal["balanced"] | dict[str, float] | list[float], Be
 
 
 class ForestOptions(BaseModel):
-    """Where None has no stated meaning, the default depends on the task."""
+    """The defaults are Breiman's. A preset may choose others."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -72,14 +72,14 @@ class ForestOptions(BaseModel):
     min_samples_split: int | None = Field(
         None, ge=2, le=_LARGEST_COUNT, description="Fewest rows in a node that splits. Default: 2, or 5 for regression."
     )
-    min_samples_leaf: Count = Field(1, description="Fewest rows in a leaf.")
+    min_samples_leaf: Count | None = Field(None, description="Fewest rows in a leaf. Default: 1.")
     max_depth: Count | None = Field(None, description="Most splits between the root and a leaf.")
     max_leaf_nodes: int | None = Field(None, ge=2, le=_LARGEST_COUNT, description="Most leaves; grows best first.")
     min_impurity_decrease: float = Field(0.0, ge=0, description="Least gain of a split, per unit of the tree's weight.")
     min_weight_fraction_leaf: float = Field(0.0, ge=0, le=0.5, description="Least share of the weight in a leaf.")
     min_impurity_split: float | None = Field(None, ge=0, description="A node with no more impurity is a leaf.")
     split_search: SplitSearch = Field("histogram", description="exact tries every cut point.")
-    splitter: Splitter = Field("best", description="random tries one random cut for each drawn feature.")
+    splitter: Splitter | None = Field(None, description="Default: best. random tries one random cut for each feature.")
     monotonic: dict[str, Literal[-1, 0, 1]] | None = Field(
         None,
         description="By feature: 1 if the prediction, or the last of two classes, may only rise with it; -1 if fall.",
@@ -117,6 +117,8 @@ def resolve(options: ForestOptions, dataset: Dataset, limits: Limits) -> ForestP
         "criterion": options.criterion or ("gini" if classifies else "squared_error"),
         "max_features": _max_features(options.max_features or ("sqrt" if classifies else "third"), dataset),
         "min_samples_split": options.min_samples_split or (2 if classifies else 5),
+        "min_samples_leaf": options.min_samples_leaf or 1,
+        "splitter": options.splitter or "best",
         "aggregation": options.aggregation or ("vote" if classifies else "mean"),
         "class_weight": _class_weight(options, dataset),
         "monotonic": _monotonic(options, dataset),
@@ -184,7 +186,7 @@ def _monotonic(options: ForestOptions, dataset: Dataset) -> tuple[int, ...] | No
             )
     if not any(signs.values()):
         return None
-    if dataset.spec.task == "unsupervised" or dataset.examples.n_classes > 2:
+    if dataset.spec.target is None or dataset.examples.n_classes > 2:
         raise _invalid("monotonic needs a target that is a number, or has two classes.")
     return tuple(signs.get(name, 0) for name in types)
 

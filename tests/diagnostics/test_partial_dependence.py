@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.support.examples import make_examples, make_trained
-from woodlot.diagnostics.partial_dependence import choose_grid, mean_over_grid, partial_dependence
+from tests.support.examples import make_examples, make_model
+from woodlot.diagnostics.partial_dependence import choose_grid, mean_over_grid
 from woodlot.forest.workers import Workers
 
 
@@ -30,8 +30,8 @@ def test_a_short_grid_of_levels_has_the_commonest():
 
 
 def test_a_sample_is_disclosed_and_follows_the_whole():
-    model = make_trained(make_examples(1000, n_classes=0))
-    whole, sample = partial_dependence(model, 0), partial_dependence(model, 0, max_rows=300)
+    model = make_model(make_examples(1000, n_classes=0))
+    whole, sample = model.partial_dependence(feature="x0"), model.partial_dependence(feature="x0", max_rows=300)
     assert (whole.n_rows, sample.n_rows) == (1000, 300)
     assert sample.predictions == pytest.approx(whole.predictions, abs=0.2)
     assert whole.predictions[-1] - whole.predictions[0] > 4

@@ -6,6 +6,7 @@ import onnxruntime
 import pytest
 
 from tests.support.examples import make_examples, make_trained
+from woodlot.ensemble.ensemble import Ensemble, Member
 from woodlot.errors import InvalidInputError
 from woodlot.forest.nodes import LEVEL_LIST, LEVEL_MASK, MIXED_LEAF
 from woodlot.limits import GIB
@@ -18,8 +19,12 @@ def small_batches(monkeypatch):
     monkeypatch.setattr("woodlot.model.export.graph._NODES_PER_BATCH", 20)
 
 
+def alone(forest):
+    return Ensemble((Member(forest, None),))
+
+
 def load(spec, forest, inputs):
-    content = b"".join(export_onnx(spec, forest, inputs, GIB))
+    content = b"".join(export_onnx(spec, alone(forest), inputs, GIB))
     onnx.checker.check_model(content, full_check=True)
     return onnxruntime.InferenceSession(content)
 
@@ -82,4 +87,4 @@ def test_columns_may_be_named_like_the_graphs_own_values():
 def test_an_export_past_the_memory_limit_is_refused():
     model = make_trained()
     with pytest.raises(InvalidInputError, match="WOODLOT_MAX_TRAINING_BYTES"):
-        export_onnx(model.spec, model.forest, "matrix", 1000)
+        export_onnx(model.spec, alone(model.forest), "matrix", 1000)

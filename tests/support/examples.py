@@ -12,6 +12,7 @@ from woodlot.forest.workers import SERIAL
 from woodlot.hyperparameters import ForestOptions, resolve
 from woodlot.limits import Limits
 from woodlot.model.model import Model
+from woodlot.model.options import ModelOptions
 from woodlot.model.training import Run, outline
 from woodlot.search.compute import LocalCompute
 from woodlot.tables.dataset import Dataset
@@ -69,6 +70,6 @@ def grow(dataset, params, workers=SERIAL):
 
 def make_model(examples=None, workers=SERIAL, **options):
     dataset = make_dataset(make_examples() if examples is None else examples)
-    options = ForestOptions(**{"n_estimators": 30, "random_state": 0, **options})
+    options = ModelOptions(**{"n_estimators": 30, "random_state": 0, "preset": "classic", **options})
     info = outline(dataset, options, Limits(), [], name="test")
     return Model.fit(info, dataset, Run(workers, Limits(), LocalCompute(workers), lambda _: None))

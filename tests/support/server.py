@@ -87,8 +87,9 @@ class Server:
             return False
 
     def train(self, table, **options):
-        """The ready model."""
-        reply = post_table(self.client, "/models", table, **{"n_estimators": 30, "random_state": 0, **options})
+        """The ready model. It is classic, unless `preset` is given; None leaves the preset to the server."""
+        options = {"n_estimators": 30, "random_state": 0, "preset": "classic", **options}
+        reply = post_table(self.client, "/models", table, **options)
         assert reply.status_code == 201, reply.text
         return reply.json()
 

@@ -7,7 +7,7 @@ than one path only below a split on that feature.
 
 import numpy as np
 
-from woodlot.forest.arrays import Floats, Floats2, Ints, Out
+from woodlot.forest.arrays import Floats, Floats2, Floats3, Ints, Out
 from woodlot.forest.jit import kernel, subkernel, unsigned
 from woodlot.forest.nodes import Trees, count_terms, goes_right, is_leaf, leaf_term
 
@@ -24,6 +24,22 @@ def _divide(trees: Trees, at: int, x: Floats2, column: int, members: Out[Ints], 
     return middle
 
 
+@subkernel
+def _add_leaf(
+    trees: Trees, at: int, rows: Ints, weights: Floats, values: Ints, typical: float, out: Out[Floats3]
+) -> None:
+    total = 0.0
+    for position in range(len(rows) if len(out) == 1 else 0):
+        total += weights[unsigned(rows[position])]
+    for term in range(count_terms(trees, at)):
+        output, value = leaf_term(trees, at, term, out.shape[2])
+        for position in range(1 if len(out) == 1 else len(rows)):
+            row = unsigned(0 if len(out) == 1 else rows[position])
+            amount = (total if len(out) == 1 else weights[row]) * (value - typical)
+            for place in range(len(values)):
+                out[row, unsigned(values[place]), unsigned(output)] += amount
+
+
 @kernel
 def add_grid_outputs(
     trees: Trees,
@@ -33,9 +49,12 @@ def add_grid_outputs(
     feature: int,
     grid: Floats2,
     typical: float,
-    out: Out[Floats2],
+    out: Out[Floats3],
 ) -> None:
-    """Add to `out` (grid value, output) the trees' weighted outputs, less `typical`. `grid` is one column."""
+    """Add the trees' weighted outputs, less `typical`, to `out` (row of `x`, grid value, output).
+
+    If `out` has one row, it gets the sum of them all. `grid` is one column.
+    """
     values = np.arange(len(grid))
     for tree in range(len(trees.roots) - 1):
         # Each entry is a node, a range of `rows` and a range of `values`. Work on one entry reorders its ranges but
@@ -48,13 +67,7 @@ def add_grid_outputs(
             node = trees.nodes[at]
             left = at + np.int64(node["step"])
             if is_leaf(node):
-                weight = 0.0
-                for position in range(first_row, last_row):
-                    weight += weights[unsigned(rows[unsigned(position)])]
-                for term in range(count_terms(trees, at)):
-                    output, value = leaf_term(trees, at, term, out.shape[1])
-                    for position in range(first_value, last_value):
-                        out[unsigned(values[unsigned(position)]), unsigned(output)] += weight * (value - typical)
+                _add_leaf(trees, at, rows[first_row:last_row], weights, values[first_value:last_value], typical, out)
             elif node["feature"] == feature:
                 middle = _divide(trees, at, grid, 0, values, first_value, last_value)
                 waiting.append((left + 1, first_row, last_row, middle, last_value))

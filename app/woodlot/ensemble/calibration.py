@@ -37,6 +37,9 @@ class Softmax(NamedTuple):
         _apply_softmax(raw, self.power, self.floor, self.slope, self.biases, probabilities)
         return probabilities
 
+    def logits(self, raw: Floats2) -> Floats2:
+        return np.asarray(self.power * np.log(raw.clip(0) + self.floor) + self.slope * raw + self.biases)
+
 
 Calibration = Line | Softmax
 

@@ -8,9 +8,12 @@ import numpy as np
 
 from woodlot.ensemble.calibration import Calibration
 from woodlot.ensemble.trend import Trend
-from woodlot.forest.arrays import Bytes, Bytes2, Floats2
+from woodlot.forest.arrays import Bytes, Bytes2, Floats, Floats2, Matrix
+from woodlot.forest.covers import covers
+from woodlot.forest.examples import Examples
 from woodlot.forest.forest import Forest
 from woodlot.forest.params import ForestParams
+from woodlot.forest.sampling import fitting_weights
 from woodlot.forest.workers import Workers
 
 _TREES_PER_COUNT = 255  # as many as a byte can count
@@ -34,7 +37,7 @@ class Blend(NamedTuple):
     trend: Trend | None = None  # with its weight multiplied in
     calibration: Calibration | None = None
 
-    def add_up(self, members: Sequence[Member], outputs: Iterable[Floats2], x: Floats2) -> Floats2:
+    def add_up(self, members: Sequence[Member], outputs: Iterable[Floats2], x: Matrix) -> Floats2:
         """The raw outputs, before calibration. It takes one member's `outputs` at a time."""
         if len(members) == 1 and self.weights[0] == 1 and self.trend is None:
             return next(iter(outputs))
@@ -69,11 +72,11 @@ class Ensemble:
         trends = [blend.trend for blend in (self.blend, *self.fold_blends) if blend.trend]
         return sum(member.forest.nbytes for member in self.members) + sum(trend.slopes.nbytes for trend in trends)
 
-    def predict(self, x: Floats2, workers: Workers) -> Floats2:
+    def predict(self, x: Matrix, workers: Workers) -> Floats2:
         """(n_rows, n_outputs) class probabilities, or the target."""
         return self.blend.calibrate(self.raw_outputs(x, workers))
 
-    def raw_outputs(self, x: Floats2, workers: Workers) -> Floats2:
+    def raw_outputs(self, x: Matrix, workers: Workers) -> Floats2:
         return self.blend.add_up(self.members, (member.forest.predict(x, workers) for member in self.members), x)
 
     def out_of_bag(self, x: Floats2, bags: Sequence[Bytes2], folds: Bytes, workers: Workers) -> Floats2:
@@ -83,6 +86,13 @@ class Ensemble:
         """
         forests = (replace(member.forest, in_bag=in_bag) for member, in_bag in zip(self.members, bags, strict=True))
         return self.combine([mean_out_of_bag(forest, x, workers) for forest in forests], x, folds)
+
+    def covers(self, bags: Sequence[Bytes2], examples: Examples, workers: Workers) -> list[Floats]:
+        """Each member's in-bag weight by node."""
+        return [
+            covers(replace(member.forest, in_bag=in_bag), examples.x, fitting_weights(examples, member.params), workers)
+            for member, in_bag in zip(self.members, bags, strict=True)
+        ]
 
     def combine(self, outputs: Sequence[Floats2], x: Floats2, folds: Bytes | None = None) -> Floats2:
         """The model's outputs from each member's own. Training rows have `folds`, and get their fold's blend."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from woodlot.forest.arrays import Floats, Floats2, Floats3, Ints, Out
+from woodlot.forest.arrays import Floats, Floats2, Floats3, Ints, Matrix, Out
 from woodlot.forest.jit import inline, kernel
 
 UNUSED = -1
@@ -20,7 +20,7 @@ class Terms(NamedTuple):
     scales: Floats  # (n_features,) above 0 for a number, and 0 for a category
     means: Floats  # (n_terms,) over the training rows
 
-    def values(self, x: Floats2) -> Floats2:
+    def values(self, x: Matrix) -> Floats2:
         """(n_rows, n_terms) less their means."""
         values = np.zeros((len(x), len(self.means)))
         _fill_terms(self, x, values)
@@ -33,7 +33,7 @@ class Trend(NamedTuple):
     slopes: Floats2  # (n_terms, n_outputs)
     intercepts: Floats  # (n_outputs,)
 
-    def predict(self, x: Floats2) -> Floats2:
+    def predict(self, x: Matrix) -> Floats2:
         """(n_rows, n_outputs)"""
         outputs = np.empty((len(x), len(self.intercepts)))
         _predict(self.terms, self.slopes, self.intercepts, x, outputs)
@@ -43,7 +43,7 @@ class Trend(NamedTuple):
         """(n_outputs,) the mean over the training rows."""
         return np.asarray(self.intercepts + self.terms.means @ self.slopes)
 
-    def contributions(self, x: Floats2) -> Floats3:
+    def contributions(self, x: Matrix) -> Floats3:
         """(n_rows, n_features, n_outputs). Over the features, they add up to the prediction less the baseline."""
         starts, numbers, values = self.terms.starts, self.terms.numbers, self.terms.values(x)
         contributions = np.zeros((*x.shape, len(self.intercepts)))
@@ -70,7 +70,7 @@ def _term(terms: Terms, feature: int, cell: float) -> tuple[int, float]:
 
 
 @kernel
-def _fill_terms(terms: Terms, x: Floats2, out: Out[Floats2]) -> None:
+def _fill_terms(terms: Terms, x: Matrix, out: Out[Floats2]) -> None:
     for row in range(len(x)):
         for feature in range(len(terms.scales)):
             term, value = _term(terms, feature, x[row, feature])
@@ -79,7 +79,7 @@ def _fill_terms(terms: Terms, x: Floats2, out: Out[Floats2]) -> None:
 
 
 @kernel
-def _predict(terms: Terms, slopes: Floats2, intercepts: Floats, x: Floats2, out: Out[Floats2]) -> None:
+def _predict(terms: Terms, slopes: Floats2, intercepts: Floats, x: Matrix, out: Out[Floats2]) -> None:
     for row in range(len(x)):
         for output in range(len(intercepts)):
             out[row, output] = intercepts[output]

@@ -9,9 +9,9 @@ from woodlot.ensemble.calibration import Calibration, Line, Softmax
 from woodlot.ensemble.ensemble import Ensemble
 from woodlot.ensemble.trend import MOST_DEVIATIONS, UNUSED, Terms, Trend
 from woodlot.forest.arrays import Ints
+from woodlot.model.presets.holdout import N_FOLDS
 from woodlot.tables.spec import TableSpec
 
-_MOST_FOLDS = 20
 _LARGEST_FACTOR = 1e3
 _LARGEST_OUTPUT = 1e304
 
@@ -30,7 +30,10 @@ def check_blends(ensemble: Ensemble, spec: TableSpec) -> None:
     require(main.direction is None, "its main forest is one on residuals")
     for direction in (member.direction for member in ensemble.members if member.direction is not None):
         require(len(direction) == n_outputs and np.abs(direction).max() <= 1, "a forest's direction can't be used")
-    require(len(ensemble.fold_blends) <= _MOST_FOLDS, "it has too many folds")
+    require(len(ensemble.fold_blends) in (0, N_FOLDS), "it has not one blend for each fold")
+    require(
+        len({blend.trend is None for blend in (ensemble.blend, *ensemble.fold_blends)}) == 1, "a fold lacks a trend"
+    )
     for weights, trend, calibration in (ensemble.blend, *ensemble.fold_blends):
         require(len(weights) == len(ensemble.members), "it has not one weight for each forest")
         require(all(0 <= weight <= 2 for weight in weights), "a forest's weight is not from 0 to 2")

@@ -19,6 +19,7 @@ from woodlot.model import bundle_checks as checks
 from woodlot.model import files
 from woodlot.model.array_file import Arrays, Buffer, DamagedFileError, NewerFormatError, read_arrays, serialize
 from woodlot.model.blend_checks import require
+from woodlot.model.contrast import supervised, supervised_spec
 from woodlot.model.info import ModelInfo
 from woodlot.model.stored import Stored
 from woodlot.results import to_json
@@ -76,16 +77,18 @@ def _checked(facts: files.Facts, arrays: Arrays, workers: Workers, limits: Limit
     checks.check_info(info, spec, limits)
     by_member = files.member_arrays(facts, arrays)
     require(len(by_member) > 0, "it has no forest")
-    for own in by_member:
-        check_arrays({name: own[name] for name in own.keys() - {"covers"}}, spec.n_levels(), len(spec.classes))
+    learned = supervised_spec(spec)
+    for member, own in zip(facts["members"], by_member, strict=True):
+        n_classes = len(learned.classes) if member["direction"] is None else 0
+        check_arrays({name: own[name] for name in own.keys() - {"covers"}}, spec.n_levels(), n_classes)
     _, _, ensemble, stored = files.model_from(facts, arrays, workers)
     checks.check_ensemble(ensemble, spec, limits)
     if stored is not None:
-        checks.check_stored(stored, ensemble, info)
+        checks.check_stored(stored, ensemble, learned)
         return Bundle(info, spec, ensemble, stored, None, ())
     table = {name.removeprefix(_TABLE): array for name, array in arrays.items() if name.startswith(_TABLE)}
     dataset = files.table_from(spec, table, {name: pa.array(facts[name]) for name in files.LABELS if name in facts})
     checks.check_table(dataset, info, limits)
     bags = [bags_from_arrays(own) for own in by_member]
-    checks.check_bags(bags, ensemble, dataset, workers, limits)
+    checks.check_bags(bags, ensemble, supervised(dataset, info.options["random_state"]), info, workers, limits)
     return Bundle(info, spec, ensemble, None, dataset, bags)

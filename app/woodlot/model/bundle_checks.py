@@ -20,6 +20,8 @@ from woodlot.hyperparameters import ForestOptions, describe, resolve
 from woodlot.limits import Limits
 from woodlot.model.blend_checks import check_array, check_blends, require
 from woodlot.model.info import ModelInfo
+from woodlot.model.options import TrainOptions
+from woodlot.model.presets.fitting import Fitter
 from woodlot.model.stored import Stored
 from woodlot.model.training import class_counts, spec_fields
 from woodlot.search.report import GrowthStep, SearchReport, SelectionStep, TuningStep
@@ -29,6 +31,7 @@ from woodlot.tables.spec import Label, TableSpec
 from woodlot.tables.table import check_size
 
 _STEP_TYPES = {"select-features": SelectionStep, "tune": TuningStep, "grow": GrowthStep}
+_NEW_OPTIONS = {"splitter", "monotonic"}  # which format 1 lacks
 
 
 def check_spec(spec: TableSpec, limits: Limits) -> None:
@@ -39,6 +42,7 @@ def check_spec(spec: TableSpec, limits: Limits) -> None:
     require(
         len(spec.classes) > 1 if spec.task == "classification" else not spec.classes, "its classes don't suit its task"
     )
+    require((spec.target is None) == (spec.task == "unsupervised"), "its target does not suit its task")
     _check_labels(spec.classes)
     for feature in spec.features:
         require(bool(feature.levels) == (feature.type == "category"), "a feature's levels don't suit its type")
@@ -53,11 +57,19 @@ def check_info(info: ModelInfo, spec: TableSpec, limits: Limits) -> None:
     check_size(info.n_rows, 0, limits)
     require(info.n_rows > 1, "it was trained on fewer than two rows")
     require(len(info.class_counts) == len(spec.classes), "it does not count each class")
-    ForestOptions.model_validate(info.options)
-    params = ForestOptions.model_validate(info.params, strict=True)
-    require(params.random_state is not None and "n_estimators" in info.params, "its `params` are not complete")
+    options, params = (TrainOptions.model_validate(own, strict=True) for own in (info.options, info.params))
+    require(info.params.keys() >= ForestOptions.model_fields.keys() - _NEW_OPTIONS, "its `params` are not complete")
+    require(options.random_state == params.random_state is not None, "its seed is missing")
+    require(options.preset == params.preset == info.preset, "it is not of one preset")
+    if expected := info.expected_error:
+        require(
+            not any(value < 0 for value in (expected.value, expected.std_error, expected.baseline)),
+            "an error is negative",
+        )
     if info.oob is not None:
-        metrics = (ClassMetrics if spec.classes else RegressionMetrics).model_validate(info.oob, strict=True)
+        metrics = (RegressionMetrics if spec.task == "regression" else ClassMetrics).model_validate(
+            info.oob, strict=True
+        )
         require(not any(value < 0 for name, value in metrics if name != "r2"), "an out-of-bag figure is negative")
     if info.search is not None:
         _check_search(info.search)
@@ -73,19 +85,19 @@ def check_ensemble(ensemble: Ensemble, spec: TableSpec, limits: Limits) -> None:
     check_blends(ensemble, spec)
 
 
-def check_stored(stored: Stored, ensemble: Ensemble, info: ModelInfo) -> None:
+def check_stored(stored: Stored, ensemble: Ensemble, spec: TableSpec) -> None:
     for member, weights in zip(ensemble.members, stored.covers, strict=True):
         _check_covers(member.forest, weights)
     oob, importance = stored.figures.oob, stored.figures.importance
     if oob is not None:
-        require(isinstance(oob, ClassEvaluation) == bool(info.classes), "its out-of-bag figures are for another task")
+        require(isinstance(oob, ClassEvaluation) == bool(spec.classes), "its out-of-bag figures are for another task")
         require(min(oob.error, oob.std_error, *(point.error for point in oob.curve), 0) >= 0, "an error is negative")
     if isinstance(oob, ClassEvaluation):
         sizes = {len(oob.by_class), len(oob.confusion_matrix), *map(len, oob.confusion_matrix)}
-        require(sizes == {len(info.classes)}, "its out-of-bag figures are for other classes")
+        require(sizes == {len(spec.classes)}, "its out-of-bag figures are for other classes")
     if importance is not None:
         named = sorted(feature.name for feature in importance.features)
-        require(named == sorted(feature.name for feature in info.features), "its importance is for other features")
+        require(named == sorted(feature.name for feature in spec.features), "its importance is for other features")
 
 
 def check_table(dataset: Dataset, info: ModelInfo, limits: Limits) -> None:
@@ -120,13 +132,17 @@ def check_table(dataset: Dataset, info: ModelInfo, limits: Limits) -> None:
         require(len(labels.unique()) == len(labels) <= n_rows, "its groups' labels are not distinct")
 
 
-def check_bags(bags: Sequence[Bytes2], ensemble: Ensemble, dataset: Dataset, workers: Workers, limits: Limits) -> None:
+def check_bags(
+    bags: Sequence[Bytes2], ensemble: Ensemble, dataset: Dataset, info: ModelInfo, workers: Workers, limits: Limits
+) -> None:
     """With its table, a model can grow more trees, so its parameters must be ones that training would accept."""
     examples = dataset.examples
+    Fitter(info.options, dataset, limits)
     for member, in_bag in zip(ensemble.members, bags, strict=True):
         params = member.params
+        own = dataset if member.direction is None else replace(dataset, examples=replace(examples, n_classes=0))
         require(
-            resolve(ForestOptions(**describe(params, dataset)), dataset, limits) == params,
+            resolve(ForestOptions(**describe(params, own)), own, limits) == params,
             "a forest's parameters are incomplete",
         )
         require(in_bag.shape == (member.forest.n_trees, examples.n_rows), "its bags are for another table")

@@ -13,9 +13,10 @@ from pydantic import TypeAdapter
 
 from woodlot.ensemble.ensemble import Blend, Ensemble, Member
 from woodlot.errors import ConflictError
-from woodlot.forest.archive import bags_from_arrays, bags_to_arrays, from_arrays, to_arrays
+from woodlot.forest.archive import bags_from_arrays, bags_to_arrays, to_arrays
 from woodlot.forest.arrays import Bytes2, Floats
 from woodlot.forest.examples import Examples
+from woodlot.forest.loading import load_forest
 from woodlot.forest.params import ForestParams
 from woodlot.forest.workers import SERIAL, Workers
 from woodlot.model.array_file import Arrays, DamagedFileError, NewerFormatError, read_arrays, write_arrays
@@ -81,7 +82,7 @@ def model_contents(model: "Model", stored: Stored | None) -> tuple[Facts, Arrays
 def model_from(facts: Facts, arrays: Arrays, workers: Workers) -> ModelFile:
     members, by_member = [], member_arrays(facts, arrays)
     for member, own in zip(_member_facts(facts), by_member, strict=True):
-        forest = from_arrays(own | bags_to_arrays(np.empty((len(own["roots"]) - 1, 0), np.uint8)), workers)
+        forest = load_forest({name: array for name, array in own.items() if not is_bag(name)}, workers)
         direction = None if member["direction"] is None else tuple(map(float, member["direction"]))
         members.append(Member(forest, _PARAMS.validate_python(member["params"]), direction))
     blend, *fold_blends = blends_from(facts["blends"], arrays) if "blends" in facts else [Blend()]

@@ -8,8 +8,9 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from woodlot.diagnostics.expected_error import ExpectedError
 from woodlot.hyperparameters import Preset
+from woodlot.model.options import columns_of_format_1, reading_of_format_1
 from woodlot.search.report import SearchReport, stored_expected_error
-from woodlot.tables.spec import ColumnType, IgnoredColumn, Label, Task
+from woodlot.tables.spec import ColumnType, IgnoredColumn, Label, TableSpec, Task
 
 
 class FeatureInfo(BaseModel, frozen=True):
@@ -33,7 +34,7 @@ class ModelInfo(BaseModel):
 
     id: str = Field(default_factory=lambda: secrets.token_hex(12))
     name: str
-    kind: str = Field(description="What made the model: train, select-features, tune or grow.")
+    kind: str = Field(description="What made the model: train, retrain, select-features, tune or grow.")
     task: Task
     target: str | None = Field(description="Null if the task is unsupervised.")
     classes: tuple[Label, ...] = Field(description="Sorted. Empty for regression.")
@@ -47,8 +48,12 @@ class ModelInfo(BaseModel):
     time_column: str | None = None
     preset: Preset = "classic"
     trials: tuple[Trial, ...] = Field((), description="What the preset tried.")
-    options: dict[str, Any] = Field(description="The training options as they were given.")
-    params: dict[str, Any] = Field(description="The training options with every default resolved.")
+    options: dict[str, Any] = Field(
+        description="The options as given, with the preset, task and seed. They train this model again."
+    )
+    params: dict[str, Any] = Field(
+        description="The same, with the forest's defaults and the preset's choices filled in."
+    )
     oob: dict[str, Any] | None = Field(None, description="Out-of-bag metrics. Null if no row is ever out of bag.")
     expected_error: ExpectedError | None = Field(None, description="The error to expect on new rows.")
     warnings: tuple[str, ...] = ()
@@ -63,4 +68,14 @@ class ModelInfo(BaseModel):
     def _fill_in_format_1(self) -> Self:
         if self.expected_error is None and (found := stored_expected_error(self.oob, self.search)):
             vars(self)["expected_error"] = found
+        if "preset" not in self.params:
+            columns = columns_of_format_1(vars(self))
+            vars(self)["options"] = self.options | columns | {"random_state": self.params.get("random_state")}
+            vars(self)["params"] = self.params | columns
         return self
+
+    def completed_by(self, spec: TableSpec) -> Self:
+        """With the options on reading, which format 1 kept only in the spec."""
+        if spec.n_rows or not (reading := reading_of_format_1(spec)):
+            return self
+        return self.model_copy(update={"options": reading | self.options, "params": reading | self.params})

@@ -14,15 +14,14 @@ from woodlot.diagnostics.trained_forest import TrainedForest
 from woodlot.ensemble.ensemble import Ensemble
 from woodlot.errors import ConflictError
 from woodlot.forest.arrays import Bytes, Bytes2, Floats, Floats2, Ints
-from woodlot.forest.covers import covers
 from woodlot.forest.forest import Forest
-from woodlot.forest.sampling import fitting_weights
 from woodlot.forest.workers import SERIAL, Workers
 from woodlot.limits import Limits
-from woodlot.model import local
+from woodlot.model import contrast, local
 from woodlot.model.array_file import Buffer
 from woodlot.model.bundle import bundle_pieces, read_bundle
 from woodlot.model.checks import checked
+from woodlot.model.improving import improve, make_planner
 from woodlot.model.info import ModelInfo
 from woodlot.model.operations import (
     comparison,
@@ -37,18 +36,23 @@ from woodlot.model.operations import (
     proximity,
 )
 from woodlot.model.operations.replies import PageOptions
+from woodlot.model.options import RetrainOptions, TrainOptions
+from woodlot.model.presets.holdout import deal_folds
+from woodlot.model.retraining import prepare_retraining
 from woodlot.model.stored import Stored
-from woodlot.model.training import Fit, Run, TrainOptions, fit, improve, outline_child, prepare, timed
+from woodlot.model.training import Fit, Run, fit, outline_child, prepare, timed
 from woodlot.options import check_options
 from woodlot.results import Result
-from woodlot.search.folds import make_folds
 from woodlot.search.options import GrowthOptions, SelectionOptions, TuningOptions
 from woodlot.search.plans import Plan, Planner
+from woodlot.search.report import GrowthStep
 from woodlot.tables.dataset import Dataset
 from woodlot.tables.encode.encoding import Encoded, Encoder
 from woodlot.tables.formats.reading import Source
 from woodlot.tables.options import ReadOptions
 from woodlot.tables.spec import TableSpec
+
+_MEASURED = ("oob", "expected_error", "warnings")
 
 
 class TrainingData(NamedTuple):
@@ -70,11 +74,12 @@ class Model:
     stored: Stored | None = None  # in place of `training`
 
     def __post_init__(self) -> None:
-        self.id = self.info.id
+        self.id, self.info = self.info.id, self.info.completed_by(self.spec)
         self.encoder = Encoder(self.spec)
 
     def __repr__(self) -> str:
-        return f"<Model {self.id}: {self.spec.task} of {self.spec.target!r} from {self.info.n_rows:,} rows>"
+        target = f" of {self.spec.target!r}" if self.spec.target else ""
+        return f"<Model {self.id}: {self.spec.task}{target} from {self.info.n_rows:,} rows>"
 
     def _repr_html_(self) -> str:
         # A frame keeps the report's style and the notebook's apart.
@@ -127,6 +132,15 @@ class Model:
 
         return self.cache.get("report", lambda: write_report(self))
 
+    def retrain(self, table: Source, **options: Any) -> Self:
+        """Train with this model's options on a new table, or with `append` on its own rows and the table's."""
+        info, dataset = self.prepare_retraining(table, check_options(RetrainOptions, options))
+        with local.run_here("Training") as run:
+            return self.fit(info, dataset, run)
+
+    def prepare_retraining(self, table: Source, options: RetrainOptions) -> tuple[ModelInfo, Dataset]:
+        return prepare_retraining(self, table, options)
+
     def select_features(self, name: str | None = None, **options: Any) -> Self:
         """Drop the least important features step by step, and keep the forest with the lowest out-of-bag error."""
         return self._improve_here(self.planner().selection(check_options(SelectionOptions, options)), name)
@@ -141,16 +155,7 @@ class Model:
 
     def planner(self, check_memory: Callable[[int], None] = lambda _: None) -> Planner:
         """`check_memory` is given an estimate in bytes, and refuses by raising."""
-        by_later_rows = self.info.expected_error is not None and self.info.expected_error.basis == "later_rows"
-        return Planner(
-            self.trained,
-            self.info.options,
-            self.info.search,
-            self.limits,
-            self.workers.n_threads,
-            check_memory,
-            by_later_rows=by_later_rows,
-        )
+        return make_planner(self, check_memory)
 
     def _improve_here(self, plan: Plan, name: str | None) -> Self:
         with local.run_here("Training") as run:
@@ -162,7 +167,7 @@ class Model:
         return cls._of(fit(info, dataset, run), lambda: dataset, run)
 
     def improve(self, info: ModelInfo, plan: Plan, run: Run) -> Self:
-        """A new model from this one's table, as `training.outline_child` has described it."""
+        """A new model from this one's table, as `outline_child` has described it."""
         return self._of(improve(info, self, plan, run), self._training.read_table, run)
 
     @classmethod
@@ -177,7 +182,10 @@ class Model:
         )
         model.keep(fit.dataset, fit.bags)
         with timed(model.info.timings, "oob"):
-            model.info = checked(model, fit.later)
+            measured = checked(model.supervised, fit.later)
+        model.info = model.info.model_copy(update={name: getattr(measured, name) for name in _MEASURED})
+        if (search := model.info.search) and isinstance(step := search.steps[-1], GrowthStep) and measured.oob:
+            step.oob_error = measured.oob["error"]
         return model
 
     def keep(self, dataset: Dataset, bags: Sequence[Bytes2]) -> None:
@@ -192,14 +200,15 @@ class Model:
         view.workers = workers
         return view
 
-    def take_rows(self, rows: Ints) -> Self:
+    def take_rows(self, rows: Ints, cache: Cache | None = None) -> Self:
         """The same trees, with only some of the training rows to diagnose them on."""
         whole = self.dataset
         times = None if whole.times is None else whole.times[rows]
         sample = Dataset(self.spec, whole.examples.take_rows(rows), whole.row_numbers[rows], times=times)
-        bags = [bag.take(rows, axis=1) for bag in self.bags]
+        columns = np.r_[rows, rows + self.info.n_rows] if self.spec.task == "unsupervised" else rows
+        bags = [bag.take(columns, axis=1) for bag in self.bags]
         info = self.info.model_copy(update={"n_rows": len(rows)})
-        model = replace(self, info=info, training=TrainingData(lambda: sample, lambda: bags), cache=Cache())
+        model = replace(self, info=info, training=TrainingData(lambda: sample, lambda: bags), cache=cache or Cache())
         model.cache.get("folds", lambda: self.folds[rows])
         return model
 
@@ -207,6 +216,25 @@ class Model:
     def forest(self) -> Forest:
         """The main forest, without its bags."""
         return self.ensemble.members[0].forest
+
+    @property
+    def supervised(self) -> "Model":
+        """Itself, or if it has no target, the classifier of real against shuffled rows that its forests make."""
+        return contrast.as_classifier(self) if self.spec.task == "unsupervised" else self
+
+    @property
+    def on_real_rows(self) -> "Model":
+        """`supervised`, with no shuffled row to diagnose it on."""
+        return contrast.on_real_rows(self) if self.spec.task == "unsupervised" else self
+
+    @property
+    def _with_target(self) -> Self:
+        if self.spec.task == "unsupervised":
+            raise ConflictError(
+                "no_target",
+                "This model is unsupervised, so it predicts nothing. Use its proximities, or train with a target.",
+            )
+        return self
 
     @property
     def _training(self) -> TrainingData:
@@ -233,39 +261,26 @@ class Model:
     @property
     def folds(self) -> Bytes:
         """(n_rows,) which of `ensemble.fold_blends` was fitted without each training row."""
-        n_folds, seed = len(self.ensemble.fold_blends), self.ensemble.members[0].params.random_state
-
-        def deal() -> Bytes:
-            examples = self.dataset.examples
-            folds = np.zeros(examples.n_rows, np.uint8)
-            for number, fold in enumerate(
-                make_folds(examples, np.arange(len(folds)), n_folds, seed) if n_folds else ()
-            ):
-                folds[fold.held_out] = number
-            return folds
-
-        return self.cache.get("folds", deal)
+        if not self.ensemble.fold_blends:
+            return np.zeros(self.info.n_rows, np.uint8)
+        return self.cache.get(
+            "folds", lambda: deal_folds(self.dataset.examples, self.ensemble.members[0].params.random_state)
+        )
 
     @property
     def trained(self) -> TrainedForest:
         """The main forest with its bags and its table."""
         forest, params = replace(self.forest, in_bag=self.bags[0]), self.ensemble.members[0].params
+        if self.spec.task == "unsupervised":
+            in_bag = self.cache.get("real rows' bags", lambda: self.bags[0][:, : self.info.n_rows].copy())
+            forest = replace(forest, in_bag=in_bag, n_classes=0)
         return TrainedForest(self.dataset, params, forest, self.workers, self.limits, self.cache)
 
     def covers(self) -> Sequence[Floats]:
         """Each member's in-bag weight by node."""
         if self.stored is not None:
             return self.stored.covers
-        examples = self.dataset.examples
-        return [
-            covers(
-                replace(member.forest, in_bag=in_bag),
-                examples.x,
-                fitting_weights(examples, member.params),
-                self.workers,
-            )
-            for member, in_bag in zip(self.ensemble.members, self.bags, strict=True)
-        ]
+        return self.ensemble.covers(self.bags, self.supervised.dataset.examples, self.workers)
 
     def oob_outputs(self, rows: slice | Ints) -> Floats2:
         """(n_rows, n_outputs) for training rows, from the trees and the blend that did not see them, or NaN."""
@@ -275,28 +290,30 @@ class Model:
     def predict(self, table: Source | Encoded, **options: Any) -> Result:
         """Predict each row of a table. Columns are matched by name, and extra ones are ignored."""
         return prediction.predict(
-            self, table, check_options(prediction.PredictOptions, options) if options else prediction.DEFAULTS
+            self._with_target,
+            table,
+            check_options(prediction.PredictOptions, options) if options else prediction.DEFAULTS,
         )
 
     def oob(self, **options: Any) -> Result:
         """The error on training rows, each predicted by the trees that did not draw it."""
-        return errors.oob(self, check_options(errors.OobOptions, options))
+        return errors.oob(self.supervised, check_options(errors.OobOptions, options))
 
     def oob_predictions(self, **options: Any) -> Result:
         """Each training row's out-of-bag prediction."""
-        return errors.oob_predictions(self, check_options(errors.OobPredictionOptions, options))
+        return errors.oob_predictions(self._with_target, check_options(errors.OobPredictionOptions, options))
 
     def oob_thresholds(self, **options: Any) -> Result:
         """ROC and precision-recall points for one class, out of bag."""
-        return errors.oob_thresholds(self, check_options(errors.ThresholdOptions, options))
+        return errors.oob_thresholds(self._with_target, check_options(errors.ThresholdOptions, options))
 
     def evaluate(self, table: Source, **options: Any) -> Result:
         """The figures of `oob`, on a table that holds the target."""
-        return errors.evaluate(self, table, check_options(errors.EvaluateOptions, options))
+        return errors.evaluate(self._with_target, table, check_options(errors.EvaluateOptions, options))
 
     def compare(self, table: Source, against: "Model", **options: Any) -> Result:
         """Whether this model is better than another on a labelled table, paired by row."""
-        return comparison.compare(self, against, table, check_options(ReadOptions, options))
+        return comparison.compare(self._with_target, against._with_target, table, check_options(ReadOptions, options))
 
     def drift(self, table: Source, **options: Any) -> Result:
         """Whether a table's features, the predictions for it, or the error on it differ from training's."""
@@ -308,11 +325,13 @@ class Model:
 
     def partial_dependence(self, **options: Any) -> Result:
         """The mean prediction over the training rows, with one `feature` set to each of its values."""
-        return explanations.partial_dependence(self, check_options(explanations.DependenceOptions, options))
+        return explanations.partial_dependence(
+            self._with_target, check_options(explanations.DependenceOptions, options)
+        )
 
     def explain(self, table: Source, **options: Any) -> Result:
         """Each feature's part in each row's prediction, by exact TreeSHAP."""
-        return explanations.explain(self, table, check_options(ReadOptions, options))
+        return explanations.explain(self._with_target, table, check_options(ReadOptions, options))
 
     def proximity(self, **options: Any) -> Result:
         """The proximity matrix of the training rows, in pages of whole matrix rows."""
@@ -352,7 +371,7 @@ class Model:
 
     def tree(self, n: int, **options: Any) -> Result:
         """One tree, with its cut points in the columns' own units."""
-        return Result(dict(explanations.tree(self, n, check_options(explanations.TreeOptions, options))))
+        return Result(dict(explanations.tree(self.supervised, n, check_options(explanations.TreeOptions, options))))
 
 
 def _narrowed(table: Dataset, spec: TableSpec) -> Dataset:

@@ -28,7 +28,7 @@ def test_a_trained_model_describes_itself(client, penguins):
 def test_a_models_params_train_it_again(client, train):
     first = train(PENGUINS, target="species", random_state=None, class_weight="balanced", max_samples=200)
     assert 0 <= first["params"]["random_state"] < 2**32
-    again = train(PENGUINS, target="species", **first["params"])
+    again = train(PENGUINS, **first["params"])
     assert (again["params"], again["oob"]) == (first["params"], first["oob"])
 
 

@@ -38,8 +38,8 @@ class _Branches(NamedTuple):
     are_leaves: Bools
 
 
-class Ensemble:
-    """A batch of trees. Construction only counts, so that the size is known before the memory is spent."""
+class Batch:
+    """A run of trees. Construction only counts, so that the size is known before the memory is spent."""
 
     def __init__(self, forest: Forest) -> None:
         self._forest = forest
@@ -95,13 +95,13 @@ class Ensemble:
             yield "membership_values", _members(splits[by_level], trees.extras)
 
 
-def batches(forest: Forest, n_nodes: int) -> Iterator[Ensemble]:
+def batches(forest: Forest, n_nodes: int) -> Iterator[Batch]:
     """The forest in runs of whole trees, of about `n_nodes` nodes each."""
     nodes, roots, extras = forest.trees
     firsts = np.unique(roots[:-1] // n_nodes, return_index=True)[1].tolist()
     for start, stop in itertools.pairwise([*firsts, forest.n_trees]):
         trees = Trees(nodes[roots[start] : roots[stop]], roots[start : stop + 1] - roots[start], extras)
-        yield Ensemble(replace(forest.part(start, stop), trees=trees))
+        yield Batch(replace(forest.part(start, stop), trees=trees))
 
 
 def _splits_by_depth(trees: Trees) -> list[Ints]:

@@ -1,10 +1,11 @@
-"""Serialize an ONNX model whose one big node is never in memory but as the bytes of the file.
+"""Serialize an ONNX model whose big nodes are never in memory but as the bytes of the file.
 
 Protobuf's own objects take several times the file's size. But serialized messages may be laid end to end, which merges
 them, so the library can write each small piece, and only the lengths of the enclosing fields are written here.
 """
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,14 +45,18 @@ class ArrayAttribute:
         return [head, *_field(AttributeProto.T_FIELD_NUMBER, tensor)]
 
 
-def serialize(model: ModelProto, position: int, attributes: Sequence[ArrayAttribute]) -> Pieces:
-    """The model, with `attributes` added to the node at `position`. The model is taken apart to do so."""
-    node = [model.graph.node[position].SerializeToString()]
-    for attribute in attributes:
-        node += _field(NodeProto.ATTRIBUTE_FIELD_NUMBER, attribute.serialize())
-    later_nodes = GraphProto(node=model.graph.node[position + 1 :]).SerializeToString()
-    del model.graph.node[position:]
-    graph = [model.graph.SerializeToString(), *_field(GraphProto.NODE_FIELD_NUMBER, node), later_nodes]
+def serialize(model: ModelProto, attributes: Mapping[int, Sequence[ArrayAttribute]]) -> Pieces:
+    """The model, with `attributes` added to the nodes at their positions. The model is taken apart to do so."""
+    nodes: Pieces = []
+    for is_big, run in itertools.groupby(enumerate(model.graph.node), lambda pair: pair[0] in attributes):
+        if not is_big:
+            nodes.append(GraphProto(node=[node for _, node in run]).SerializeToString())
+            continue
+        for position, node in run:
+            fields = (_field(NodeProto.ATTRIBUTE_FIELD_NUMBER, each.serialize()) for each in attributes[position])
+            nodes += _field(GraphProto.NODE_FIELD_NUMBER, [node.SerializeToString(), *itertools.chain(*fields)])
+    model.graph.ClearField("node")
+    graph = [model.graph.SerializeToString(), *nodes]
     model.ClearField("graph")
     return [model.SerializeToString(), *_field(ModelProto.GRAPH_FIELD_NUMBER, graph)]
 

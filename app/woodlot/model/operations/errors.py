@@ -139,6 +139,7 @@ def evaluate(model: "Model", source: Source, options: EvaluateOptions) -> Result
 
 
 def oob_evaluation(model: "Model") -> Evaluation:
+    model = model.supervised
     if model.stored and model.stored.figures.oob:
         return model.stored.figures.oob
 

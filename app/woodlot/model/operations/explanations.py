@@ -1,5 +1,6 @@
 """What a model does with its features: on average, for one row, and in a single tree."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
@@ -7,7 +8,9 @@ from pydantic import Field
 from woodlot.diagnostics import partial_dependence as dependence
 from woodlot.diagnostics import shap
 from woodlot.diagnostics.tree_listing import TreeListing, TreeNode, count_listed, list_tree
+from woodlot.ensemble.attribution import calibrate_contributions
 from woodlot.errors import InvalidInputError
+from woodlot.forest.arrays import Floats, Floats3, Matrix
 from woodlot.limits import check_steps
 from woodlot.model.operations.replies import Reply, check_reply_cells
 from woodlot.options import Options, nearest_name, quote
@@ -48,11 +51,11 @@ def partial_dependence(model: "Model", options: DependenceOptions) -> Result:
 
 
 def dependence_curve(model: "Model", options: DependenceOptions) -> dependence.PartialDependence:
-    feature, trained = _feature_number(model.spec, options.feature), model.trained
+    feature, dataset = _feature_number(model.spec, options.feature), model.dataset
     n_rows = min(options.max_rows, model.info.n_rows)
-    steps = dependence.estimate_steps(trained, feature, options.n_values, n_rows)
+    steps = dependence.estimate_steps(dataset.examples, model.ensemble, feature, options.n_values, n_rows)
     check_steps(steps, model.limits, f"Averaging over {n_rows:,} rows", "Lower `max_rows` or `n_values`")
-    return dependence.partial_dependence(trained, feature, options.n_values, n_rows)
+    return dependence.partial_dependence(dataset, model.ensemble, feature, options.n_values, n_rows, model.workers)
 
 
 def explain(model: "Model", table: Source, options: ReadOptions) -> Result:
@@ -60,21 +63,43 @@ def explain(model: "Model", table: Source, options: ReadOptions) -> Result:
     encoded = model.encoder.read(table, options, limits)
     n_rows = len(encoded.x)
     check_reply_cells(encoded.x.size * model.forest.n_outputs, limits, "Send fewer rows at a time.")
-    explainer = model.cache.get(
-        "explainer", lambda: shap.prepare_explainer(model.forest, model.covers()[0], len(spec.features))
+    explainers = model.cache.get(
+        "explainers",
+        lambda: [
+            shap.prepare_explainer(member.forest, covers, len(spec.features))
+            for member, covers in zip(model.ensemble.members, model.covers(), strict=True)
+        ],
     )
-    most_rows = limits.max_diagnostic_steps // max(explainer.steps_per_row, 1)
+    steps_per_row = sum(explainer.steps_per_row for explainer in explainers)
+    most_rows = limits.max_diagnostic_steps // max(steps_per_row, 1)
     advice = f"Send at most {most_rows:,} at a time" if most_rows else "Train fewer or shallower trees"
-    check_steps(n_rows * explainer.steps_per_row, limits, f"Explaining {n_rows:,} rows", advice)
-    contributions = shap.explain(model.forest, explainer, encoded.x, model.workers)
+    check_steps(n_rows * steps_per_row, limits, f"Explaining {n_rows:,} rows", advice)
+    baseline, contributions = _attribute(model, explainers, encoded.x)
     fields: dict[str, Any] = {"model_id": model.id, "features": [feature.name for feature in spec.features]}
     if spec.classes:
-        fields |= {"classes": spec.classes, "baseline": explainer.baseline, "contributions": contributions}
+        fields |= {"classes": spec.classes, "baseline": baseline, "contributions": contributions}
     else:
-        fields |= {"baseline": explainer.baseline[0], "contributions": contributions[:, :, 0]}
+        fields |= {"baseline": baseline[0], "contributions": contributions[:, :, 0]}
     if encoded.ids is not None:
         fields["ids"] = encoded.ids
     return Result(fields | {"warnings": encoded.warnings}, spec.id_column)
+
+
+def _attribute(model: "Model", explainers: Sequence[shap.Explainer], x: Matrix) -> tuple[Floats, Floats3]:
+    """The baseline and the contributions. Those of a sum of parts are the sums of the parts' own."""
+    members, blend = model.ensemble.members, model.ensemble.blend
+    contributions = shap.explain(members[0].forest, explainers[0], x, model.workers)
+    contributions *= blend.weights[0]
+    baseline = explainers[0].baseline * blend.weights[0]
+    for member, weight, explainer in zip(members[1:], blend.weights[1:], explainers[1:], strict=True):
+        contributions += member.spread(shap.explain(member.forest, explainer, x, model.workers), weight)
+        baseline += member.spread(explainer.baseline, weight)
+    if blend.trend is not None:
+        contributions += blend.trend.contributions(x)
+        baseline += blend.trend.baseline()
+    if blend.calibration is not None:
+        calibrate_contributions(blend.calibration, baseline, contributions)
+    return blend.calibrate(baseline[None])[0], contributions
 
 
 def _feature_number(spec: TableSpec, name: str) -> int:

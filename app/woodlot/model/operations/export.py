@@ -44,4 +44,4 @@ def export(model: "Model", options: ExportOptions, max_bytes: int = 1 << 62) -> 
     inputs = options.inputs
     if inputs == "auto":
         inputs = "columns" if any(feature.type == "category" for feature in model.spec.features) else "matrix"
-    return export_onnx(model.spec, model.forest, inputs, max_bytes)
+    return export_onnx(model.supervised.spec, model.ensemble, inputs, max_bytes)

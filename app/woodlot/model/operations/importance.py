@@ -32,6 +32,7 @@ def importance(model: "Model", options: ImportanceOptions) -> Result:
 
 
 def importance_report(model: "Model", options: ImportanceOptions) -> ImportanceReport:
+    model = model.on_real_rows
     sets = FeatureSets.of(model.spec, options.groups or {})
     if options.method == "impurity":
         if options.max_trees:

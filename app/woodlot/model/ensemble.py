@@ -1,3 +1,0 @@
-from woodlot.ensemble.ensemble import Ensemble
-
-__all__ = ["Ensemble"]

@@ -1,0 +1,1 @@
+"""How each preset turns a table into an ensemble."""
