@@ -26,12 +26,12 @@ class TreeNode(TypedDict):
 
     id: int
     depth: int
-    n_rows: int  # distinct in-bag rows
-    weight: float  # their draws times their fitting weights
-    prediction: Label  # their heaviest class, or their mean
-    share: float | None  # that class's part of the weight
-    feature: str | None
-    cut: Label | None
+    n_rows: int = Field(description="Distinct in-bag rows.")
+    weight: float = Field(description="Their draws times their row and class weights. The heaviest row counts 1.")
+    prediction: Label = Field(description="Their heaviest class, or their mean.")
+    share: float | None = Field(description="That class's part of the weight.")
+    feature: str | None = Field(description="Null at a leaf.")
+    cut: Label | None = Field(description="Null if the split only sets missing values apart.")
     levels: list[Label] | None
     missing: Side | None
     left: int | None
@@ -57,12 +57,12 @@ class _Contents:
 
 def count_listed(forest: Forest, tree: int, max_depth: int | None) -> int:
     """How many nodes `list_tree` would give."""
-    return _n_listed(_level_starts(_nodes_of(forest, tree)), max_depth)
+    return _n_listed(_depth_starts(_nodes_of(forest, tree)), max_depth)
 
 
 def list_tree(trained: TrainedForest, tree: int, max_depth: int | None = None) -> TreeListing:
     nodes = _nodes_of(trained.forest, tree)
-    starts = _level_starts(nodes)
+    starts = _depth_starts(nodes)
     listed = slice(_n_listed(starts, max_depth))
     contents = _gather_contents(trained, tree, starts)
     classes = trained.spec.classes
@@ -97,7 +97,7 @@ def _nodes_of(forest: Forest, tree: int) -> Nodes:
     return forest.trees.nodes[forest.trees.roots[tree] : forest.trees.roots[tree + 1]]
 
 
-def _level_starts(nodes: Nodes) -> list[int]:
+def _depth_starts(nodes: Nodes) -> list[int]:
     """Where each depth's nodes begin, and where the last end."""
     splits_before = np.append(0, np.cumsum(nodes["step"] > 0))
     starts = [0]

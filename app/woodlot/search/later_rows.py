@@ -22,7 +22,7 @@ from woodlot.tables.dataset import Dataset
 _LATEST_SHARE = 0.2
 _FEWEST_ROWS = 5  # on each side
 _CLEARLY_WORSE = 1.15  # the later rows' squared loss over the earlier rows'
-_SIGNIFICANCE = 0.005
+_SIGNIFICANCE = 0.001
 
 
 class LaterRows(NamedTuple):
