@@ -75,7 +75,9 @@ def warnings() -> None:
         }
         for kind, faulty in planted.items():
             found[kind] += kind in _kinds(fit(table._replace(frame=faulty), n_estimators=100))
-    rows = ([kind, len(own), ", ".join(own), "" if kind == "later rows" else found[kind]] for kind, own in raised.items())
+    rows = (
+        [kind, len(own), ", ".join(own), "" if kind == "later rows" else found[kind]] for kind, own in raised.items()
+    )
     print_table(["Warning", f"Raised on {len(names)} tables, with a random date added", "Which", "When planted"], rows)
 
 
@@ -100,7 +102,9 @@ def errors() -> None:
         [[len(ratios), geometric_mean(ratios), int(np.sum(np.less(scores, 2)))]],
     )
     means = ["mean", "", *(float(np.mean([row[column] for row in rows])) for column in (2, 3, 4))]
-    print_table(["Table", "Test rows", "Coverage of 90% intervals", "Of quantiles", "Width over theirs"], [*rows, means])
+    print_table(
+        ["Table", "Test rows", "Coverage of 90% intervals", "Of quantiles", "Width over theirs"], [*rows, means]
+    )
 
 
 def later() -> None:
@@ -131,10 +135,17 @@ def importance() -> None:
         columns = {f"noise {number}": random.normal(size=len(frame)) for number in range(5)}
         signal = (target == target.mode()[0] if table.task == "classification" else target.rank()).to_numpy(float)
         columns["planted"] = signal / signal.std() + random.normal(size=len(frame))
-        passed = {each.name: each.significant for each in fit(table._replace(frame=frame.assign(**columns))).importance().features}
+        passed = {
+            each.name: each.significant
+            for each in fit(table._replace(frame=frame.assign(**columns))).importance().features
+        }
         weak.append(passed.pop("planted"))
         noise += [is_significant for name, is_significant in passed.items() if name.startswith("noise ")]
-    cases = {"Shuffled labels: any feature": false_runs, "A column of noise": noise, "The target plus as much noise": weak}
+    cases = {
+        "Shuffled labels: any feature": false_runs,
+        "A column of noise": noise,
+        "The target plus as much noise": weak,
+    }
     _print_shares("Significant", cases)
 
 
@@ -167,7 +178,7 @@ def tuning() -> None:
     """The default search, judged on held-out rows."""
     verdicts, ratios, n_kept = [], [], 0
     for _, table, new in real_tables(1_000):
-        parent = fit(table, preset="classic", n_estimators=150)
+        parent = fit(table, n_estimators=150)
         child = parent.tune(validation_folds=0)
         found = child.compare(new, parent)
         loss = next(metric for metric in found.metrics[::-1] if metric.name in ("log_loss", "error"))
@@ -194,7 +205,9 @@ def _share_of_checks(table: Table) -> float:
     spent = []
 
     def timing(module: Any, name: str) -> Any:
-        def timed(*given: Any, check: Any = getattr(module, name)) -> Any:
+        check = getattr(module, name)
+
+        def timed(*given: Any) -> Any:
             start, result = time.process_time(), check(*given)
             spent.append(time.process_time() - start)
             return result

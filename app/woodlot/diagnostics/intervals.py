@@ -25,7 +25,7 @@ from woodlot.forest.training import grow_trees
 from woodlot.forest.workers import Workers
 
 _SHARES = np.linspace(0, 1, 1001)
-_N_TREES = 60
+_N_TREES = 100
 _MOST_ROWS = 100_000
 _FEWEST_IN_A_LEAF = 8
 _FLOOR = 0.1  # of the mean miss: added to every expected size, so that none is 0
@@ -88,6 +88,7 @@ def fit_conformal(examples: Examples, outcomes: Outcomes, seed: int, workers: Wo
         random_state=seed + 1,
         min_samples_leaf=max(_FEWEST_IN_A_LEAF, round(len(rows) ** 0.4)),
         level_penalty=1.0,
+        max_samples=0.5,  # leaves most trees for a row's out-of-bag size, which is then much like a new row's
     )
     forest = grow_trees(rank(table, workers), params, range(_N_TREES), workers)
     expected = np.nan_to_num(oob_outputs(table, forest, workers)[:, 0], nan=sizes.mean())

@@ -1,7 +1,7 @@
 """Regression quantiles (Meinshausen's quantile regression forest).
 
 Each tree spreads a weight of 1 over the in-bag rows of the query's leaf. A quantile is the lowest training target at
-which the summed weights reach the level's share. The index's slots are in order of target, so nothing is sorted:
+which the summed weights reach its share. The index's slots are in order of target, so nothing is sorted:
 short leaves are added into one histogram of slots, and long ones are searched where they lie.
 """
 
@@ -17,9 +17,9 @@ from woodlot.forest.jit import kernel, signed, subkernel, unsigned
 
 _LONGEST_ADDED = 128  # rows in a leaf
 _STEPS_PER_ADDED_ROW = 10
-_STEPS_PER_SEARCH = 6_000  # one level in one long leaf
+_STEPS_PER_SEARCH = 6_000  # one quantile in one long leaf
 _BIN_BITS = 8  # the histogram also keeps the total of every 256 slots
-_ROUNDING = 1e-12  # a sum that should land exactly on a level may fall short of it by this share
+_ROUNDING = 1e-12  # a sum that should land exactly on a share may fall short of it by this much
 
 
 class _Distribution(NamedTuple):
@@ -31,30 +31,30 @@ class _Distribution(NamedTuple):
     long_weights: Floats  # (n_trees,) its in-bag weight
 
 
-def predict_quantiles(trained: TrainedForest, x: Floats2, levels: Sequence[float]) -> Floats2:
-    """(n_rows, n_levels) for new rows, from all the trees."""
-    return _quantiles(trained, x, None, levels)
+def predict_quantiles(trained: TrainedForest, x: Floats2, shares: Sequence[float]) -> Floats2:
+    """(n_rows, n_shares) for new rows, from all the trees."""
+    return _quantiles(trained, x, None, shares)
 
 
-def oob_quantiles(trained: TrainedForest, positions: Ints, levels: Sequence[float]) -> Floats2:
-    """(n_rows, n_levels) for training rows, from the trees that did not draw them. NaN where there is none."""
-    return _quantiles(trained, trained.examples.x[positions], positions, levels)
+def oob_quantiles(trained: TrainedForest, positions: Ints, shares: Sequence[float]) -> Floats2:
+    """(n_rows, n_shares) for training rows, from the trees that did not draw them. NaN where there is none."""
+    return _quantiles(trained, trained.examples.x[positions], positions, shares)
 
 
-def _quantiles(trained: TrainedForest, x: Floats2, positions: Ints | None, levels: Sequence[float]) -> Floats2:
+def _quantiles(trained: TrainedForest, x: Floats2, positions: Ints | None, shares: Sequence[float]) -> Floats2:
     index, in_bag = trained.index(), trained.forest.in_bag
     share_of_trees = 1.0 if positions is None else 0.4
-    steps_if_long = _LONGEST_ADDED * _STEPS_PER_ADDED_ROW + _STEPS_PER_SEARCH * len(levels)
+    steps_if_long = _LONGEST_ADDED * _STEPS_PER_ADDED_ROW + _STEPS_PER_SEARCH * len(shares)
     trained.check_rows(
         x,
-        f"{len(levels):,} quantiles",
+        f"{len(shares):,} quantiles",
         lambda sizes: share_of_trees * np.where(sizes > _LONGEST_ADDED, steps_if_long, sizes * _STEPS_PER_ADDED_ROW),
     )
-    slots = np.full((len(x), len(levels)), -1, np.int64)
+    slots = np.full((len(x), len(shares)), -1, np.int64)
 
     def find(leaves: Indices2, block: slice) -> None:
         skip = np.zeros(leaves.shape, np.uint8) if positions is None else in_bag.take(positions[block], axis=1)
-        _find_quantile_slots(index, in_bag, leaves, skip, np.array(levels, float), slots[block])
+        _find_quantile_slots(index, in_bag, leaves, skip, np.array(shares, float), slots[block])
 
     trained.map_leaves(x, find)
     return np.where(slots < 0, np.nan, trained.examples.y[index.rows[slots]])
@@ -104,9 +104,9 @@ def _first_slot_reaching(
 
 @kernel
 def _find_quantile_slots(
-    index: LeafIndex, in_bag: Bytes2, leaves: Indices2, skip: Bytes2, levels: Floats, out: Out[Ints2]
+    index: LeafIndex, in_bag: Bytes2, leaves: Indices2, skip: Bytes2, shares: Floats, out: Out[Ints2]
 ) -> None:
-    """Fill `out` (query, level), leaving out the trees set in `skip` (tree, query). A query with no tree is left."""
+    """Fill `out` (query, quantile), leaving out the trees set in `skip` (tree, query). A query with no tree is left."""
     n_trees, n_slots = index.members.shape
     spans, long_leaves = np.empty((n_trees, 3), np.int64), np.empty((n_trees, 3), np.int64)
     entries = np.empty((n_trees * _LONGEST_ADDED, 2), np.int64)
@@ -132,8 +132,8 @@ def _find_quantile_slots(
         below_bin.fill(0.0)
         _add_short_leaves(index, in_bag, entries[:n_entries], entry_weights, totals, distribution)
         total = n_long + below_bin[-1]
-        for level in range(len(levels) if total > 0 else 0):
-            wanted = max(levels[level] * total * (1 - _ROUNDING), 5e-324)
-            out[query, level] = _first_slot_reaching(index, in_bag, distribution, n_long, wanted)
+        for quantile in range(len(shares) if total > 0 else 0):
+            wanted = max(shares[quantile] * total * (1 - _ROUNDING), 5e-324)
+            out[query, quantile] = _first_slot_reaching(index, in_bag, distribution, n_long, wanted)
         for entry in range(n_entries):
             slot_weights[unsigned(entries[entry, 1])] = 0.0

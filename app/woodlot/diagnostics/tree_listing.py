@@ -1,7 +1,7 @@
 """One tree as a flat list of nodes, in the user's units."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -26,12 +26,14 @@ class TreeNode(TypedDict):
 
     id: int
     depth: int
-    n_rows: int = Field(description="Distinct in-bag rows.")
-    weight: float = Field(description="Their draws times their row and class weights. The heaviest row counts 1.")
-    prediction: Label = Field(description="Their heaviest class, or their mean.")
-    share: float | None = Field(description="That class's part of the weight.")
-    feature: str | None = Field(description="Null at a leaf.")
-    cut: Label | None = Field(description="Null if the split only sets missing values apart.")
+    n_rows: Annotated[int, Field(description="Distinct in-bag rows.")]
+    weight: Annotated[
+        float, Field(description="Their draws times their row and class weights. The heaviest row counts 1.")
+    ]
+    prediction: Annotated[Label, Field(description="Their heaviest class, or their mean.")]
+    share: Annotated[float | None, Field(description="That class's part of the weight.")]
+    feature: Annotated[str | None, Field(description="Null at a leaf.")]
+    cut: Annotated[Label | None, Field(description="Null if the split only sets missing values apart.")]
     levels: list[Label] | None
     missing: Side | None
     left: int | None
@@ -139,15 +141,15 @@ def _gather_contents(trained: TrainedForest, tree: int, starts: list[int]) -> _C
 def _sum_upwards(
     nodes: Nodes, starts: list[int], n_outputs: int, leaf_cells: Ints, terms: Floats2
 ) -> tuple[Ints, Floats2]:
-    """Every node's cells in order, with the sums of `terms` (term, row) in each. They are lifted a level at a time."""
+    """Every node's cells in order, with the sums of `terms` (term, row) in each. They are lifted a depth at a time."""
     parents = np.append(0, np.flatnonzero(nodes["step"]).repeat(2))
     order = np.argsort(leaf_cells, kind="stable")
     bounds = leaf_cells[order].searchsorted(np.array(starts[1:-1], np.int64) * n_outputs)
     cells, sums = [leaf_cells[:0]], [terms[:, :0]]
     for rows in reversed(np.split(order, bounds)):
         lifted = parents[cells[-1] // n_outputs] * n_outputs + cells[-1] % n_outputs
-        level, positions = np.unique(np.append(lifted, leaf_cells[rows]), return_inverse=True)
-        cells.append(level)
+        at_depth, positions = np.unique(np.append(lifted, leaf_cells[rows]), return_inverse=True)
+        cells.append(at_depth)
         sums.append(np.stack([np.bincount(positions, line) for line in np.hstack([sums[-1], terms[:, rows]])]))
     return np.concatenate(cells[::-1]), np.hstack(sums[::-1])
 

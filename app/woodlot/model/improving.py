@@ -52,7 +52,9 @@ def make_planner(parent: "Model", check_memory: Callable[[int], None]) -> Planne
     if not _is_one_forest(info):
         return _OnlyGrowth(*arguments, info)
     return Planner(
-        *arguments, by_later_rows=info.expected_error is not None and info.expected_error.basis == "later_rows"
+        *arguments,
+        by_later_rows=info.expected_error is not None and info.expected_error.basis == "later_rows",
+        is_calibrated=parent.ensemble.blend.calibration is not None,
     )
 
 

@@ -44,6 +44,7 @@ class Plan(BaseModel):
     cells: list[TuningStep] = []  # the whole grid; cells that are known to fail have their `error`, and aren't tried
     earlier: list[SearchReport] = []
     by_later_rows: bool = False
+    is_calibrated: bool = False  # whether trials are, out of bag
     validation_folds: int = 0
     n_forests: int = 1
     trial_bytes: int = 0  # to grow and score the largest forest
@@ -72,6 +73,7 @@ class Planner:
     n_threads: int
     check_memory: Callable[[int], None]  # raises InvalidInputError
     by_later_rows: bool = field(default=False, kw_only=True)  # whether the parent's expected error is
+    is_calibrated: bool = field(default=False, kw_only=True)
 
     def selection(self, options: SelectionOptions) -> Plan:
         n_features = self.parent.examples.n_features
@@ -142,7 +144,7 @@ class Planner:
 
     def _search(self, options: ValidatedOptions, stage: Stage, forests: list[ForestParams]) -> Plan:
         plan = self._plan(options, stage)
-        plan.by_later_rows = self.by_later_rows
+        plan.by_later_rows, plan.is_calibrated = self.by_later_rows, self.is_calibrated and not self.by_later_rows
         self._settle_validation(plan, options)
         in_a_fold = sum(map(self._count_forests, plan.lineage.stages)) + 1 + isinstance(stage, TuningStage)
         plan.n_forests = self._count_forests(stage) + 1 + plan.validation_folds * in_a_fold

@@ -43,7 +43,15 @@ def run_search(
     threads = compute.task_threads(plan.trial_bytes)
     seed = plan.parent_options["random_state"]
     trials = Trials(
-        table, ranked, compute, threads, limits, seed, Progress(plan.n_forests, on_progress), plan.by_later_rows
+        table,
+        ranked,
+        compute,
+        threads,
+        limits,
+        seed,
+        Progress(plan.n_forests, on_progress),
+        plan.by_later_rows,
+        plan.is_calibrated,
     )
     start = Candidate(_positions(parent, table.spec), plan.parent_options)
     selections = [stage for stage in plan.lineage.stages if isinstance(stage, SelectionStage)]

@@ -87,6 +87,7 @@ class Trials:
     seed: int
     on_progress: Callable[[float], None]  # told how much of a forest was just grown; cancels by raising
     by_later_rows: bool = False
+    is_calibrated: bool = False
     training_rows: Ints | None = None  # the only rows that a search may look at; None is all of them
 
     @property
@@ -159,7 +160,9 @@ class Trials:
         return blind_guess(examples.y[self.rows], weights[self.rows], examples.n_classes)
 
     def _run(self, candidate: Candidate, **wanted: Any) -> Findings:
-        trial = Trial(self.training_rows, candidate.features, self.params(candidate), **wanted)
+        trial = Trial(
+            self.training_rows, candidate.features, self.params(candidate), is_calibrated=self.is_calibrated, **wanted
+        )
         return self.compute.run(trial, self.ranked, self._counter(trial.params))
 
     def _row_scores(self, metric: Metric, scored: Scored) -> Floats:

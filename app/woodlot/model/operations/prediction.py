@@ -52,7 +52,9 @@ class PredictReply(Reply):
     model_id: str = Field(description="The model that answered, also when it was called by an alias.")
     predictions: list[Label] = Field(description="A class or a number for each row.")
     classes: list[Label] | None = Field(None, description="Classification only.")
-    probabilities: list[list[float]] | None = Field(None, description="Each row's vote shares, in `classes` order.")
+    probabilities: list[list[float]] | None = Field(
+        None, description="Each row's, in `classes` order. With preset=classic, vote shares."
+    )
     quantiles: list[list[float]] | None = Field(None, description="Each row's quantiles, in the order asked for.")
     intervals: list[list[float]] | None = Field(None, description="With `interval`: each row's low and high end.")
     ids: list[Label | None] | None = Field(None, description="If the table has the model's `id_column`.")
@@ -96,7 +98,7 @@ def is_quick(model: "Model", n_rows: int, options: PredictionOptions) -> bool:
     needs_table = options.quantiles or (needs_counts and model.cache.peek("class counts") is None)
     if options.interval and not is_ready(model):
         return False
-    return not needs_table and n_rows * (model.forest.n_trees + model.forest.n_classes) <= _QUICK_WALKS
+    return not needs_table and n_rows * (model.ensemble.n_trees + model.forest.n_classes) <= _QUICK_WALKS
 
 
 def check_quantiles(spec: TableSpec, shares: Sequence[float] | None) -> None:
