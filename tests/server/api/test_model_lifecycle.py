@@ -1,4 +1,4 @@
-"""Retried requests, imports, filters and the history of aliases."""
+"""Retried requests, retraining, imports, filters and the history of aliases."""
 
 import json
 import secrets
@@ -55,6 +55,22 @@ def test_a_key_covers_its_route(client, train, key):
         client.post(f"/models/{parent}/grow", json={"n_estimators": 7}, headers=key) for parent in parents[:1] + parents
     )
     assert (first.json()["id"], fault(other)) == (again.json()["id"], (422, "idempotency_key_reused"))
+
+
+def test_retraining_takes_the_parents_options_and_can_append(client, train, key):
+    header, *rows = PENGUINS.read_bytes().splitlines(keepends=True)
+    earlier, later = b"".join([header, *rows[::2]]), b"".join([header, *rows[1::2]])
+    parent = train(earlier, ignore=["island"], max_depth=3, **SMALL)
+    path = f"/models/{parent['id']}/retrain"
+    alone, again = (post_table(client, path, later, key).json() for _ in range(2))
+    direct = train(later, ignore=["island"], max_depth=3, **SMALL)
+    assert (alone["id"], alone["parent_id"], alone["options"]) == (again["id"], parent["id"], parent["options"])
+    assert (alone["oob"], alone["features"]) == (direct["oob"], direct["features"])
+
+    both = post_table(client, path, later, append=True, n_estimators=6).json()
+    assert (both["n_rows"], both["params"]["n_estimators"], both["params"]["max_depth"]) == (len(rows), 6, 3)
+    client.delete(f"/models/{parent['id']}")
+    assert client.get(f"/models/{both['id']}/oob/predictions").json()["total"] == len(rows)
 
 
 def test_an_imported_model_has_a_new_id_and_survives_a_restart(client, penguins, start_server, key):

@@ -90,6 +90,8 @@ def test_models_and_searches_equal_local_ones_and_each_worker_gets_the_table_onc
         for field in ("search", "oob", "params", "features", "warnings"):
             assert remote[field] == here[field]
         assert (count_tasks(cluster) > tasks).all() and count_tables_sent(cluster) == tables + 2
+    remote, here = (own.train(PENGUINS, target="body_mass_g", preset="best") for own in (clustered, server))
+    assert [remote[field] for field in ("trials", "oob", "warnings")] == [here["trials"], here["oob"], here["warnings"]]
     assert by_worker(cluster, lambda dask_worker: dask_worker.state.transfer_incoming_count_total) == [0, 0]
     wait_until(lambda: not any(cluster.client.has_what().values()))
 

@@ -8,12 +8,14 @@ from pydantic import Field
 from xxhash import xxh3_128_hexdigest
 
 from woodlot.limits import claim_memory
+from woodlot.model import options as model_options
 from woodlot.model import training
 from woodlot.model.array_file import Buffer
 from woodlot.model.info import ModelInfo
 from woodlot.model.model import Model
 from woodlot.model.operations.replies import Page, Paged, PageOptions
-from woodlot.server.api.dependencies import AppServices, ModelReference
+from woodlot.model.options import LONGEST_NAME, RetrainOptions
+from woodlot.server.api.dependencies import AppServices, ModelReference, ReadyModel
 from woodlot.server.api.intake import Upload, from_query, with_file, with_table
 from woodlot.server.api.replies import json_reply
 from woodlot.server.api.training import TRAINING_ROUTE, ModelRequest, WaitOptions
@@ -28,12 +30,16 @@ _MODELS_PER_PAGE = 100
 _MEMORY_PER_BUNDLE_BYTE = 3
 
 
-class TrainOptions(WaitOptions, training.TrainOptions):
+class TrainOptions(WaitOptions, model_options.TrainOptions):
+    pass
+
+
+class RetrainRequest(WaitOptions, RetrainOptions):
     pass
 
 
 class ImportOptions(WaitOptions):
-    name: str | None = Field(None, max_length=training.LONGEST_NAME, description="Free text. By default, the bundle's.")
+    name: str | None = Field(None, max_length=LONGEST_NAME, description="Free text. By default, the bundle's.")
 
 
 class ListOptions(PageOptions):
@@ -56,6 +62,14 @@ async def train_model(
     """Train a forest on a table. `target` is the one required option."""
     options, limits = upload.options, request.services.settings
     return await _train(request, upload, lambda: training.prepare(upload.source, options, limits, upload.file_name))
+
+
+@router.post("/{id}/retrain", dependencies=[Depends(_check_capacity)], **TRAINING_ROUTE)
+async def retrain(
+    parent: ReadyModel, upload: Annotated[Upload[RetrainRequest], with_table(RetrainRequest)], request: ModelRequest
+) -> Response:
+    """Train a new model with this one's options, on a table alone or on this one's rows and the table's."""
+    return await _train(request, upload, lambda: parent.prepare_retraining(upload.source, upload.options))
 
 
 async def _train(

@@ -160,9 +160,12 @@ class Services:
         if (model := self.peek(ref)) is not None:
             return self._with_aliases(cast(ModelRecord, model.info))
         record = await self._query(lambda: self._storage.catalog.get(ref))
-        if record.is_damaged:  # its files may have been restored since
-            with suppress(ConflictError, UnavailableError):
+        # A damaged model's files may have been restored, and format 1 keeps some options only in its files.
+        if record.is_damaged or (record.status == "ready" and record.is_format_1):
+            try:
                 record = cast(ModelRecord, (await self.load(record.id)).info)
+            except (ConflictError, UnavailableError):
+                record = await self._query(lambda: self._storage.catalog.get(ref))
         return self._with_aliases(record) if record.finished else self._runner.current(record.id) or record
 
     async def page(

@@ -33,6 +33,10 @@ class ModelRecord(ModelInfo):
         return self.status in ("ready", "failed")
 
     @property
+    def is_format_1(self) -> bool:
+        return "splitter" not in self.params
+
+    @property
     def is_damaged(self) -> bool:
         """It was ready once."""
         return self.status == "failed" and self.tree_bytes > 0
