@@ -58,7 +58,7 @@ def test_every_example_works_as_it_stands(client, document, train):
                 for place in ("path", "query")
             }
             content = operation.get("requestBody", {}).get("content", {"application/json": {"example": None}})
-            if "application/json" not in content:
+            if path == "/models/import":
                 continue  # it takes only a file
             body = content["application/json"]["example"]
             body = body and {name: own.get(name, value) for name, value in body.items()}

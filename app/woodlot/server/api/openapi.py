@@ -78,7 +78,7 @@ def _describe_input(operation: Schema, kind: InputKind, model: type[BaseModel], 
     )
     if kind == "body":
         operation["requestBody"] = {"content": {"application/json": body("Json", options)}}
-    else:
+    elif kind != "query":
         names = sorted(options, key=lambda name: name not in ("target", *schema.get("required", ())))
         fields = {name: _as_text(options[name], ("object", "array")) | {"examples": [""]} for name in names}  # blank
         file = _FILE | {"description": _TABLE_FORMATS} if kind == "table" else _FILE

@@ -8,12 +8,30 @@ function withOptionsInOnePlace(spec) {
   return spec;
 }
 
+// Swagger UI would carry a form's fields over into the JSON body, in place of its example.
+const forgetBodyOfOtherType = () => ({
+  statePlugins: {
+    oas3: {
+      wrapActions: {
+        setRequestContentType: (original, system) => (change) => {
+          const previous = system.oas3Selectors.requestContentType(...change.pathMethod);
+          if (previous && previous !== change.value) {
+            system.oas3Actions.setRequestBodyValue({ value: undefined, pathMethod: change.pathMethod });
+          }
+          return original(change);
+        },
+      },
+    },
+  },
+});
+
 fetch("openapi.json")
   .then((reply) => reply.json())
   .then((spec) =>
     SwaggerUIBundle({
       spec: withOptionsInOnePlace(spec),
       dom_id: "#reference",
+      plugins: [forgetBodyOfOtherType],
       deepLinking: true,
       tryItOutEnabled: true,
       validatorUrl: null, // or Swagger UI would send the schema's address to a public validator
