@@ -100,8 +100,8 @@ def compare(name: str, server: Server) -> tuple[Row, Row, Row, Row]:
     batch, narrow_x = test.frame.drop(columns=test.target).to_parquet(index=False), test_x.astype(np.float32)
     predictors = {
         "request": lambda: connection.post(f"/models/{replies[-1]['id']}/predict", batch, PARQUET),
-        "oneDAL with file": lambda: _outputs(dal)(_read_matrix(batch)),
         "estimator": lambda: _outputs(ours)(test_x),
+        "oneDAL with file": lambda: _outputs(dal)(_read_matrix(batch)),
         "oneDAL": lambda: _outputs(dal)(test_x),
         "scikit-learn": lambda: _outputs(learn)(test_x),
     }
@@ -116,7 +116,8 @@ def compare(name: str, server: Server) -> tuple[Row, Row, Row, Row]:
         predicted, is_classes = forest.predict(test_x), test.task == "classification"
         return float(np.mean(predicted != test_y) if is_classes else np.mean((predicted - test_y) ** 2) ** 0.5)
 
-    trained, predicted = (f"{'' if name[0].isdigit() else name} {len(m):,} x {x.shape[1]:,}" for m in (x, test_x))
+    label = "generated" if name[0].isdigit() else name
+    trained, predicted = (f"{label} {len(m):,} x {x.shape[1]:,}" for m in (x, test_x))
     return (
         {
             "POST /models": trained,
