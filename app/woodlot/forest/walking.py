@@ -3,7 +3,7 @@
 import numpy as np
 
 from woodlot.forest.arrays import Bytes2, Floats2, Indices2, Ints, Matrix, Out
-from woodlot.forest.jit import inline, kernel, subkernel, unsigned
+from woodlot.forest.jit import inline, kernel, signed, subkernel, unsigned
 from woodlot.forest.lanes import N_LANES, gather, load, store
 from woodlot.forest.nodes import LEVEL_LIST, Trees, add_leaf_output, child, passes_right, unpack
 from woodlot.forest.words import gather_nodes, load_words, lowest_bit, mask_bits, prefetch
@@ -109,6 +109,15 @@ def _rows_per_pass(trees: Trees, x: Matrix) -> int:
     return int(max(max(_FEWEST_BYTES_PER_PASS, 3 * tree_bytes) // (x.shape[1] * x.itemsize), N_LANES))
 
 
+@inline
+def _add_leaves(trees: Trees, rows: Ints, leaves: Ints, n_walkers: int, totals: Out[Floats2]) -> None:
+    if len(trees.extras) and totals.shape[1] > 1:  # so that the misses on mixed leaves' shares overlap
+        for walker in range(n_walkers):
+            prefetch(trees.extras, signed(trees.nodes[unsigned(leaves[walker])]["value"]))
+    for walker in range(n_walkers):
+        add_leaf_output(trees, leaves[walker], 1.0, totals, rows[walker])
+
+
 @kernel
 def add_outputs(trees: Trees, x: Matrix, start: int, stop: int, skip: Bytes2, totals: Out[Floats2]) -> None:
     """Add the trees' outputs for rows start to stop, in tree order, leaving out those set in `skip` (tree, row)."""
@@ -125,8 +134,7 @@ def add_outputs(trees: Trees, x: Matrix, start: int, stop: int, skip: Bytes2, to
                     n_walkers += len(skip) == 0 or skip[tree, unsigned(row)] == 0
                 if n_walkers >= N_WALKERS or (tree == n_trees - 1 and first + N_WALKERS >= pass_stop):
                     descend(trees, x, rows, at, slots, n_walkers)
-                    for walker in range(n_walkers):
-                        add_leaf_output(trees, at[walker], 1.0, totals, rows[walker])
+                    _add_leaves(trees, rows, at, n_walkers, totals)
                     n_walkers = 0
 
 
