@@ -14,7 +14,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from woodlot.errors import WoodlotError
 from woodlot.forest.archive import ENGINE_VERSION, from_arrays, to_arrays
@@ -72,13 +72,19 @@ def _note_fallback(local: LocalCompute, error: ClusterError) -> None:
     )
 
 
+class _SentTable(NamedTuple):
+    name: str
+    ranked: Ranked  # held so that no other table gets its id
+    copies: Any  # futures: the workers keep the table for as long as these live
+
+
 class ClusterCompute:
     def __init__(self, client: Any, local: LocalCompute) -> None:
         self.warnings = local.warnings
         self._client = client
         self._local = local
         self._workers = self._await_workers(lambda _: None)  # threads by address
-        self._tables: dict[int, Any] = {}  # by id: a table, and the future of each worker's copy
+        self._tables: dict[int, _SentTable] = {}  # by the table's id, the last used last
         self._sending = threading.Lock()
         self._local_turn = threading.Lock()  # the server has memory for one of the cluster's tasks at a time
         self._has_given_up = False
@@ -114,22 +120,25 @@ class ClusterCompute:
         with self._sending:
             if not self._workers.keys() <= self._live_workers().keys():
                 self._tables, self._workers = {}, self._await_workers(on_progress)
-            _, table = self._tables.pop(id(ranked), None) or (ranked, self._send(ranked, on_progress))
-            self._tables = dict([*self._tables.items(), (id(ranked), (ranked, table))][-_TABLES_KEPT:])
+            table = self._tables.pop(id(ranked), None) or self._send(ranked, on_progress)
+            self._tables = dict([*self._tables.items(), (id(ranked), table)][-_TABLES_KEPT:])
             addresses = list(self._workers)
         with _as_cluster_error(_FAILED):
-            future = self._client.submit(_run_task, task, table, ENGINE_VERSION, workers=addresses, pure=False)
+            future = self._client.submit(_run_task, task, table.name, ENGINE_VERSION, workers=addresses, pure=False)
         outcome: tuple[Result, int] = self._wait(lambda: future, addresses, on_progress)
         result, n_trees = outcome
         on_progress(n_trees)
         return result
 
-    def _send(self, ranked: Ranked, on_progress: OnProgress) -> Any:
-        """Not by Dask's broadcast: one that waits for a silent worker blocks all others, in every job."""
-        key, addresses = f"table-{uuid.uuid4().hex}", list(self._workers)
-        scatter = functools.partial(self._client.scatter, {key: _TableCopy(key, ranked)}, asynchronous=True)
-        copies = self._wait(lambda: asyncio.gather(*(scatter([each]) for each in addresses)), addresses, on_progress)
-        return copies[0][key]
+    def _send(self, ranked: Ranked, on_progress: OnProgress) -> _SentTable:
+        """Each worker's copy has a key of its own. Under one key, Dask would drop the copies that sit idle."""
+        name, addresses = f"table-{uuid.uuid4().hex}", list(self._workers)
+
+        def scatter(address: str) -> Any:
+            return self._client.scatter({f"{name}@{address}": _TableCopy(ranked)}, [address], asynchronous=True)
+
+        copies = self._wait(lambda: asyncio.gather(*map(scatter, addresses)), addresses, on_progress)
+        return _SentTable(name, ranked, copies)
 
     def _wait(self, start: Callable[[], Awaitable[Any]], addresses: list[str], on_progress: OnProgress) -> Any:
         """Await something on the client's event loop, unless the job is cancelled or one of these workers is lost."""
@@ -183,30 +192,31 @@ def _as_cluster_error(cause: str) -> Iterator[None]:
 
 @dataclass(frozen=True, eq=False)
 class _TableCopy:
-    key: str  # its name in the worker's memory
-    ranked: Ranked = field(repr=False)  # so that no log of a failed task can hold its contents
+    ranked: Ranked = field(repr=False)  # so that no log can hold its contents
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Dask would hand over the arrays as slices of one message, without the alignment that kernels need."""
-        return _unpickle_table, (self.key, pickle.dumps(self.ranked, protocol=4))
+        return _unpickle_table, (pickle.dumps(self.ranked, protocol=4),)
 
 
-def _unpickle_table(key: str, ranked: bytes) -> _TableCopy:
-    return _TableCopy(key, pickle.loads(ranked))
+def _unpickle_table(ranked: bytes) -> _TableCopy:
+    return _TableCopy(pickle.loads(ranked))
 
 
-def _run_task(task: Task[Result], table: _TableCopy, engine_version: int) -> tuple[Result, int]:
+def _run_task(task: Task[Result], table_name: str, engine_version: int) -> tuple[Result, int]:
     """On a worker. Gives the task's result, and the number of trees that it grew."""
     from distributed import get_worker
 
     if engine_version != ENGINE_VERSION:
         raise RuntimeError("This worker and the server run different releases of Woodlot.")
     worker = get_worker()
+    key = f"{table_name}@{worker.address}"
+    table: Any = worker.data[key]
     counts: list[int] = []
 
     def on_progress(n_trees: int) -> None:
         # Dask can't interrupt a task, but it does free the table when its job is cancelled or its server dies.
-        if table.key not in worker.data:
+        if key not in worker.data:
             raise RuntimeError("The job has ended.")
         counts.append(n_trees)
 
