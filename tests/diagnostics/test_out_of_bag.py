@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.diagnostics import naive
-from tests.support.examples import make_examples, make_trained
+from tests.support.examples import make_dataset, make_examples, make_trained
 from woodlot.diagnostics.evaluation import evaluate
 from woodlot.diagnostics.growth import follow_growth
 from woodlot.diagnostics.held_out import HeldOut
@@ -25,7 +25,7 @@ def account_of(model, workers=SERIAL, as_new=False):
 def headline_of(examples, **options):
     outcomes = oob_outcomes(examples, make_trained(examples, **options).forest)
     metrics = summarize(outcomes)
-    return metrics, oob_warnings(examples, metrics, metrics and measure_skill(outcomes))
+    return metrics, oob_warnings(make_dataset(examples), metrics, metrics and measure_skill(outcomes))
 
 
 def test_outputs_use_only_the_trees_that_left_a_row_out(varied_model):

@@ -21,7 +21,7 @@ _MOST_ROWS, _MOST_CELLS = 4_000, 400_000  # in the trial forest
 _TRIAL = ForestOptions(n_estimators=30, aggregation="mean", random_state=0)
 
 
-def keep_copies_together(dataset: Dataset) -> tuple[Dataset, list[str]]:
+def keep_copies_together(dataset: Dataset, may_group: bool = True) -> tuple[Dataset, list[str]]:
     """Make each row a group with its copies, if they would otherwise flatter the out-of-bag error."""
     examples = dataset.examples
     if dataset.spec.target is None or (copies := dataset.copies()) is None:
@@ -40,6 +40,8 @@ def keep_copies_together(dataset: Dataset) -> tuple[Dataset, list[str]]:
     )
     if examples.groups is not None:
         return dataset, [f"{warning}They are in different groups: remove them, or give them the same group."]
+    if not may_group:
+        return dataset, [f"{warning}Remove them, or leave group_column unset so that they are kept together."]
     grouped = replace(dataset, examples=replace(examples, groups=copies))
     return grouped, [f"{warning}Each row was kept together with its copies, so the error is that on new rows."]
 

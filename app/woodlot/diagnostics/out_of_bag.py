@@ -13,8 +13,12 @@ from woodlot.forest.arrays import Floats2, Ints
 from woodlot.forest.examples import Examples
 from woodlot.forest.forest import Forest
 from woodlot.forest.workers import SERIAL, Workers
+from woodlot.tables.dataset import Dataset
 
 _ALL_ROWS = slice(None)
+_NO_STRUCTURE = (
+    "The model can't tell real rows from shuffled ones: the columns look unrelated, and proximities say little."
+)
 
 
 def oob_outputs(
@@ -46,13 +50,14 @@ def require_out_of_bag(examples: Examples, forest: Forest, alternative: str) -> 
         )
 
 
-def oob_warnings(examples: Examples, metrics: Metrics | None, skill: Skill | None) -> list[str]:
-    warnings = []
+def oob_warnings(dataset: Dataset, metrics: Metrics | None, skill: Skill | None) -> list[str]:
+    examples, warnings = dataset.examples, []
     targets = examples.y if examples.weights is None else examples.y[examples.weights > 0]
     if targets.min() == targets.max():
         warnings.append("The target is constant: the model always predicts that value, and no feature matters.")
     elif metrics and skill and not skill.beats_baseline and (shortfall := _shortfall(metrics)):
-        warnings.append(f"The model does not beat the baseline of always guessing {shortfall}.")
+        guessing = f"The model does not beat the baseline of always guessing {shortfall}."
+        warnings.append(_NO_STRUCTURE if dataset.spec.target is None else guessing)
     if metrics and metrics.n_covered < examples.n_rows:
         warnings.append(
             f"{examples.n_rows - metrics.n_covered:,} of {examples.n_rows:,} rows were never out of bag, and the "

@@ -30,7 +30,7 @@ def checked(model: "Model", later: LaterRows | None = None) -> ModelInfo:
     metrics = summarize(outcomes)
     oob = metrics.model_dump() if metrics else None
     expected = out_of_bag = expected_error(outcomes, metrics, "out_of_bag", OUT_OF_BAG) if metrics else None
-    warnings = oob_warnings(dataset.examples, metrics, out_of_bag.skill if out_of_bag else None)
+    warnings = oob_warnings(dataset, metrics, out_of_bag.skill if out_of_bag else None)
     if info.search and info.search.validation:
         expected = info.search.validation.expected_error or stored_expected_error(oob, info.search)
     elif later:

@@ -134,7 +134,7 @@ def evaluate(model: "Model", source: Source, options: EvaluateOptions) -> Result
     if options.interval:
         low, high = intervals(model, dataset.examples.x, outcomes.predicted, options.interval).T
         fields["coverage"] = estimate((low <= outcomes.actual) & (outcomes.actual <= high), outcomes.weights).mean
-        fields["mean_width"] = estimate(high - low, outcomes.weights).mean
+        fields["mean_width"] = np.nansum((high - low) * (outcomes.weights / outcomes.weights.sum()))
     return Result(fields)
 
 
@@ -146,7 +146,7 @@ def oob_evaluation(model: "Model") -> Evaluation:
     def compute() -> Evaluation:
         held_out, info = training_rows(model), model.info
         figures = evaluation.evaluate(held_out, oob_outcomes(model), model.spec.classes, _shown_class(model))
-        figures.warnings = [*oob_warnings(held_out.examples, figures, figures.skill), *report.oob_warnings(info.search)]
+        figures.warnings = [*oob_warnings(model.dataset, figures, figures.skill), *report.oob_warnings(info.search)]
         if info.oob and info.oob["n_covered"] == figures.n_covered:
             figures.std_error = info.oob["std_error"] or figures.std_error  # format 1 took no account of groups
         return figures
