@@ -140,6 +140,15 @@ def test_a_file_of_another_model_is_damage_until_the_right_one_is_back(live):
             run(services.load(one.id)).dataset  # noqa: B018
 
 
+def test_a_model_with_a_flipped_bit_does_not_show_as_ready(live):
+    with running_services(live) as services:
+        record = trained(services)
+    forest = live / "models" / record.id / "forest.arrays"
+    forest.write_bytes((content := forest.read_bytes())[:-1] + bytes([content[-1] ^ 1]))
+    with running_services(live) as services:
+        assert (run(services.get(record.id)).error_code, status(services, record.id)) == ("model_damaged", "failed")
+
+
 def test_jobs_and_deletes_sit_out_a_volume_that_comes_unmounted(live):
     gate = Gate()
     with running_services(live, gate.trainer, max_running_jobs=1) as services:

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from woodlot.errors import ConflictError, NotFoundError
 from woodlot.forest.workers import Workers
+from woodlot.limits import MIB
 from woodlot.model.files import ModelFile
 from woodlot.model.model import Model, TrainingData
-from woodlot.server.jobs.memory import size_of
 from woodlot.server.jobs.model_cache import BudgetedCache, ModelCache
 from woodlot.server.settings import Settings
 from woodlot.server.store.records import Alias, ModelRecord
@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 _Content = TypeVar("_Content")
 
+_GROWTH_IN_MEMORY = 8  # at most, from a forest's file to its nodes
+_QUICK_LOAD_BYTES = 64 * MIB
 _LOADS_AT_ONCE = 4  # each takes memory that the cache has yet to count
 
 
@@ -49,6 +51,12 @@ class ModelLoader:
                 self.n_loads += 1
         return model
 
+    def is_worth_loading(self, record: ModelRecord) -> bool:
+        """To describe it. A damaged one may have been restored, and format 1 keeps some options only in its files."""
+        n_bytes = record.tree_bytes * _GROWTH_IN_MEMORY
+        is_cheap_to_verify = n_bytes < _QUICK_LOAD_BYTES and self.cache.has_room(n_bytes)
+        return record.is_damaged or (record.status == "ready" and (is_cheap_to_verify or record.is_format_1))
+
     def read_parent(self, parent: ModelRecord, job_id: str) -> Model:
         return self._model(parent, self._storage.files.read_forest(parent, job_id, self._workers), job_id)
 
@@ -56,7 +64,7 @@ class ModelLoader:
         """Take in as much of a new model as there is room for: no model in use gives way to one that may never be."""
         if self.cache.has_room(model.ensemble.nbytes):
             kept = self._add(self._model(record, ModelFile(record, model.spec, model.ensemble, None), record.id))
-            if self.cache.has_room(size_of((model.dataset, model.bags))):
+            if self.cache.has_room(model.dataset.examples.x.nbytes + sum(bags.nbytes for bags in model.bags)):
                 kept.keep(model.dataset, model.bags)
 
     def follow(self) -> None:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar, cast
 
-from woodlot.errors import ConflictError, DiskFullError, NotFoundError, UnavailableError, WoodlotError
+from woodlot.errors import DiskFullError, NotFoundError, UnavailableError, WoodlotError
 from woodlot.forest.workers import Workers
 from woodlot.model.info import ModelInfo
 from woodlot.model.model import Model
@@ -160,11 +160,10 @@ class Services:
         if (model := self.peek(ref)) is not None:
             return self._with_aliases(cast(ModelRecord, model.info))
         record = await self._query(lambda: self._storage.catalog.get(ref))
-        # A damaged model's files may have been restored, and format 1 keeps some options only in its files.
-        if record.is_damaged or (record.status == "ready" and record.is_format_1):
+        if self._loader.is_worth_loading(record) and self.checks()["storage"]:
             try:
                 record = cast(ModelRecord, (await self.load(record.id)).info)
-            except (ConflictError, UnavailableError):
+            except WoodlotError:
                 record = await self._query(lambda: self._storage.catalog.get(ref))
         return self._with_aliases(record) if record.finished else self._runner.current(record.id) or record
 
