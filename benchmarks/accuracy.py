@@ -1,87 +1,156 @@
-"""Out-of-bag error with default settings, beside R's ranger and randomForest, on real tables.
+"""Test error and log loss of each preset, beside CatBoost's and LightGBM's defaults, on real tables.
 
-    python -m benchmarks.accuracy [TABLE ...]
+    python -m benchmarks.accuracy [TABLE ...]    errors, and CPU time on one thread
+    python -m benchmarks.accuracy --timing       whole requests on all threads, and one-row speed
 
-Needs R with both packages. They get gaps filled with medians and modes, and Woodlot's number of features per node.
-randomForest refuses categories of more than 53 levels and is slow on large tables, so it sits some out.
+The peers take about a quarter of an hour the first time, and their scores are then kept in ~/.cache.
 """
 
+import os
+import statistics
 import sys
-from collections.abc import Iterator
-from statistics import fmean, geometric_mean
+import time
+from collections.abc import Callable, Iterator, Sequence
 
-from benchmarks import tables
-from benchmarks.engine import N_THREADS, fit
-from benchmarks.harness import print_table
-from benchmarks.r import r_session
-from woodlot.diagnostics.out_of_bag import oob_metrics
-from woodlot.forest.workers import Workers
+import numpy as np
+import pyarrow as pa
 
-N_TREES = 300
-_MOST_ROWS = 6_000
-_CLASSES, _NUMBER = "classification", "regression"
-_PUBLIC = {
-    "ames": ("modeldata", "ames", "Sale_Price", _NUMBER),
-    "attrition": ("modeldata", "attrition", "Attrition", _CLASSES),
-    "boston": ("MASS", "Boston", "medv", _NUMBER),
-    "cells": ("modeldata", "cells", "class", _CLASSES, ("case",)),
-    "churn": ("modeldata", "mlc_churn", "churn", _CLASSES),
-    "computers": ("Ecdat", "Computers", "price", _NUMBER),
-    "concrete": ("modeldata", "concrete", "compressive_strength", _NUMBER),
-    "credit": ("modeldata", "credit_data", "Status", _CLASSES),
-    "email": ("openintro", "email", "spam", _CLASSES, ("time",)),
-    "gapminder": ("dslabs", "gapminder", "life_expectancy", _NUMBER),
-    "hotels": ("modeldata", "hotel_rates", "avg_price_per_room", _NUMBER, ("arrival_date",)),
-    "hpc": ("modeldata", "hpc_data", "class", _CLASSES),
-    "juice": ("ISLR", "OJ", "Purchase", _CLASSES),
-    "lending": ("modeldata", "lending_club", "funded_amnt", _NUMBER),
-    "marriage": ("stevedata", "gss_wages", "maritalcat", _CLASSES),
-    "movielens": ("dslabs", "movielens", "rating", _NUMBER, ("title",)),
-    "mpg": ("ggplot2", "mpg", "hwy", _NUMBER, ("cty",)),
-    "planes": ("nycflights13", "planes", "year", _NUMBER, ("tailnum",)),
-    "sacramento": ("modeldata", "Sacramento", "price", _NUMBER),
-    "salaries": ("modeldata", "stackoverflow", "Salary", _NUMBER),
-    "storms": ("dplyr", "storms", "status", _CLASSES, ("category",)),
-    "taxi": ("modeldata", "taxi", "tip", _CLASSES),
-    "texas": ("ggplot2", "txhousing", "median", _NUMBER, ("volume",)),
-    "wage": ("ISLR", "Wage", "wage", _NUMBER, ("logwage",)),
-}
+import woodlot
+from benchmarks.accuracy_peers import Score, fit_peer, peer_score, score
+from benchmarks.accuracy_tables import HELD_OUT, LARGE, NAMES, splits
+from benchmarks.harness import in_turns, print_table
+from benchmarks.server import running_server
+from benchmarks.tables import Table
+from woodlot.container import available_threads
+from woodlot.tables.formats.writing import write_parquet
+
+PRESETS = ("classic", "tuned", "best")
+MODELS = (*PRESETS, "LightGBM", "CatBoost")
+_TIMED = ("boston", "cancer", "credit", "churn", "computers", "hpc", "taxi", "visits", "diamonds", "voters")
+_LONG = 3000  # training rows, above which `tuned` is timed against `classic`
 
 
-def _errors(name: str) -> tuple[float, float, float, float | None]:
-    """Ours, ours with classical category splits, ranger's and randomForest's, as means over seeds."""
-    table = tables.public(*_PUBLIC[name]) if name in _PUBLIC else tables.load(name)
-    frame = table.frame.sample(min(len(table.frame), _MOST_ROWS), random_state=0)
-    table, seeds, workers = table._replace(frame=frame), range(5 if len(frame) < 1500 else 1), Workers(N_THREADS)
-    ours = []
-    for options in ({}, {"level_penalty": 0}):
-        models = [fit(table, workers, n_estimators=N_TREES, random_state=seed, **options) for seed in seeds]
-        ours.append(fmean(oob_metrics(model.dataset.examples, model.forest, workers).error for model in models))
-    examples, mtry = models[0].dataset.examples, models[0].params.max_features
-    with r_session(table) as run:
-        run("x[] <- lapply(x, function(v) if (is.numeric(v)) v else droplevels(factor(v), c('', NA)))")
-        run("x <- na.roughfix(x)" + ("; y <- factor(y)" if examples.n_classes else ""))
-        ranger = f"ranger(x=x, y=y, num.trees={N_TREES}, mtry={mtry})$prediction.error"
-        classic = f"{{p <- randomForest(x, y, ntree={N_TREES}, mtry={mtry})$predicted; "
-        classic += "mean(p != y)}" if examples.n_classes else "mean((p - y)^2)}"
+class Row:
+    """One table's means over its splits."""
 
-        def mean_error(code: str) -> float:
-            return fmean(float(run(f"set.seed({seed}); cat({code})")[0]) for seed in seeds)
+    def __init__(self, name: str) -> None:
+        self.name, self.scores, self.sizes, self.expected = name, {}, {}, {}
+        for preset in PRESETS:
+            found = [_score_split(preset, *split) for split in splits(name)]
+            *means, self.sizes[preset], self.expected[preset], self.n_rows = np.mean(found, axis=0).tolist()
+            self.scores[preset] = Score(*means)
+        self.scores |= {peer: peer_score(peer, name) for peer in MODELS[len(PRESETS) :]}
 
-        takes_part = examples.n_levels.max() <= 53 and (examples.n_classes or examples.n_rows <= 3000)
-        return *ours, mean_error(ranger), mean_error(classic) if takes_part else None
+    def ratio(self, figure: str, model: str, to: str = "CatBoost") -> float:
+        return getattr(self.scores[model], figure) / getattr(self.scores[to], figure)
 
 
-def _rows(names: list[str]) -> Iterator[list[object]]:
-    ratios = []
-    for name in names:
-        ours, classical, ranger, classic = _errors(name)
-        better = min(ranger, classic or ranger)
-        ratios.append((ours / better, classical / better))
-        yield [name, ours, ranger, classic or "-", *(f"{ratio:.3f}" for ratio in ratios[-1])]
-    yield ["Geometric mean", "", "", "", *(f"{geometric_mean(column):.3f}" for column in zip(*ratios, strict=True))]
+def _parquet(table: Table) -> bytes:
+    return write_parquet(pa.Table.from_pandas(table.frame, preserve_index=False))
+
+
+def _score_split(preset: str, training: Table, test: Table) -> tuple[float, ...]:
+    """The score, the trees' bytes, the error that the model expects, and the training rows."""
+    content, start = _parquet(training), time.process_time()
+    model = woodlot.train(content, target=training.target, task=training.task, preset=preset, random_state=0)
+    seconds, found = time.process_time() - start, model.predict(_parquet(test))
+    outputs = np.array(found.probabilities if model.spec.classes else found.predictions)
+    expected = model.info.expected_error.value ** (1 if model.spec.classes else 0.5)
+    return *score(test, outputs, list(model.spec.classes), seconds), model.ensemble.nbytes, expected, model.info.n_rows
+
+
+def _mean(rows: Sequence[Row], figure: Callable[[Row], float]) -> str:
+    ratios = [ratio for ratio in map(figure, rows) if not np.isnan(ratio)]
+    return f"{statistics.geometric_mean(ratios):.3f}" if ratios else "-"
+
+
+def _summary(rows: Sequence[Row]) -> Iterator[list[object]]:
+    groups = {
+        "All": rows,
+        "Held out": [row for row in rows if row.name in HELD_OUT],
+        "Large": [row for row in rows if row.name in LARGE],
+        f"Above {_LONG:,} rows": [row for row in rows if row.n_rows > _LONG],
+    }
+    for title, own in groups.items():
+        for figure in ("error", "log_loss", "seconds"):
+            means = [_mean(own, lambda row, m=model, f=figure: row.ratio(f, m)) for model in MODELS[:-1]]
+            yield [f"{title} ({len(own)})", figure, *means]
+
+
+def _against_classic(rows: Sequence[Row]) -> Iterator[list[object]]:
+    long, short = [row for row in rows if row.n_rows > _LONG], [row for row in rows if row.n_rows <= _LONG]
+    for preset in PRESETS:
+        worst = max(rows, key=lambda row, own=preset: row.ratio("error", own, "classic"))
+        yield [
+            preset,
+            f"{worst.ratio('error', preset, 'classic'):.3f} ({worst.name})",
+            *(_mean(own, lambda row, own=preset: row.ratio("seconds", own, "classic")) for own in (long, short)),
+            _mean(rows, lambda row, own=preset: row.sizes[own] / row.sizes["classic"]),
+            _mean(rows, lambda row, own=preset: row.expected[own] / row.scores[own].error),
+        ]
+
+
+def measure_errors(names: Sequence[str]) -> None:
+    os.environ["WOODLOT_THREADS"] = "1"
+    for name in ("glass", "auto"):  # load the kernels
+        _score_split("best", *next(splits(name)))
+    rows = [Row(name) for name in names]
+    print("Geometric means over CatBoost's. The error is the share wrong, or the RMSE; seconds are of CPU.\n")
+    print_table(["Tables", "Figure", *MODELS[:-1]], _summary(rows))
+    header = ["Preset", "Worst error over classic's", f"CPU over classic's, above {_LONG:,} rows", "Below"]
+    print_table([*header, "Size over classic's", "expected_error over test error"], _against_classic(rows))
+    for figure in ("error", "log_loss", "seconds"):
+        cells = (
+            [
+                row.name + "*" * (row.name in HELD_OUT),
+                round(row.n_rows),
+                *(f"{getattr(row.scores[model], figure):.4g}" for model in MODELS),
+            ]
+            for row in rows
+        )
+        print_table([f"Table (* held out): {figure}", "Rows", *MODELS], (own for own in cells if own[-1] != "nan"))
+
+
+def _time_table(server, name: str) -> list[object]:
+    training, test = next(splits(name))
+    content, ids = _parquet(training), {}
+
+    def request(preset: str) -> None:
+        options = {"target": training.target, "task": training.task, "preset": preset, "wait": 600}
+        ids[preset] = server.client.post("/models", params=options, content=content).raise_for_status().json()["id"]
+
+    seconds = in_turns({preset: lambda own=preset: request(own) for preset in PRESETS})
+    seconds |= in_turns({"CatBoost": lambda: fit_peer("CatBoost", training, available_threads())}, repeats=1)
+    body = f'{{"rows": {test.frame[:1].to_json(orient="records")}}}'
+
+    def predict(preset: str) -> None:
+        server.client.post(
+            f"/models/{ids[preset]}/predict", content=body, headers={"Content-Type": "application/json"}
+        ).raise_for_status()
+
+    one_row = in_turns({preset: lambda own=preset: predict(own) for preset in PRESETS}, repeats=300)
+    ratios = seconds["CatBoost"] / seconds["best"], seconds["tuned"] / seconds["classic"]
+    return [name, len(training.frame), *seconds.values(), *ratios, *(1000 * each for each in one_row.values())]
+
+
+def measure_times() -> None:
+    header = [
+        "Table",
+        "Rows",
+        *(f"{model}, s" for model in (*PRESETS, "CatBoost")),
+        "CatBoost / best",
+        "tuned / classic",
+    ]
+    with running_server() as server:
+        rows = [_time_table(server, name) for name in _TIMED]
+    print_table([*header, *(f"One row of {preset}, ms" for preset in PRESETS)], rows)
+    slowdown = statistics.geometric_mean(row[7] for row in rows if row[1] > _LONG)
+    print(f"CatBoost / best: {statistics.geometric_mean(row[6] for row in rows):.1f}")
+    print(f"tuned / classic, above {_LONG:,} rows: {slowdown:.2f}")
 
 
 if __name__ == "__main__":
-    header = ["Table", "Ours", "ranger", "randomForest", "Ours over the better", "With level_penalty=0"]
-    print_table(header, _rows(sys.argv[1:] or list(_PUBLIC)))
+    if sys.argv[1:] == ["--timing"]:
+        measure_times()
+    else:
+        measure_errors(sys.argv[1:] or NAMES)

@@ -59,7 +59,7 @@ def test_the_commands_work(page, server, tmp_path):
 def test_the_onnx_example_works(server, tmp_path):
     model = server.train(ROOT / "examples" / "penguins.csv", target="species")
     (tmp_path / "penguins.onnx").write_bytes(server.client.get(f"/models/{model['id']}/export").content)
-    (script,) = blocks("docs/deployment.md", "python")
+    (script,) = blocks("docs/export.md", "python")
     assert "Adelie" in run([sys.executable, "-c"], script, server, tmp_path)
 
 

@@ -3,8 +3,10 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import onnxruntime
+import pandas as pd
 import pytest
 
+import woodlot
 from tests.support.examples import make_examples, make_trained
 from woodlot.ensemble.ensemble import Ensemble, Member
 from woodlot.errors import InvalidInputError
@@ -88,3 +90,21 @@ def test_an_export_past_the_memory_limit_is_refused():
     model = make_trained()
     with pytest.raises(InvalidInputError, match="WOODLOT_MAX_TRAINING_BYTES"):
         export_onnx(model.spec, alone(model.forest), "matrix", 1000)
+
+
+@pytest.mark.parametrize("inputs", ["columns", "matrix"])
+def test_missing_values_are_honoured_and_dates_in_another_unit_stop_the_run(inputs):
+    x, days = np.where(np.arange(90) % 3, np.arange(90.0), np.nan), pd.date_range("2020-01-01", periods=90)
+    table = pd.DataFrame({"x": np.nan_to_num(x, nan=-999), "day": days, "y": np.nan_to_num(x, nan=500) + 0.5})
+    model = woodlot.train(table, target="y", missing_values=["-999", "?"], n_estimators=10, time_column="none")
+    session = onnxruntime.InferenceSession(model.export(inputs=inputs))
+
+    def run(unit):
+        columns = {"x": table["x"].to_numpy(), "day": days.as_unit(unit).asi8.astype(float)}
+        feed = columns if inputs == "columns" else {"features": np.column_stack(list(columns.values()))}
+        return session.run(None, feed)[0]
+
+    np.testing.assert_allclose(run("s"), model.predict(table).predictions)
+    for unit in ("ms", "us", "ns"):
+        with pytest.raises(Exception, match="Give dates as seconds since 1970"):
+            run(unit)

@@ -18,7 +18,7 @@ SHAPE = {"n_features": 3, "n_levels": (4, 70), "missing": 0.05}
 NEW_X = make_examples(40, **SHAPE, seed=1).x
 
 presets = pytest.mark.parametrize("preset", ["tuned", "best"])
-tasks = pytest.mark.parametrize("n_classes", [0, 2, 4])
+tasks = pytest.mark.parametrize("n_classes", [0, 2, 3])
 
 
 @functools.cache
@@ -45,9 +45,10 @@ def as_table(model, x):
 
 
 def test_the_blends_under_test_have_every_kind_of_part():
-    number, two, four = (model_of("best", n_classes).ensemble for n_classes in (0, 2, 4))
-    assert number.blend.trend and two.blend.trend and len(number.members) > 1
-    assert all(any(member.direction for member in ensemble.members) for ensemble in (two, four))
+    for n_classes in (0, 2, 3):
+        ensemble = model_of("best", n_classes).ensemble
+        assert ensemble.blend.trend and len(ensemble.members) > 1
+        assert any(member.direction for member in ensemble.members) == bool(n_classes)
 
 
 @pytest.mark.parametrize(

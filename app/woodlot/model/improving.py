@@ -1,18 +1,19 @@
 """A new model from its parent's table: a search's winner, or more trees. It keeps the parent's preset."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from woodlot.ensemble.ensemble import Member
 from woodlot.errors import ConflictError
 from woodlot.forest.archive import ENGINE_VERSION
+from woodlot.forest.joining import join
 from woodlot.forest.ranking import rank
 from woodlot.model.info import ModelInfo
 from woodlot.model.options import CHOSEN, beside_forest, narrowed_to, of_forest
 from woodlot.model.presets.fitting import Fitter
 from woodlot.model.training import Fit, Run, fit, timed
-from woodlot.search.growth import grow
+from woodlot.search.compute import Progress
 from woodlot.search.options import GrowthOptions
 from woodlot.search.plans import Plan, Planner
 from woodlot.search.report import GrowthStep
@@ -83,9 +84,10 @@ def _grow(info: ModelInfo, parent: "Model", plan: Plan, run: Run) -> Fit:
     # Another engine's trees, and its choices, differ from those that training from the start would give today.
     if _is_one_forest(info) and parent.info.engine_version == ENGINE_VERSION:
         with timed(timings, "grow"):
+            trees, params = range(parent.forest.n_trees, n_trees), replace(parent.trained.params, n_estimators=n_trees)
             ranked = rank(parent.dataset.examples, run.workers)
-            trained = grow(plan, parent.trained, True, ranked, run.compute, run.on_progress).trained
-        grown = Member(trained.forest, trained.params)
+            added = run.compute.grow_trees(ranked, params, trees, Progress(len(trees), run.on_progress))
+            grown = Member(join([parent.trained.forest, added]), params)
     steps = [GrowthStep(n_estimators=parent.forest.n_trees, oob_error=(parent.info.oob or {}).get("error"))]
     steps.append(GrowthStep(n_estimators=n_trees, oob_error=None))  # until the model is measured
     report = plan.report(steps=steps, best_step=1, oob_biased=False)

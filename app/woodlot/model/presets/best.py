@@ -9,16 +9,16 @@ import numpy as np
 from woodlot.ensemble.blending import blend_weights
 from woodlot.ensemble.ensemble import Blend, Member, mean_out_of_bag
 from woodlot.ensemble.ridge import choose_terms, fit_trends
-from woodlot.ensemble.trend import Trend
+from woodlot.ensemble.trend import Terms, Trend
 from woodlot.forest.arrays import Bytes, Floats, Floats2
-from woodlot.forest.examples import Examples
 from woodlot.forest.params import ForestParams
 from woodlot.forest.ranking import Ranked
 from woodlot.model.info import Trial
 from woodlot.model.presets.holdout import N_FOLDS, as_outputs, deal_folds, sample_rows
-from woodlot.model.presets.recipe import Fitted, Recipe, Settings, shown
+from woodlot.model.presets.race import race
+from woodlot.model.presets.recipe import Fitted, Recipe, shown
 
-_LARGE_LEAF = 16
+_MANY_ROWS = 20_000  # above this, a few trees say enough about a forest's weight
 _FEWEST_TREES = 16  # with which nearly every row is out of bag in some
 _MOST_CLASSES = 32  # for a trend and for residuals, which cost as much again for each class
 _LARGEST_TARGET = 1e300
@@ -38,15 +38,27 @@ class _Parts(NamedTuple):
     candidates: list[_Candidate]  # the first is the main forest
 
 
-def planned_forests(settings: Settings, n_classes: int) -> list[ForestParams]:
-    """The most that it grows, the main forest first."""
-    residuals = [_residual_params(settings, n_classes)] * (n_classes if n_classes > 2 else 2)
-    return _plain_params(settings) + (residuals if n_classes <= _MOST_CLASSES else [])
+def count_trees(usual: ForestParams, n_rows: int, n_classes: int) -> int:
+    """The most that a blend has."""
+    n_residual_forests = max(n_classes, 2) if n_classes <= _MOST_CLASSES else 0
+    n_others = 2 * _side_trees(usual, n_rows) + n_residual_forests * _side_trees(usual, n_rows, n_classes)
+    return usual.n_estimators + n_others
 
 
 def fit_best(recipe: Recipe) -> Fitted:
-    holdout = recipe.holdout
-    parts = _grow_parts(recipe, holdout.ranked)
+    holdout, settings, examples = recipe.holdout, recipe.settings, recipe.ranked.examples
+    main, pilots = race(recipe)
+    others = dict.fromkeys(each for each in (settings.random_cuts(), settings.coarse(), settings.usual) if each != main)
+    sizes = {main: main.n_estimators} | dict.fromkeys(list(others)[:2], _side_trees(main, examples.n_rows))
+    plain = [
+        recipe.grow(holdout.ranked, replace(each, n_estimators=sizes[each]), pilots[each].forest) for each in sizes
+    ]
+    pilots.clear()
+    terms = None
+    if examples.n_classes <= _MOST_CLASSES:
+        rows, row_weights = sample_rows(examples, main)
+        terms = choose_terms(examples.x[rows], examples.n_levels, row_weights)
+    parts = _add_parts(recipe, holdout.ranked, plain, terms)
     own = [member.spread(holdout.outputs(member.forest), 1.0) for member in parts.members]
     folds = None if holdout.rows is None else holdout.folds
     trend = _trend_outputs(parts.trends, holdout.examples.x, folds) if parts.trends else 0.0
@@ -56,9 +68,11 @@ def fit_best(recipe: Recipe) -> Fitted:
     weights = blend_weights(errors, holdout.fold_weights())
     has_trend = any(each.has_trend and weight for each, weight in zip(parts.candidates, weights[0], strict=True))
     raw = [np.einsum("i,ijk->jk", own, outputs) for own in weights]
-    calibrations = holdout.calibrations(raw, _limits(recipe.ranked.examples, has_trend))
+    calibrations = holdout.calibrations(raw, _limits(recipe.weighted_targets(), has_trend))
     fits = [Blend(tuple(own), None, calibration) for own, calibration in zip(weights, calibrations, strict=True)]
-    losses = np.nansum(errors**2 * holdout.weights[:, None], axis=(1, 2))
+    squares = np.square(errors).sum(axis=2)
+    counted = holdout.weights * ~np.isnan(squares)
+    losses = np.nansum(squares * counted, axis=1) * holdout.weights.sum() / counted.sum(axis=1).clip(1e-9)
     trials = tuple(
         each.trial.model_copy(update={"loss": holdout.as_loss(loss), "chosen": weight > 0, "weight": weight})
         for each, loss, weight in zip(parts.candidates, losses.tolist(), weights[0].tolist(), strict=True)
@@ -67,37 +81,33 @@ def fit_best(recipe: Recipe) -> Fitted:
         return _assemble(parts, fits)._replace(trials=trials)
     earlier = _assemble(parts._replace(trends=parts.trends[:1] * len(fits)), fits)
     later_outputs = holdout.later_outputs(earlier.ensemble)
-    del earlier, parts.members[:]
-    parts = _grow_parts(recipe, recipe.ranked, like=parts)
+    plain = [recipe.grow(recipe.ranked, member.params) for member in plain]
+    parts = _add_parts(recipe, recipe.ranked, plain, terms)
     return _assemble(parts, fits[:1] * len(fits))._replace(trials=trials, later_outputs=later_outputs)
 
 
-def _plain_params(settings: Settings) -> list[ForestParams]:
-    main, *others = dict.fromkeys((settings.random_cuts(), settings.usual, settings.greedy(_LARGE_LEAF)))
-    n_trees = max(main.n_estimators // 3, _FEWEST_TREES)
-    return [main, *(_reseeded(replace(params, n_estimators=n_trees), at) for at, params in enumerate(others, 1))]
+def _side_trees(main: ForestParams, n_rows: int, n_classes: int = 0) -> int:
+    """In each forest but the main one. With `n_classes`, in each of those on residuals."""
+    n_trees = main.n_estimators // (3 if n_rows <= _MANY_ROWS else 5)
+    return max(2 * n_trees // max(n_classes, 2), _FEWEST_TREES)
 
 
-def _residual_params(settings: Settings, n_classes: int) -> ForestParams:
-    n_trees = settings.usual.n_estimators // 3
+def _residual_params(recipe: Recipe, main: ForestParams) -> ForestParams:
+    settings, examples = recipe.settings, recipe.ranked.examples
+    leaf = max(main.min_samples_leaf, 3 if examples.n_classes else 1)
     params = settings.with_changes(
-        max_features=max(1, settings.n_features // 3), min_samples_leaf=3 if n_classes else 1, min_samples_split=5
+        max_features=max(1, examples.n_features // 3), min_samples_leaf=leaf, min_samples_split=5
     )
-    params = replace(params, n_estimators=max(2 * n_trees // max(n_classes, 2), _FEWEST_TREES))
-    if not n_classes:
+    params = replace(params, n_estimators=_side_trees(main, examples.n_rows, examples.n_classes))
+    if not examples.n_classes:
         return params
     without_classes = replace(params, criterion="squared_error", class_weight=None, sampling="uniform")
     return replace(without_classes, aggregation="mean", min_impurity_decrease=0.0, min_impurity_split=None)
 
 
-def _reseeded(params: ForestParams, member: int) -> ForestParams:
-    return replace(params, random_state=(params.random_state + member * 1_000_003) % (1 << 63))
-
-
-def _grow_parts(recipe: Recipe, ranked: Ranked, like: _Parts | None = None) -> _Parts:
-    """With `like`, there is a trend exactly if that has one."""
-    examples, settings = ranked.examples, recipe.settings
-    members = [Member(recipe.grow(ranked, params), params) for params in _plain_params(settings)]
+def _add_parts(recipe: Recipe, ranked: Ranked, plain: Sequence[Member], terms: Terms | None) -> _Parts:
+    """The trend, and the forests on residuals."""
+    examples, members, main = ranked.examples, list(plain), plain[0].params
     trials = [Trial(params=shown(member.params), loss=None, chosen=False) for member in members]
     parts = _Parts(members, [], [_Candidate(trial, [at]) for at, trial in enumerate(trials)])
     if examples.n_classes > _MOST_CLASSES:
@@ -105,21 +115,17 @@ def _grow_parts(recipe: Recipe, ranked: Ranked, like: _Parts | None = None) -> _
     targets = as_outputs(examples)
 
     def correct(base: _Candidate, outputs: Floats2) -> None:
-        params, first = _residual_params(settings, examples.n_classes), len(members)
+        params, first = _residual_params(recipe, main), len(members)
         members.extend(_residual_forests(recipe, ranked, params, targets - outputs, first))
         about = shown(params) | {"corrects": "linear trend" if base.has_trend else "main forest"}
         trial = Trial(part="residual forest", params=about, loss=None, chosen=False)
         parts.candidates.append(_Candidate(trial, [*base.members, *range(first, len(members))], base.has_trend))
 
     correct(parts.candidates[0], mean_out_of_bag(members[0].forest, examples.x, recipe.holdout.workers))
-    rows, weights = sample_rows(examples, settings.usual)
-    x = examples.x[rows]
-    terms = choose_terms(x, examples.n_levels, weights) if like is None or like.trends else None
-    if terms := terms or (like.trends[0].terms if like and like.trends else None):
-        folds = deal_folds(examples, settings.usual.random_state)
-        parts.trends.extend(
-            fit_trends(terms, x, targets[rows], weights, folds[rows], N_FOLDS, settings.usual.monotonic)
-        )
+    if terms is not None:
+        (rows, weights), folds = sample_rows(examples, main), deal_folds(examples, main.random_state)
+        sample = examples.x[rows], targets[rows], weights, folds[rows]
+        parts.trends.extend(fit_trends(terms, *sample, N_FOLDS, main.monotonic))
         parts.candidates.append(_Candidate(Trial(part="linear trend", loss=None, chosen=False), [], has_trend=True))
         if examples.n_classes <= 2:
             correct(parts.candidates[-1], _trend_outputs(parts.trends, examples.x, folds))
@@ -135,8 +141,8 @@ def _residual_forests(
     for output in range(n_classes) if n_classes > 2 else [-1]:
         direction = tuple(np.eye(n_classes)[output].tolist()) if n_classes > 2 else (-1.0, 1.0)
         table = replace(ranked, examples=replace(ranked.examples, y=residuals[:, output].copy(), n_classes=0))
-        own = _reseeded(params, first + len(members))
-        members.append(Member(recipe.grow(table, own), own, direction if n_classes else None))
+        own = replace(params, random_state=(params.random_state + first + len(members)) % (1 << 63))
+        members.append(recipe.grow(table, own)._replace(direction=direction if n_classes else None))
     return members
 
 
@@ -164,9 +170,8 @@ def _assemble(parts: _Parts, fits: Sequence[Blend]) -> Fitted:
     return Fitted.of([parts.members[at] for at in kept], blends)
 
 
-def _limits(examples: Examples, has_trend: bool) -> tuple[float, float]:
+def _limits(y: Floats, has_trend: bool) -> tuple[float, float]:
     """A trend may lead out of the targets' range, but not across 0, nor past an end at which targets pile up."""
-    y = examples.y if examples.weights is None else examples.y[examples.weights > 0]
 
     def limit(end: float, side: int) -> float:
         if not has_trend or np.count_nonzero(y == end) > max(1, len(y) // 100):

@@ -14,9 +14,10 @@ from woodlot.hyperparameters import ForestOptions, resolve
 from woodlot.limits import Limits, setting_name
 from woodlot.model.options import CHOSEN, of_forest
 from woodlot.model.presets import holdout
-from woodlot.model.presets.best import fit_best, planned_forests
+from woodlot.model.presets.best import count_trees, fit_best
+from woodlot.model.presets.race import N_PILOTS, pilot_trees
 from woodlot.model.presets.recipe import Fitted, Recipe, Settings
-from woodlot.model.presets.tuned import LATER_TREES, N_PILOTS, calibrated, fit_tuned, pilot_trees
+from woodlot.model.presets.tuned import LATER_TREES, calibrated, fit_tuned
 from woodlot.search.compute import Compute, Progress
 from woodlot.search.folds import Fold
 from woodlot.tables.dataset import Dataset
@@ -39,7 +40,7 @@ class Fitter:
                 f"preset={self.name} chooses and calibrates out of bag, and with bootstrap=false no row is. "
                 "Set max_samples below 1, or use preset=classic.",
             )
-        if self.name == "best" and (n_trees := self._count_trees(False)) > limits.max_trees:
+        if self.name == "best" and (n_trees := self._count_trees()) > limits.max_trees:
             raise InvalidInputError(
                 "limit_exceeded",
                 f"With preset=best, n_estimators={self.usual.n_estimators:,} makes up to {n_trees:,} trees, past the "
@@ -60,7 +61,7 @@ class Fitter:
         if self.name == "classic":
             return estimate_bytes(examples, self.usual, n_threads)
         largest = self._settings.random_cuts()
-        forests = replace(largest, n_estimators=self._count_trees(False) + self._n_pilot_trees)
+        forests = replace(largest, n_estimators=self._count_grown(self._dataset.times is not None))
         outputs: int = _ARRAYS_OF_OUTPUTS * examples.y.nbytes * min(examples.n_classes or 1, 32) * (self.name == "best")
         earlier_rows = 0 if self._dataset.times is None else examples.x.nbytes
         return estimate_bytes(examples, forests, n_threads) + outputs + earlier_rows
@@ -76,7 +77,7 @@ class Fitter:
     ) -> Fitted:
         """With `split`, later rows judge. A search's forest comes as `grown`, and is only calibrated."""
         progress = Progress(
-            self._count_trees(split is not None), on_progress if grown is None else lambda _: on_progress(0)
+            self._count_grown(split is not None), on_progress if grown is None else lambda _: on_progress(0)
         )
         if self.name != "classic":
             judges = holdout.choose(self._dataset, ranked, self.usual, split, workers)
@@ -88,14 +89,20 @@ class Fitter:
         trees = range(self.usual.n_estimators)
         return Fitted.of([grown or Member(compute.grow_trees(ranked, self.usual, trees, progress), self.usual)])
 
-    @property
-    def _n_pilot_trees(self) -> int:
-        return pilot_trees(self._dataset.examples.n_rows) if self.name == "tuned" else 0
+    def _count_trees(self) -> int:
+        """The most that the model has."""
+        examples = self._dataset.examples
+        return (
+            count_trees(self.usual, examples.n_rows, examples.n_classes)
+            if self.name == "best"
+            else self.usual.n_estimators
+        )
 
-    def _count_trees(self, by_later_rows: bool) -> int:
-        """The most that it grows."""
+    def _count_grown(self, by_later_rows: bool) -> int:
+        """About how many are grown on the way."""
+        if self.name == "classic":
+            return self.usual.n_estimators
+        n_pilot_trees = pilot_trees(self._dataset.examples.n_rows, self._dataset.examples.n_classes)
         if self.name == "best":
-            forests = planned_forests(self._settings, self._dataset.examples.n_classes)
-            return sum(params.n_estimators for params in forests) * (1 + by_later_rows)
-        later = self._n_pilot_trees + LATER_TREES if by_later_rows and self.name == "tuned" else 0
-        return self.usual.n_estimators + (N_PILOTS - 1) * self._n_pilot_trees + later
+            return self._count_trees() * (1 + by_later_rows) + n_pilot_trees
+        return self._count_trees() + (N_PILOTS - 1) * n_pilot_trees + by_later_rows * (n_pilot_trees + LATER_TREES)

@@ -9,7 +9,7 @@ from woodlot.diagnostics.sums import target_unit
 from woodlot.ensemble.calibrating import SoftmaxFitter, fit_line
 from woodlot.ensemble.calibration import Calibration
 from woodlot.ensemble.ensemble import Ensemble, mean_out_of_bag
-from woodlot.forest.arrays import Bytes, Floats, Floats2, Ints
+from woodlot.forest.arrays import Bools, Bytes, Floats, Floats2, Ints
 from woodlot.forest.examples import Examples
 from woodlot.forest.forest import Forest
 from woodlot.forest.params import ForestParams
@@ -98,10 +98,13 @@ class Holdout:
             # A line through later rows would carry that period's shift over to every row, so they only set limits.
             evidence = float(self.rows is not None)
             return [fit_line(own[:, 0], y[covered], weights * evidence, *limits) for own, weights in pairs]
-        classes = y.astype(np.int64)
-        sizes = np.bincount(classes, self.weights, n_classes) + 0.5
-        fitter = SoftmaxFitter(classes[covered], np.log(sizes / sizes.sum()))
+        fitter = self.softmax_fitter(covered)
         return [fitter.fit(own, weights) for own, weights in pairs]
+
+    def softmax_fitter(self, covered: Bools) -> SoftmaxFitter:
+        classes = self.examples.y.astype(np.int64)
+        sizes = np.bincount(classes, self.weights, self.examples.n_classes) + 0.5
+        return SoftmaxFitter(classes[covered], np.log(sizes / sizes.sum()))
 
 
 def choose(dataset: Dataset, ranked: Ranked, params: ForestParams, split: Fold | None, workers: Workers) -> Holdout:

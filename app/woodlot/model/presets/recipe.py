@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from woodlot.ensemble.ensemble import Blend, Ensemble, Member
-from woodlot.forest.arrays import Bytes2, Floats2
+from woodlot.forest.arrays import Bytes2, Floats, Floats2
 from woodlot.forest.forest import Forest
+from woodlot.forest.joining import join
 from woodlot.forest.params import ForestParams
 from woodlot.forest.ranking import Ranked
 from woodlot.model.info import Trial
@@ -32,13 +33,19 @@ class Settings:
         wanted = min(round(share * self.n_features), 4 * self.usual.max_features)
         return min(self.n_features, max(self.usual.max_features + 1, wanted))
 
-    def random_cuts(self) -> ForestParams:
+    def random_cuts(self, min_samples_leaf: int = 1) -> ForestParams:
         """For a smooth target."""
-        return self.with_changes(splitter="random", max_features=self.many_features, min_samples_split=2)
+        return self.with_changes(
+            splitter="random", max_features=self.many_features, min_samples_leaf=min_samples_leaf, min_samples_split=2
+        )
 
-    def greedy(self, min_samples_leaf: int) -> ForestParams:
-        """With small leaves, for a target that few features decide. With large ones, for a noisy target."""
-        return self.with_changes(max_features=self.many_features, min_samples_leaf=min_samples_leaf)
+    def greedy(self) -> ForestParams:
+        """For a target that few of the features decide."""
+        return self.with_changes(max_features=self.many_features)
+
+    def coarse(self) -> ForestParams:
+        """For a noisy target."""
+        return self.with_changes(max_features=self.many_features, min_samples_leaf=16)
 
 
 @dataclass(frozen=True)
@@ -49,8 +56,17 @@ class Recipe:
     compute: Compute
     on_trees: Callable[[int], None]  # told how many were just grown; cancels by raising
 
-    def grow(self, ranked: Ranked, params: ForestParams, trees: range | None = None) -> Forest:
-        return self.compute.grow_trees(ranked, params, trees or range(params.n_estimators), self.on_trees)
+    def grow(self, ranked: Ranked, params: ForestParams, pilot: Forest | None = None) -> Member:
+        """With its bags. A `pilot` holds its first trees."""
+        kept = [pilot] if pilot and pilot.n_trees < params.n_estimators else []
+        trees = range(sum(forest.n_trees for forest in kept), params.n_estimators)
+        forest = self.compute.grow_trees(ranked, params, trees, self.on_trees)
+        return Member(join([*kept, forest]) if kept else forest, params)
+
+    def weighted_targets(self) -> Floats:
+        """Those of the rows that have weight."""
+        examples = self.ranked.examples
+        return examples.y if examples.weights is None else examples.y[examples.weights > 0]
 
 
 class Fitted(NamedTuple):
