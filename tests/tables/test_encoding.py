@@ -24,7 +24,7 @@ from tests.tables.support import (
     to_bytes,
 )
 from woodlot.errors import WoodlotError
-from woodlot.tables.encode.decoding import decode_dataset, decode_target, decode_values, fill_gaps
+from woodlot.tables.encode.decoding import decode_dataset, decode_values, fill_gaps
 from woodlot.tables.encode.encoding import Encoder
 from woodlot.tables.formats.json_body import JsonBody
 from woodlot.tables.formats.writing import write_csv, write_parquet
@@ -175,7 +175,7 @@ def test_plain_rows_build_no_table(monkeypatch):
 
 def test_decoding_gives_the_users_terms():
     assert decode_values(DATASET.spec.features[4], np.array([90_000.5, np.nan])) == ["1970-01-02T01:00:00.500000", None]
-    assert decode_target(DATASET.spec, np.array([1, -1])).to_pylist() == ["b", None]
+    assert decode_values(DATASET.spec.features[1], np.array([2, np.nan])) == ["red", None]
     assert decode_dataset(DATASET, DATASET.examples.x).to_pylist()[::2] == [
         {"key": 1, "size": 1.5, "word": "red", "grade": 1, "flag": True, "day": "2024-01-25", "y": "a"},
         {"key": 3, "size": None, "word": "007", "grade": 2, "flag": True, "day": None, "y": "a"},

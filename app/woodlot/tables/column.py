@@ -1,9 +1,9 @@
 """One column of a table, seen the same way whatever file it came from."""
 
 import functools
+import itertools
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -11,22 +11,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from woodlot.errors import InvalidInputError
-from woodlot.forest.arrays import Bools, Floats, Ints
+from woodlot.forest.arrays import Bools, Floats, Floats2, Ints
 from woodlot.forest.workers import Workers
 from woodlot.tables.cells import Cell, clean_text, date_text, is_missing_number, label_text, quote
 from woodlot.tables.numbers import IN_MINUTES, MINUTES
 from woodlot.tables.table import Table
-from woodlot.tables.values import NUMBER_TYPES, Values
+from woodlot.tables.values import NUMBER_IDS, PER_SECOND, Values
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 Kind = Literal["number", "datetime", "text", "other"]
 
-_KINDS: dict[int, Kind] = {each.id: "number" for each in NUMBER_TYPES}
+_KINDS: dict[int, Kind] = dict.fromkeys(NUMBER_IDS, "number")
 _KINDS |= {each.id: "text" for each in (pa.string(), pa.large_string())}
 _KINDS |= {each.id: "datetime" for each in (pa.date32(), pa.date64(), pa.timestamp("s"))}
 _SAMPLE_ROWS = 256
+_TILE_ROWS, _TILE_COLUMNS = 2000, 32
 # Threads pay only where Arrow and NumPy, which release the GIL, take longer than the Python around them.
 _PARALLEL_ROWS = 20_000
 _workers = functools.cache(Workers)
@@ -36,44 +37,50 @@ def in_parallel(function: Callable[[_Item], _Result], items: Iterable[_Item], n_
     return _workers(pa.cpu_count() if n_rows >= _PARALLEL_ROWS else 1).map(function, items)
 
 
-@dataclass(frozen=True)
-class Distinct:
-    """A column as its different cells. Rules written for one cell are applied to these, not to every row."""
+def stack_columns(columns: Sequence[Floats], n_rows: int) -> Floats2:
+    """The row-major matrix that a forest takes. A tile stays in the processor's cache while it is turned."""
+    x = np.empty((n_rows, len(columns)))
 
-    cells: list[Cell]  # tidied, so two may be equal; None for a gap
-    codes: Ints  # (n_rows,) positions in `cells`
+    def fill(corner: tuple[int, int]) -> None:
+        rows, across = slice(corner[0], corner[0] + _TILE_ROWS), slice(corner[1], corner[1] + _TILE_COLUMNS)
+        x[rows, across] = np.array([values[rows] for values in columns[across]]).T
 
-    def spread(self, results: Iterable[Any], dtype: type) -> Any:
-        """(n_rows,) from one result a cell."""
-        return np.fromiter(results, dtype, len(self.cells))[self.codes]
-
-    def present(self) -> list[Cell]:
-        """The cells that would be no gap among numbers."""
-        return [cell for cell in self.cells if not is_missing_number(cell)]
-
-    def cells_of(self, rows: Bools) -> list[Cell]:
-        """The different cells in the marked rows."""
-        return list(dict.fromkeys(self.cells[code] for code in np.unique(self.codes[rows]).tolist()))
+    in_parallel(fill, itertools.product(range(0, n_rows, _TILE_ROWS), range(0, len(columns), _TILE_COLUMNS)), n_rows)
+    return x
 
 
 class Column:
-    def __init__(self, table: Table, name: str, missing: frozenset[str], values: Values | None = None) -> None:
+    def __init__(self, table: Table, name: str, missing: Collection[str] = (), values: Values | None = None) -> None:
         self.table = table
         self.name = name
         self.missing = missing  # the cells that the client calls missing
         self.values = table.columns[name] if values is None else values
         self.kind = kind_of(self.values)
-        self._distinct: Distinct | None = None
+        self._distinct: tuple[list[Cell], Ints] | None = None
         self._sample: Column | None = None
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def distinct(self) -> Distinct:
+    def distinct(self) -> tuple[list[Cell], Ints]:
+        """The different cells, tidied and with None for a gap, and each row's position among them."""
         if self._distinct is None:
             cells, codes = _distinct_cells(self.values)
-            self._distinct = Distinct([self._tidy(cell) for cell in cells], codes)
+            self._distinct = [self._tidy(cell) for cell in cells], codes
         return self._distinct
+
+    def map(self, rule: Callable[[Cell], Any], dtype: type = np.bool_) -> Any:
+        """(n_rows,) from a rule for one cell, which is applied to each different one. As a float, None is NaN."""
+        cells, codes = self.distinct()
+        return np.array([rule(cell) for cell in cells], dtype)[codes]
+
+    def present(self) -> list[Cell]:
+        """The different cells that would be no gap among numbers."""
+        return [cell for cell in self.distinct()[0] if not is_missing_number(cell)]
+
+    def cells_of(self, rows: Bools) -> list[Cell]:
+        cells, codes = self.distinct()
+        return list(dict.fromkeys(cells[code] for code in np.unique(codes[rows]).tolist()))
 
     def sample(self) -> "Column":
         """Evenly spread rows, to rule a reading out before it is tried on all."""
@@ -97,22 +104,18 @@ class Column:
     def without_unit(self, unit: str | None) -> "Column":
         if unit is None:
             return self
-        pattern, plain = (IN_MINUTES.pattern, r"0:\1") if unit == MINUTES else (f"([0-9])[ \xa0]?{unit} *$", r"\1")
+        after_digit = f"([0-9])[ \xa0]?{re.escape(unit)} *$"
+        pattern, plain = (IN_MINUTES.pattern, r"0:\1") if unit == MINUTES else (after_digit, r"\1")
         if isinstance(self.values, list):
             return self._with([re.sub(pattern, plain, c) if isinstance(c, str) else c for c in self.values])
         column = self.spelled_out()
         return self._with(pc.replace_substring_regex(column.values, pattern, plain)) if column.kind == "text" else self
 
-    def where(self, test: Callable[[Cell], Any]) -> Bools:
-        """(n_rows,) whether each row's cell passes."""
-        distinct = self.distinct()
-        return np.fromiter(map(bool, map(test, distinct.cells)), np.bool_, len(distinct.cells))[distinct.codes]
-
     def holds(self, text: str) -> bool:
         """Whether any cell contains the text."""
         if self.kind == "text":
             return bool(pc.any(pc.match_substring(self.values, text)).as_py())
-        return self.kind == "other" and any(isinstance(cell, str) and text in cell for cell in self.distinct().cells)
+        return self.kind == "other" and any(isinstance(cell, str) and text in cell for cell in self.distinct()[0])
 
     def refuse(self, rows: Bools, code: str, problem: str) -> InvalidInputError:
         """An error that names the first of the marked cells. `problem` goes on from there."""
@@ -120,21 +123,17 @@ class Column:
         sent = self.table.columns[self.name][position : position + 1]  # with its unit
         (cell,) = sent if isinstance(sent, list) else _to_cells(sent)
         shown = "an empty cell" if cell in (None, "") else quote(cell)
-        others = int(rows.sum()) - 1
-        more = f" (and {others:,} more like it)" if others else ""
-        return InvalidInputError(
-            code, f"Column {quote(self.name)} has {shown} in {self.table.place(position)}{more}, {problem}"
-        )
+        more = f" (and {rows.sum() - 1:,} more like it)" if rows.sum() > 1 else ""
+        place = self.table.place(position)
+        return InvalidInputError(code, f"Column {quote(self.name)} has {shown} in {place}{more}, {problem}")
 
     def _with(self, values: Values) -> "Column":
         return Column(self.table, self.name, self.missing, values)
 
     def _tidy(self, cell: Cell) -> Cell:
-        if isinstance(cell, str):
-            cell = clean_text(cell)
-        if cell is None or cell == "" or cell != cell or (self.missing and label_text(cell) in self.missing):
-            return None
-        return cell
+        cell = clean_text(cell) if isinstance(cell, str) else cell
+        is_gap = cell is None or cell == "" or cell != cell or (self.missing and label_text(cell) in self.missing)
+        return None if is_gap else cell
 
 
 def kind_of(values: Values) -> Kind:
@@ -160,8 +159,7 @@ def _distinct_cells(values: Values) -> tuple[list[Cell], Ints]:
 def _to_cells(values: pa.ChunkedArray) -> list[Cell]:
     if pa.types.is_temporal(values.type):
         return [None if seconds != seconds else date_text(seconds) for seconds in to_floats(values).tolist()]
-    cells: list[Cell] = (to_floats(values).tolist()) if pa.types.is_floating(values.type) else values.to_pylist()
-    return cells
+    return list(to_floats(values).tolist() if pa.types.is_floating(values.type) else values.to_pylist())
 
 
 def to_floats(values: pa.ChunkedArray) -> Floats:
@@ -169,11 +167,9 @@ def to_floats(values: pa.ChunkedArray) -> Floats:
     if pa.types.is_date(values.type):
         values = values.cast(pa.timestamp("ms"))
     if pa.types.is_timestamp(values.type):
-        counts = values.cast(pa.int64())
-        unit = values.type.unit
-        if unit == "ns":  # dates in text are read to the microsecond too
-            counts, unit = pc.divide(counts, 1000), "us"
-        return to_floats(counts) / {"s": 1, "ms": 1e3, "us": 1e6}[unit]
+        # Dates in text are read to the microsecond too.
+        times = values.cast(pa.timestamp("us", values.type.tz), safe=False) if values.type.unit == "ns" else values
+        return to_floats(times.cast(pa.int64())) / PER_SECOND[times.type.unit]
     array = values.chunk(0).to_numpy(zero_copy_only=False) if values.num_chunks == 1 else values.to_numpy()
     return widen(array) if array.dtype == np.float32 else np.asarray(array, np.float64)
 
@@ -183,10 +179,7 @@ _DECIMAL_SCALES = 10.0 ** np.clip(np.floor((150 - np.arange(256)) * np.log10(2))
 
 
 def widen(singles: Any) -> Floats:
-    """A float32 that was typed as 5.1 becomes 5.1, as it is in a CSV file, rather than 5.099999904.
-
-    It also takes doubles that came from float32. Those that no float32 holds stay as they are.
-    """
+    """A float32 typed as 5.1 becomes 5.1, as in a CSV file, not 5.099999904. Doubles that no float32 holds stay."""
     with np.errstate(invalid="ignore", over="ignore"):
         doubles, singles = singles.astype(np.float64), singles.astype(np.float32, copy=False)
         scales = _DECIMAL_SCALES.take((singles.view(np.uint32) >> 23).astype(np.uint8))

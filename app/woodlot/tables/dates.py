@@ -12,7 +12,7 @@ from woodlot.tables.spec import ColumnType
 # "ymd" differs from the others only where the year has two digits.
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 NO_ORDER = ""  # reads only the spellings that need none
-PER_SECOND = {"unix": 1.0, "unix_ms": 1e3, "unix_us": 1e6, "unix_ns": 1e9}
+EPOCH_UNITS = {"unix": 1.0, "unix_ms": 1e3, "unix_us": 1e6, "unix_ns": 1e9}
 CENTURY = 36_525 * 86_400  # in seconds, from a day of 1901 to 1999
 
 _DAY = 86_400
@@ -55,7 +55,7 @@ def check_date_format(given: str) -> str:
             raise ValueError(f"is not a usable strptime pattern ({error})") from None
         return given
     name = {"dayfirst": "dmy", "monthfirst": "mdy", "iso": "ymd"}.get(given.lower(), given.lower())
-    if name in (*PER_SECOND, "excel"):
+    if name in (*EPOCH_UNITS, "excel"):
         return name
     # Spellings such as DD/MM/YYYY give the order.
     order = "".join(dict.fromkeys(re.sub(r"[-/. ]", "", name)))[:3]
@@ -72,8 +72,8 @@ def parse_date(cell: Cell, date_format: str) -> float | None:
         try:
             moment = datetime.strptime(cell, date_format)
             return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-        except ValueError:
-            date_format = _order_of(date_format)
+        except (ValueError, re.error):  # other spellings are read in the pattern's order
+            date_format = "".join(re.findall(r"%([dmy])", date_format.lower()))[:3]
     text = cell.lower()
     time = _TIME.search(text)
     days = _parse_day(text[: time.start()] if time else text, date_format)
@@ -85,19 +85,17 @@ def parse_date(cell: Cell, date_format: str) -> float | None:
 
 def parse_known_date(cell: Cell, date_format: str) -> float | None:
     """Like `parse_date`, in a column that is known to hold dates: there a number is a date too."""
-    if cell is None or isinstance(cell, bool):
-        return None
-    text = label_text(cell)
-    if (seconds := parse_date(text, date_format)) is not None:
-        return seconds
+    text = "" if cell is None else label_text(cell)
     if not re.fullmatch(r"-?\d{1,19}(\.\d+)?", text):
-        return None
+        return parse_date(text, date_format)
+    if "%" in date_format and (seconds := parse_date(text, date_format)) is not None:
+        return seconds
     number = float(text)
     if date_format == "excel":
         return round((number - _EXCEL_EPOCH_DAYS) * _DAY, 3)
-    if date_format not in PER_SECOND and (compact := _COMPACT.fullmatch(text)):
+    if date_format not in EPOCH_UNITS and (compact := _COMPACT.fullmatch(text)):
         return parse_date("-".join(compact.groups()), "ymd")
-    unit = PER_SECOND.get(date_format) or PER_SECOND.get(epoch_format(number))
+    unit = EPOCH_UNITS.get(date_format) or EPOCH_UNITS.get(epoch_format(number))
     return number / unit if unit else None
 
 
@@ -107,7 +105,7 @@ def has_short_year(cell: Cell) -> bool:
 
 def epoch_format(count: float) -> str:
     """From 1973 to 2286, the size of a count since 1970 tells its unit."""
-    return next((name for name, unit in PER_SECOND.items() if 1e8 <= abs(count) / unit < 1e10), NO_ORDER)
+    return next((name for name, unit in EPOCH_UNITS.items() if 1e8 <= abs(count) / unit < 1e10), NO_ORDER)
 
 
 def cell_type(cell: Cell, date_format: str = NO_ORDER) -> ColumnType:
@@ -119,11 +117,6 @@ def cell_type(cell: Cell, date_format: str = NO_ORDER) -> ColumnType:
     if any(parse_number(cell, mark) is not None for mark in MARKS):
         return "number"
     return "datetime" if any(parse_date(cell, order) is not None for order in DATE_ORDERS) else "category"
-
-
-def _order_of(pattern: str) -> str:
-    order = "".join(re.findall(r"%([dmy])", pattern.lower()))[:3]
-    return order if order in DATE_ORDERS else NO_ORDER
 
 
 def _microseconds(time: re.Match[str]) -> int | None:
@@ -139,8 +132,7 @@ def _microseconds(time: re.Match[str]) -> int | None:
 @functools.lru_cache(maxsize=1 << 14)
 def _parse_day(text: str, order: str) -> int | None:
     """Days since 1970."""
-    parts = _numeric_parts(text, order) or _named_month_parts(text, order)
-    if parts is None:
+    if not (parts := _numeric_parts(text, order) or _named_month_parts(text, order)):
         return None
     year, month, day = map(int, parts)
     if len(parts[0]) == 2:
@@ -167,21 +159,17 @@ def _numeric_parts(text: str, order: str) -> tuple[str, str, str] | None:
 
 
 def _named_month_parts(text: str, order: str) -> tuple[str, str, str] | None:
-    if not _NAMED_MONTH.fullmatch(text):
-        return None
-    bare = _FILLER.sub("", text)
+    bare = _FILLER.sub("", text) if _NAMED_MONTH.fullmatch(text) else ""
     words, numbers = re.findall(r"[^\W\d]+", bare), re.findall(r"\d+", bare)
     if len(words) != 1 or words[0] not in _MONTHS:
         return None
     month = str(_MONTHS[words[0]])
-    match [len(number) for number in numbers]:
-        case [4]:
+    match [len(number) for number in numbers], order:
+        case [4], _:
             return numbers[0], month, "1"
-        case [4, 1 | 2]:
+        case ([4, 1 | 2], _) | ([2, 2], "ymd"):
             return numbers[0], month, numbers[1]
-        case [2, 2] if order == "ymd":
-            return numbers[0], month, numbers[1]
-        case [1 | 2, 2 | 4]:
+        case [1 | 2, 2 | 4], _:
             return numbers[1], month, numbers[0]
     return None
 

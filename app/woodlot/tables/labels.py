@@ -22,26 +22,23 @@ _TRUE = re.compile("(?i:true)|WAHR|VRAI|VERDADERO|VERO|WAAR|VERDADEIRO")
 _FALSE = re.compile("(?i:false)|FALSCH|FAUX|FALSO|ONWAAR")
 
 
-def find_levels(
-    column: Column, *, keep_text: bool = False, na_is_missing: bool = False
-) -> tuple[tuple[Label, ...], Floats]:
+def find_levels(column: Column, keep_text: bool = False, na_is_gap: bool = False) -> tuple[tuple[Label, ...], Floats]:
     """The sorted levels, and each row's position among them (NaN for a gap).
 
     Levels are all booleans, all numbers or all text. With `keep_text`, a column of strings stays one.
     """
-    distinct = column.distinct()
-    present = distinct.present()
+    (cells, codes), present = column.distinct(), column.present()
     if present and _all_typed(present):
         as_text = keep_text and all(isinstance(cell, str) for cell in present)
-        labels = [None if is_missing_number(cell) else cell if as_text else _typed(cell) for cell in distinct.cells]
+        labels = [None if is_missing_number(cell) else cell if as_text else typed(cell) for cell in cells]
     else:
         # A column with empty cells already has a way to say "missing", so its words mean something else.
-        has_own_gaps = None in distinct.cells or column.table.options.missing_values is not None
-        gaps = frozenset() if has_own_gaps else MISSING_AMONG_WORDS | ({"NA"} if na_is_missing else set())
-        labels = [None if cell is None or cell in gaps else label_text(cell) for cell in distinct.cells]
+        has_own_gaps = None in cells or column.table.options.missing_values is not None
+        gaps = frozenset() if has_own_gaps else MISSING_AMONG_WORDS | ({"NA"} if na_is_gap else set())
+        labels = [None if cell is None or cell in gaps else label_text(cell) for cell in cells]
     levels = tuple(sorted({label for label in labels if label is not None and label_text(label) not in column.missing}))
     positions: dict[Cell, float] = {level: position for position, level in enumerate(levels)}
-    return levels, distinct.spread((positions.get(label, math.nan) for label in labels), np.float64)
+    return levels, np.array([positions.get(label) for label in labels], np.float64)[codes]
 
 
 def are_abbreviations(levels: Sequence[Label]) -> bool:
@@ -49,23 +46,23 @@ def are_abbreviations(levels: Sequence[Label]) -> bool:
     return any(isinstance(level, str) and level != "NA" and _ABBREVIATION.fullmatch(level) for level in levels)
 
 
-def _typed(cell: Cell) -> Cell:
+def typed(cell: Cell, default: Cell = None) -> Cell:
     """The boolean or number that a cell spells, if any."""
     if _TRUE.fullmatch(str(cell)) or _FALSE.fullmatch(str(cell)):
         return bool(_TRUE.fullmatch(str(cell)))
     if isinstance(cell, str) and not _BARE_NUMBER.fullmatch(cell):
-        return None
+        return default
     number = parse_number(cell, EITHER_MARK)
-    return plain_number(number) if number is not None and math.isfinite(number) else None
+    return plain_number(number) if number is not None and math.isfinite(number) else default
 
 
 def _all_typed(cells: Sequence[Cell]) -> bool:
-    if all(isinstance(_typed(cell), bool) for cell in cells):
+    if all(isinstance(typed(cell), bool) for cell in cells):
         return True
-    if any(is_code(cell) or type(_typed(cell)) not in (int, float) for cell in cells):
+    if any(is_code(cell) or type(typed(cell)) not in (int, float) for cell in cells):
         return False
     # 1 and 1.0 are one level, but 1.1 and 1.10 are two.
-    fractions = [_typed(cell) for cell in set(cells) if isinstance(cell, str) and isinstance(_typed(cell), float)]
+    fractions = [typed(cell) for cell in set(cells) if isinstance(cell, str) and isinstance(typed(cell), float)]
     return len(set(fractions)) == len(fractions)
 
 
@@ -81,10 +78,8 @@ class LevelIndex:
 
     def match(self, column: Column) -> tuple[Floats, Bools]:
         """Each row's level (NaN if it has none), and whether it is one that training never saw."""
-        distinct = column.distinct()
-        found = [self.find(cell) for cell in distinct.cells]
-        unseen = distinct.spread((position is None for position in found), np.bool_)
-        return np.array(found, np.float64)[distinct.codes], unseen
+        positions = column.map(lambda cell: -1 if (position := self.find(cell)) is None else position, np.float64)
+        return np.where(unseen := positions < 0, np.nan, positions), unseen
 
     def find(self, cell: Cell) -> float | None:
         """The level's position; NaN for a gap; None for a level that training never saw."""
@@ -100,10 +95,10 @@ class LevelIndex:
         if self._is_text and isinstance(cell, str):  # 07 is not the code 7, but pandas writes 7 as 7.0 beside a gap
             return self._by_text.get(cell.removesuffix(".0")) if _BARE_NUMBER.fullmatch(cell) else None
         if self._by_value is None:
-            values = [_typed(level) for level in self._levels]
+            values = [typed(level) for level in self._levels]
             counts = Counter(values)
             self._by_value = {value: position for position, value in enumerate(values) if counts[value] == 1}
-        return None if (value := _typed(cell)) is None else self._by_value.get(value)
+        return None if (value := typed(cell)) is None else self._by_value.get(value)
 
 
 def class_number(classes: Sequence[Label], label: Label, option: str) -> int:

@@ -44,10 +44,9 @@ _CODE = re.compile(r"0\d+(?:\.\d+)?|\d{16,}", re.ASCII)
 
 def _digits_pattern(mark: str, separator: str) -> re.Pattern[str]:
     """Thousands come in threes, or in twos and a last three as in India."""
-    grouped = (
-        rf"[1-9]\d{{0,2}}(?P<s>[{separator}' ])\d{{3}}(?:(?P=s)\d{{3}})*|[1-9]\d?(?:{separator}\d\d)+{separator}\d{{3}}"
-    )
-    return re.compile(rf"(?P<whole>\d*|{grouped})(?:[{mark}](?P<fraction>\d*))?")
+    threes = rf"[1-9]\d{{0,2}}(?P<s>[{separator}' ])\d{{3}}(?:(?P=s)\d{{3}})*"
+    indian = rf"[1-9]\d?(?:{separator}\d\d)+{separator}\d{{3}}"
+    return re.compile(rf"(?P<whole>\d*|{threes}|{indian})(?:[{mark}](?P<fraction>\d*))?")
 
 
 _DIGITS = {".": _digits_pattern(".", ","), ",": _digits_pattern(",", r"\.")}
@@ -55,12 +54,10 @@ _DIGITS = {".": _digits_pattern(".", ","), ",": _digits_pattern(",", r"\.")}
 
 def parse_number(cell: Cell, mark: str) -> float | None:
     """None if the cell is no number under that decimal mark. 12% is 0.12, and a time of day is in seconds."""
-    if cell is None:
+    if cell is None or (isinstance(cell, str) and len(cell) > _LONGEST_NUMBER):
         return None
     if not isinstance(cell, str):
         return float(cell) if abs(cell) <= sys.float_info.max else math.inf
-    if len(cell) > _LONGEST_NUMBER:
-        return None
     text = cell if cell.isascii() else cell.translate(_SAME_SIGNS)
     if mark == EITHER_MARK:
         text, mark = text.replace(",", "."), "."

@@ -1,10 +1,10 @@
 """What a model knows of its table's columns. It is inferred once, at training, and stored with the model."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict
 
 Label = bool | int | float | str
 ColumnType = Literal["number", "category", "datetime"]
@@ -53,15 +53,9 @@ class TableSpec(_Spec):
     columns: tuple[str, ...] = ()  # every column of the upload, in its order
     missing_values: tuple[str, ...] = ()  # the option of that name
     target_spec: FeatureSpec | None = None  # how a regression's target was written
+    target_decimal: DecimalMark | None = None  # format 1 has only these two of `target_spec`
+    target_unit: str | None = None
     numeric_ids: bool = False
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_format_1(cls, fields: Any) -> Any:
-        if isinstance(fields, dict) and "target_unit" in fields and fields.get("task") == "regression":
-            written = {"decimal": fields.get("target_decimal"), "unit": fields["target_unit"], "n_missing": 0}
-            return fields | {"target_spec": {"name": fields.get("target"), "type": "number", **written}}
-        return fields
 
     def n_levels(self) -> NDArray[np.int64]:
         """(n_features,) 0 for a number or a datetime."""

@@ -63,29 +63,15 @@ class Table:
     def matching(self, wanted: Collection[str]) -> Self:
         """A wanted column that is absent takes over the one column whose name differs from it only in case."""
         absent = {name.casefold(): name for name in wanted if name not in self.columns}
-        if not absent:
-            return self
-        spare = set(self.columns).difference(wanted)
+        spare = [name for name in set(self.columns).difference(wanted) if name.casefold() in absent] if absent else []
         counts = Counter(name.casefold() for name in spare)
-        renamed = {
-            name: absent[key]
-            for name in self.columns
-            if name in spare and counts[key := name.casefold()] == 1 and key in absent
-        }
-        if not renamed:
+        if not (renamed := {name: absent[name.casefold()] for name in sorted(spare) if counts[name.casefold()] == 1}):
             return self
-
-        def rename(by_name: Mapping[str, Any]) -> dict[str, Any]:
-            return {renamed.get(name, name): value for name, value in by_name.items()}
-
         warning = f"Matched {quote_some(renamed)} to {quote_some(renamed.values())}: the names differ only in case."
-        return replace(
-            self,
-            columns=rename(self.columns),
-            unusable=rename(self.unusable),
-            absent_keys=rename(self.absent_keys),
-            warnings=(*self.warnings, warning),
-        )
+        changed: dict[str, Any] = {"warnings": (*self.warnings, warning)}
+        for by_name in ("columns", "unusable", "absent_keys"):
+            changed[by_name] = {renamed.get(name, name): value for name, value in getattr(self, by_name).items()}
+        return replace(self, **changed)
 
     def place(self, position: int) -> str:
         """Where a row is, for a message."""
@@ -97,12 +83,9 @@ class Table:
 
 def check_size(n_rows: int, n_columns: int, limits: Limits) -> None:
     for count, noun in ((n_columns, "columns"), (n_rows, "rows"), (n_rows * n_columns, "cells")):
-        limit = getattr(limits, f"max_{noun}")
-        if count > limit:
-            raise InvalidInputError(
-                f"too_many_{noun}",
-                f"The table has more than {limit:,} {noun}. Send fewer, or raise {setting_name(f'max_{noun}')}.",
-            )
+        if count > (limit := getattr(limits, f"max_{noun}")):
+            detail = f"The table has more than {limit:,} {noun}. Send fewer, or raise {setting_name(f'max_{noun}')}."
+            raise InvalidInputError(f"too_many_{noun}", detail)
     claim_memory("cells", 24 * n_rows * n_columns + 40 * n_rows)
 
 
@@ -112,10 +95,8 @@ def check_line_count(n_lines: int, limits: Limits) -> None:
 
 
 def column_names(header: Sequence[Any]) -> list[str]:
-    names = [
-        "" if cell is None else clean_text(label_text(cell) if isinstance(cell, int | float) else str(cell))
-        for cell in header
-    ]
+    texts = (label_text(cell) if isinstance(cell, int | float) else "" if cell is None else cell for cell in header)
+    names = [clean_text(str(text)) for text in texts]
     taken = set(names)
     for position in (position for position, name in enumerate(names) if not name):
         names[position] = f"{UNNAMED}{position}"
@@ -123,11 +104,8 @@ def column_names(header: Sequence[Any]) -> list[str]:
             names[position] += ".1"
     if len(set(names)) < len(names):
         name, count = Counter(names).most_common(1)[0]
-        raise InvalidInputError(
-            "duplicate_column",
-            f"{count} columns are named {quote(name)}. Give each its own name, "
-            "or set header_row if the names are on another line (0 if there are none).",
-        )
+        advice = "Give each its own name, or set header_row if the names are on another line (0 if there are none)."
+        raise InvalidInputError("duplicate_column", f"{count} columns are named {quote(name)}. {advice}")
     return names
 
 

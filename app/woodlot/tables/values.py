@@ -13,14 +13,12 @@ from woodlot.tables.cells import Cell, label_text
 # JSON, workbooks and pandas can mix types in one column. Those columns stay Python lists.
 Values: TypeAlias = pa.ChunkedArray | list[Cell]
 
-NUMBER_TYPES = [pa.from_numpy_dtype(np.dtype(code)) for code in "bBhHiIqQfd"]
+NUMBER_IDS = {pa.from_numpy_dtype(np.dtype(code)).id for code in "bBhHiIqQfd"}
+PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
-_NUMBER_IDS = {each.id for each in NUMBER_TYPES}
-_TEXT_IDS = {
-    getattr(pa, form.format(name))().id for name in ("string", "binary") for form in ("{}", "large_{}", "{}_view")
-}
+_TEXT_IDS = {pa.type_for_alias(f"{size}{name}").id for name in ("string", "binary") for size in ("", "large_")}
+_TEXT_IDS |= {pa.string_view().id, pa.binary_view().id}
 _CELL_TYPES = {bool, int, float, str, type(None)}
-_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 def frame_columns(frame: Any) -> list[tuple[Any, Any]]:
@@ -34,11 +32,8 @@ def frame_columns(frame: Any) -> list[tuple[Any, Any]]:
     if hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "schema"):
         table = pa.table(frame)
         return list(zip(table.column_names, table.columns, strict=True))
-    raise InvalidInputError(
-        "invalid_table",
-        f"This {type(frame).__name__} is not a table. Give a path, a pandas, Polars or Arrow table, a list of rows "
-        "as dicts, or a dict of columns as lists.",
-    )
+    advice = "Give a path, a pandas, Polars or Arrow table, a list of rows as dicts, or a dict of columns as lists."
+    raise InvalidInputError("invalid_table", f"This {type(frame).__name__} is not a table. {advice}")
 
 
 def to_values(cells: Any) -> Values:
@@ -61,6 +56,13 @@ def as_arrow(values: Values) -> pa.ChunkedArray:
     return values
 
 
+def cast_if_exact(values: Any, arrow_type: pa.DataType) -> Any:
+    try:
+        return values.cast(arrow_type)
+    except pa.ArrowInvalid:
+        return values
+
+
 def is_text(arrow_type: pa.DataType) -> bool:
     return arrow_type.id in _TEXT_IDS
 
@@ -75,14 +77,14 @@ def is_usable(arrow_type: pa.DataType) -> bool:
 
 
 def _to_cell(value: Any) -> Cell:
-    """Dates and decimals become text, and so do pandas' gaps, as <NA> and NaT."""
+    """Dates and decimals become text."""
     value = value.item() if isinstance(value, np.number | np.bool_) else value
     return value if type(value) in _CELL_TYPES else None if str(value) in ("<NA>", "NaT") else str(value)
 
 
 def _simplify(values: pa.ChunkedArray) -> pa.ChunkedArray:
     arrow_type = values.type
-    if arrow_type.id in _NUMBER_IDS:
+    if arrow_type.id in NUMBER_IDS:
         values.validate()
         return values
     if not is_usable(arrow_type):
@@ -94,22 +96,20 @@ def _simplify(values: pa.ChunkedArray) -> pa.ChunkedArray:
         return _to_text(values)
     if pa.types.is_time(arrow_type) or pa.types.is_duration(arrow_type):
         counts = values.cast(pa.int32() if arrow_type.bit_width == 32 else pa.int64())
-        return pc.divide(counts.cast(pa.float64(), safe=False), _PER_SECOND[arrow_type.unit])
-    if pa.types.is_decimal(arrow_type):
-        return _from_decimals(values)
+        return pc.divide(counts.cast(pa.float64(), safe=False), PER_SECOND[arrow_type.unit])
+    if pa.types.is_decimal(arrow_type):  # through text, which gives the nearest double and keeps long codes whole
+        return cast_if_exact(values.cast(pa.string()), pa.float64() if arrow_type.scale else pa.int64())
     if isinstance(arrow_type, pa.UuidType):
         return pa.chunked_array([[value and str(value) for value in values.to_pylist()]], pa.string())
     return values.cast(pa.float32()) if pa.types.is_float16(arrow_type) else values
 
 
 def _to_text(values: pa.ChunkedArray) -> pa.ChunkedArray:
-    try:
-        if not pa.types.is_dictionary(values.type):
-            return values if pa.types.is_string(values.type) else values.cast(pa.large_string())
-        encoded = values.cast(pa.dictionary(pa.int32(), pa.large_string()))
-    except pa.ArrowInvalid:
-        raise TypeError from None
-    return pa.chunked_array(map(_null_in_indices, encoded.chunks), encoded.type)
+    is_encoded = pa.types.is_dictionary(values.type)
+    text_type = pa.dictionary(pa.int32(), pa.large_string()) if is_encoded else pa.large_string()
+    if values.type != pa.string() and (values := cast_if_exact(values, text_type)).type != text_type:
+        raise TypeError
+    return pa.chunked_array(map(_null_in_indices, values.chunks), text_type) if is_encoded else values
 
 
 def _null_in_indices(chunk: pa.DictionaryArray) -> pa.DictionaryArray:
@@ -118,14 +118,3 @@ def _null_in_indices(chunk: pa.DictionaryArray) -> pa.DictionaryArray:
         return chunk
     indices = pc.if_else(chunk.dictionary.is_valid().take(chunk.indices), chunk.indices, None)
     return pa.DictionaryArray.from_arrays(indices, chunk.dictionary.fill_null(""))
-
-
-def _from_decimals(values: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Through text, which gives the nearest double and keeps long codes whole."""
-    text = values.cast(pa.string())
-    if values.type.scale:
-        return text.cast(pa.float64())
-    try:
-        return text.cast(pa.int64())
-    except pa.ArrowInvalid:
-        return text

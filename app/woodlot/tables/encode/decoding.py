@@ -15,44 +15,49 @@ from woodlot.tables.dataset import Dataset
 from woodlot.tables.encode.encoding import Encoder
 from woodlot.tables.infer.features import FeatureReader
 from woodlot.tables.labels import LevelIndex
-from woodlot.tables.spec import FeatureSpec, Label, TableSpec
+from woodlot.tables.spec import FeatureSpec, TableSpec
 from woodlot.tables.table import Table
-from woodlot.tables.values import as_arrow, to_values
+from woodlot.tables.values import as_arrow, cast_if_exact, to_values
 
 _FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799  # of the years 1 and 9999
 
 
 def decode_feature(feature: FeatureSpec, values: Floats) -> pa.Array:
     """Levels in their own type, dates as ISO text, and null for NaN."""
-    if feature.type == "category":
-        return take_labels(feature.levels, values)
     gaps = np.isnan(values)
     if feature.type == "number":
         return pa.array(values, mask=gaps)
-    instants, positions = np.unique(np.where(gaps, 0, values), return_inverse=True)
-    return pa.array(map(date_text, instants.tolist()), pa.string()).take(pa.array(positions, mask=gaps))
+    labels, positions = pa.array(feature.levels), np.where(gaps, 0, values)
+    if feature.type == "datetime":
+        instants, positions = np.unique(positions, return_inverse=True)
+        labels = pa.array(map(date_text, instants.tolist()), pa.string())
+    taken = pa.array(positions.astype(np.int64), mask=gaps)
+    if pa.types.is_string(labels.type):
+        claim_memory(f"labels of {feature.name}", 4 * (pc.sum(pc.binary_length(labels).take(taken)).as_py() or 0))
+    return labels.take(taken)
 
 
 def decode_values(feature: FeatureSpec, values: Floats) -> list[Cell]:
-    cells: list[Cell] = decode_feature(feature, np.asarray(values, np.float64)).to_pylist()
-    return cells
+    return list(decode_feature(feature, np.asarray(values, np.float64)).to_pylist())
 
 
-def decode_target(spec: TableSpec, y: Floats) -> pa.Array:
-    """Class numbers as labels, or a regression target as it is. Null for NaN, and for a class below 0."""
-    return take_labels(spec.classes, y) if spec.classes else pa.array(y, mask=np.isnan(y))
+def stored_columns(dataset: Dataset, x: Floats2) -> list[tuple[FeatureSpec, Floats]]:
+    """The weights, the target and the features, each with a spec that decodes it and reads more of it."""
+    spec, examples, encoder = dataset.spec, dataset.examples, Encoder(dataset.spec)
+    roles = ((spec.weight_column, examples.weights), (spec.target, examples.y))
+    columns = [(encoder.number_spec(name), values) for name, values in roles if name and values is not None]
+    if spec.target and spec.classes:
+        columns[-1] = FeatureSpec(name=spec.target, type="category", n_missing=0, levels=spec.classes), examples.y
+    return [*columns, *zip(spec.features, x.T, strict=True)]
 
 
 def decode_dataset(dataset: Dataset, x: Floats2) -> pa.Table:
     """What a model kept of its training table, in the upload's column order, with `x` for the features."""
-    spec, examples = dataset.spec, dataset.examples
-    columns = {} if spec.target is None else {spec.target: decode_target(spec, examples.y)}
-    columns |= {feature.name: decode_feature(feature, x[:, position]) for position, feature in enumerate(spec.features)}
-    if spec.weight_column and examples.weights is not None:
-        columns[spec.weight_column] = pa.array(examples.weights)
-    if spec.id_column and dataset.ids is not None:
-        columns[spec.id_column] = dataset.ids
-    return pa.table({name: _whole_as_integers(columns[name]) for name in spec.columns or columns if name in columns})
+    columns = {feature.name: decode_feature(feature, values) for feature, values in stored_columns(dataset, x)}
+    if dataset.spec.id_column and dataset.ids is not None:
+        columns[dataset.spec.id_column] = dataset.ids
+    names = [name for name in dataset.spec.columns or columns if name in columns]
+    return pa.table({name: _whole_as_integers(columns[name]) for name in names})
 
 
 def fill_gaps(table: Table, spec: TableSpec, x: Floats2, x_filled: Floats2) -> pa.Table:
@@ -73,25 +78,21 @@ def _filled(column: Column, feature: FeatureSpec, values: Floats) -> pa.Array | 
     if column.kind == "datetime" and feature.type == "datetime":
         return _typed_dates(column, values)
     if feature.type == "category":
-        return with_unseen(column, feature.levels, values)
+        return with_unseen(column, feature, values)
     decoded = decode_feature(feature, values)
     return decoded if pa.types.is_floating(as_arrow(column.values).type) else _whole_as_integers(decoded)
 
 
-def with_unseen(column: Column, levels: tuple[Label, ...], positions: Floats) -> pa.ChunkedArray:
+def with_unseen(column: Column, feature: FeatureSpec, positions: Floats) -> pa.ChunkedArray:
     """The levels at those positions, but the column's own cell where that is none of them."""
-    decoded, (_, unseen) = take_labels(levels, positions), LevelIndex(levels).match(column)
-    if not unseen.any():
-        return pa.chunked_array([decoded])
-    sent = np.array(column.distinct().cells, object)[column.distinct().codes]
-    return as_arrow(to_values(np.where(unseen, sent, np.array(decoded.to_pylist(), object)).tolist()))
+    decoded, (_, unseen) = decode_feature(feature, positions), LevelIndex(feature.levels).match(column)
+    if unseen.any():
+        decoded = np.where(unseen, column.map(lambda cell: cell, object), np.array(decoded.to_pylist(), object))
+    return as_arrow(to_values(decoded.tolist() if unseen.any() else pa.chunked_array([decoded])))
 
 
 def _whole_as_integers(values: pa.Array) -> pa.Array:
-    try:
-        return values.cast(pa.int64()) if pa.types.is_floating(values.type) else values
-    except pa.ArrowInvalid:
-        return values
+    return cast_if_exact(values, pa.int64()) if pa.types.is_floating(values.type) else values
 
 
 def _typed_dates(column: Column, seconds: Floats) -> pa.Array:
@@ -99,18 +100,8 @@ def _typed_dates(column: Column, seconds: Floats) -> pa.Array:
     gaps, sent = np.isnan(seconds), as_arrow(column.values).type
     if ((seconds < _FIRST_SECOND) | (seconds > _LAST_SECOND)).any():
         return decode_feature(FeatureSpec(name=column.name, type="datetime", n_missing=0), seconds)
-    microseconds = np.rint(np.where(gaps, 0, seconds) * 1e6).astype(np.int64)
-    if pa.types.is_date(sent):
-        return pa.array(microseconds, pa.timestamp("us"), mask=gaps).cast(pa.date32())
-    return pa.array(microseconds, pa.timestamp("us", sent.tz and "UTC"), mask=gaps)
-
-
-def take_labels(labels: tuple[Label, ...], positions: Floats) -> pa.Array:
-    gaps, array = ~(positions >= 0), pa.array(labels)
-    taken = pa.array(np.where(gaps, 0, positions).astype(np.int64), mask=gaps)
-    if pa.types.is_string(array.type):
-        claim_memory(f"labels {id(labels)}", 4 * (pc.sum(pc.binary_length(array).take(taken)).as_py() or 0))
-    return array.take(taken)
+    times = pa.array(np.rint(np.where(gaps, 0, seconds) * 1e6).astype(np.int64), pa.timestamp("us"), mask=gaps)
+    return times.cast(pa.date32() if pa.types.is_date(sent) else pa.timestamp("us", sent.tz and "UTC"))
 
 
 def _as_sent(reader: FeatureReader, name: str) -> pa.Array | pa.ChunkedArray:

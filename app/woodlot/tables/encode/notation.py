@@ -4,7 +4,7 @@ import numpy as np
 
 from woodlot.forest.arrays import Floats
 from woodlot.tables.column import Column
-from woodlot.tables.dates import CENTURY, NO_ORDER, PER_SECOND, has_short_year
+from woodlot.tables.dates import CENTURY, EPOCH_UNITS, NO_ORDER, has_short_year
 from woodlot.tables.infer.quantities import DATES, NUMBERS
 from woodlot.tables.numbers import EITHER_MARK, sign_of
 from woodlot.tables.spec import FeatureSpec
@@ -16,10 +16,9 @@ def read_quantity(column: Column, feature: FeatureSpec) -> Floats:
     given = column.table.options.date_format
     if feature.type == "datetime":
         seconds, plain = DATES.read_as_trained(column, given or feature.date_format or NO_ORDER)
-        is_settled = plain and feature.date_format not in PER_SECOND
-        return (
-            seconds if is_settled or not feature.extent else _check_instants(column, seconds, feature, *feature.extent)
-        )
+        if feature.extent and (not plain or feature.date_format in EPOCH_UNITS):
+            return _check_instants(column, seconds, feature, *feature.extent)
+        return seconds
     column = column.without_unit(feature.unit)
     values, plain = NUMBERS.read_as_trained(column, _presumed_mark(column.table, feature))
     if feature.extent and not plain:
@@ -35,19 +34,17 @@ def _presumed_mark(table: Table, feature: FeatureSpec) -> str | None:
         return None if table.delimiter == ";" else "."
     if feature.decimal == "." or table.delimiter not in (",", None):
         return feature.decimal
-    if not feature.thousands_points:
-        return EITHER_MARK
-    return None if table.delimiter else ","
+    return EITHER_MARK if not feature.thousands_points else None if table.delimiter else ","
 
 
 def _check_signs(column: Column, values: Floats, feature: FeatureSpec, low: float, high: float) -> None:
     """Where training had plain numbers, any sign will do, but % only if they were fractions."""
     if trained := feature.sign or feature.unit:
         allowed = (None, trained, "h:mm:ss" if trained == "h:mm" else None)
-        doubtful = column.where(lambda cell: sign_of(cell) not in allowed)
+        doubtful = column.map(lambda cell: sign_of(cell) not in allowed)
     else:
         fits_as_written = (values != 0) & (low <= 100 * values) & (100 * values <= high)
-        doubtful = column.where(lambda cell: sign_of(cell) == "%") & (fits_as_written | (max(-low, high) > 1))
+        doubtful = column.map(lambda cell: sign_of(cell) == "%") & (fits_as_written | (max(-low, high) > 1))
     if doubtful.any():
         written = f"in {feature.unit or trained}" if trained else f"plain numbers from {low:g} to {high:g}"
         raise column.refuse(doubtful, "invalid_number", f"but training's cells were {written}. Write it as they were.")
@@ -60,13 +57,13 @@ def _check_instants(column: Column, seconds: Floats, feature: FeatureSpec, low: 
         return np.maximum(np.maximum(low - instants, instants - high), 0)
 
     if (earlier := distance(seconds - CENTURY) < distance(seconds)).any():
-        seconds = np.where(earlier & column.where(has_short_year), seconds - CENTURY, seconds)
+        seconds = np.where(earlier & column.map(has_short_year), seconds - CENTURY, seconds)
     if column.table.options.date_format:
         return seconds
     counts = NUMBERS.read(column, ".").values
     doubtful = np.fmin(distance(seconds / 1e3), distance(seconds * 1e3)) < distance(seconds)
     # Where training spans 1970 two units can fit, because small counts of milliseconds have the size of seconds.
-    if feature.date_format not in PER_SECOND:
+    if feature.date_format not in EPOCH_UNITS:
         doubtful |= (counts == seconds) & (distance(seconds / 1e3) == 0)
     elif np.fmax.reduce(distance(seconds * 1e3)) == 0:
         doubtful |= seconds != 0

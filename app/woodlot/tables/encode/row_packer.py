@@ -32,11 +32,8 @@ class RowPacker:
         self._layout = struct.Struct(f"{len(self._names)}d")
         self._has_dates = any(feature.type == "datetime" for feature in spec.features)
         self._numbers = [position for position, feature in enumerate(spec.features) if feature.type == "number"]
-        self._converters = [
-            (position, _converter(feature, spec.missing_values))
-            for position, feature in enumerate(spec.features)
-            if feature.type != "number"
-        ]
+        others = [(position, each) for position, each in enumerate(spec.features) if each.type != "number"]
+        self._converters = [(position, _converter(each, spec.missing_values)) for position, each in others]
 
     def pack(self, rows: list[Any], header: list[str] | None) -> Floats2:
         if self._has_dates and len(rows) > _MOST_DATE_ROWS:
@@ -60,19 +57,15 @@ class RowPacker:
         return x
 
     def ids(self, rows: list[Any], header: list[str] | None) -> pa.Array | None:
-        name = self._spec.id_column
-        if name is None:
+        if (name := self._spec.id_column) is None:
             return None
         if name not in (rows[0] if header is None else header):
-            names = set(header) if header is not None else set().union(*rows)
-            if len(names) > len(self._names) and name.casefold() in {
-                clean_text(str(each)).casefold() for each in names
-            }:
+            others = set(header or set().union(*rows)).difference(self._names)
+            if any(clean_text(str(each)).casefold() == name.casefold() for each in others):
                 raise KeyError(name)
             return None
         cells = list(map(operator.itemgetter(name if header is None else header.index(name)), rows))
-        types = set(map(type, cells))
-        if types == {int}:
+        if set(map(type, cells)) == {int}:
             return pa.array(cells, pa.int64())
         return pa.array(map(str.strip, cells), pa.string(), size=len(cells))
 
@@ -88,8 +81,7 @@ class RowPacker:
 
 
 def _getter(keys: Sequence[Any]) -> Callable[[Any], Sequence[Any]]:
-    first = keys[0]
-    return operator.itemgetter(*keys) if len(keys) > 1 else lambda row: (row[first],)
+    return operator.itemgetter(*keys) if len(keys) > 1 else lambda row: (row[keys[0]],)
 
 
 def _converter(feature: FeatureSpec, missing: Sequence[str]) -> Callable[[Any], float]:
@@ -100,9 +92,9 @@ def _converter(feature: FeatureSpec, missing: Sequence[str]) -> Callable[[Any], 
     def seconds(cell: Any) -> float:
         if cell is None:
             return math.nan
-        if cell in missing or not _ISO_DATE.fullmatch(cell) or (found := parse_date(cell, date_format)) is None:
+        is_plain = cell not in missing and _ISO_DATE.fullmatch(cell)
+        if not is_plain or (found := parse_date(cell, feature.date_format or NO_ORDER)) is None:
             raise ValueError
         return found
 
-    date_format = feature.date_format or NO_ORDER
     return seconds

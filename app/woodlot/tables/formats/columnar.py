@@ -41,13 +41,9 @@ def read_parquet(data: Data, options: ReadOptions, limits: Limits, needed: Conta
 
         # Nested columns, which have several leaves, are never read: a short list can be repeated into gigabytes.
         owners = schema.names if metadata.num_columns == len(schema) else [path[0] for path in reader.column_paths]
-        columns = zip(column_names(schema.names), schema.names, schema.types, strict=True)
-        types = {
-            own: each
-            for name, own, each in columns
-            if (needed is None or name.casefold() in needed) and is_usable(each)
-        }
-        leaves = [leaf for leaf, name in enumerate(owners) if name in types]
+        types, names = dict(zip(schema.names, schema.types, strict=True)), column_names(schema.names)
+        wanted = {own for own, name in zip(types, names, strict=False) if not needed or name.casefold() in needed}
+        leaves = [leaf for leaf, own in enumerate(owners) if own in wanted and is_usable(types[own])]
         texts = [leaf for leaf in leaves if is_text(types[owners[leaf]])]
         threaded = n_rows * len(leaves) > _THREADED_CELLS
         try:
@@ -81,9 +77,8 @@ def _check_bytes(n_bytes: int, limits: Limits) -> None:
 
 def _spelled_out_size(values: pa.ChunkedArray) -> int:
     """The bytes of a dictionary's strings, counted once for each row."""
-    if not isinstance(values.type, pa.DictionaryType):
-        return 0
-    return sum(pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices)).as_py() or 0 for chunk in values.chunks)
+    chunks = values.chunks if isinstance(values.type, pa.DictionaryType) else []
+    return sum(pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices)).as_py() or 0 for chunk in chunks)
 
 
 def _to_table(schema: pa.Schema, read: pa.Table, options: ReadOptions, limits: Limits) -> Table:

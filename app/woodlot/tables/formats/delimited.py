@@ -25,7 +25,6 @@ _Parsed = tuple[list[pa.ChunkedArray], Sequence[int] | None]  # the columns, and
 
 
 def read_delimited(data: Data, options: ReadOptions, limits: Limits, warnings: Sequence[str]) -> Table:
-    claim_memory("text", 2 * len(data))
     data = with_doubled_quotes(data)
     dialect = sniff(data, options, limits)
     names = column_names(dialect.header)
@@ -51,17 +50,15 @@ def _count_line_ends(data: Any) -> int:
 
 def _read_quickly(data: Data, body: pa.Buffer, dialect: Dialect, limits: Limits) -> _Parsed | None:
     """Arrow's reader. None if it fails, or if it may have joined rows: it does not check that quotes are closed."""
-    width = len(dialect.header)
+    width, delimiter, bare_na = len(dialect.header), dialect.delimiter, dialect.bare_na_is_missing
     names = [str(position) for position in range(width)]
     has_quotes = data.find(b'"', dialect.start) >= 0
     n_lines = _count_line_ends(body) + 1
-    bare_na = dialect.bare_na_is_missing
+    # Every block makes a chunk of every column, so a wide table wants large blocks.
+    block_size = min(max(1 << 20, 1000 * dialect.longest_line), 1 << 28)
     arguments = (
-        # Every block makes a chunk of every column, so a wide table wants large blocks.
-        pyarrow.csv.ReadOptions(column_names=names, block_size=min(max(1 << 20, 1000 * dialect.longest_line), 1 << 28)),
-        pyarrow.csv.ParseOptions(
-            delimiter=dialect.delimiter, newlines_in_values=has_quotes, ignore_empty_lines=width > 1
-        ),
+        pyarrow.csv.ReadOptions(column_names=names, block_size=block_size),
+        pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=has_quotes, ignore_empty_lines=width > 1),
         pyarrow.csv.ConvertOptions(
             check_utf8=False,
             column_types=dict.fromkeys(names, pa.string()),
@@ -75,6 +72,7 @@ def _read_quickly(data: Data, body: pa.Buffer, dialect: Dialect, limits: Limits)
             for n_rows in itertools.accumulate(map(len, pyarrow.csv.open_csv(pa.BufferReader(body), *arguments))):
                 check_size(n_rows, width, limits)  # the rows are counted without being kept
         claim_memory("cells", 24 * min(n_lines * width, body.size) + 40 * n_lines)
+        claim_memory("text", 2 * body.size)
         table = pyarrow.csv.read_csv(pa.BufferReader(body), *arguments)
     except pa.ArrowInvalid:
         return None
@@ -90,6 +88,7 @@ def _read_carefully(data: Data, body: pa.Buffer, dialect: Dialect, limits: Limit
     width = len(dialect.header)
     if body.size > _SCAN_BYTES:
         check_line_count(_count_line_ends(body), limits)
+        claim_memory("text", 2 * body.size)
     gaps = pa.array(["", "NA"] if dialect.bare_na_is_missing and data.find(b'"NA"') < 0 else [""])
     chunks: list[list[pa.Array]] = [[] for _ in range(width)]
     cells: list[str] = []

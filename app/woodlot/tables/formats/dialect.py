@@ -149,11 +149,9 @@ def check_quotes(lines: list[str], delimiter: str, line: int) -> None:
         if len(lines) > 1:
             list(split_records(lines, delimiter, strict=True))
     except _csv.Error:
-        raise InvalidInputError(
-            "unclosed_quote",
-            f'Line {line} has a cell that starts with a quote (") that is not closed. '
-            'Remove the quote, or put the cell in quotes and write its own quotes as "".',
-        ) from None
+        advice = 'Remove the quote, or put the cell in quotes and write its own quotes as "".'
+        detail = f'Line {line} has a cell that starts with a quote (") that is not closed. {advice}'
+        raise InvalidInputError("unclosed_quote", detail) from None
 
 
 def _fit_header(header: list[str], body: list[list[str]], *, quoted: bool) -> list[str]:
@@ -168,9 +166,8 @@ def _fit_header(header: list[str], body: list[list[str]], *, quoted: bool) -> li
         return header + [""] * (width - len(header))
     firsts = [row[0] for row in body]
     are_counted = len(firsts) > 2 and firsts == [str(number) for number in range(1, len(firsts) + 1)]
-    are_row_names = (
-        len(set(firsts)) == len(firsts) if quoted else are_counted and len(header) > 1 and header[0].lower() != "id"
-    )
+    are_unnamed = are_counted and len(header) > 1 and header[0].lower() != "id"
+    are_row_names = len(set(firsts)) == len(firsts) if quoted else are_unnamed
     return ["", *header] if width == len(header) + 1 and are_row_names else header
 
 

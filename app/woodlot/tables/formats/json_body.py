@@ -34,8 +34,6 @@ def looks_like_json(head: bytes) -> bool:
 class JsonBody:
     """A parsed body: a table, and maybe options beside it."""
 
-    __slots__ = ("_columns", "_data", "header", "is_strict", "options", "rows")
-
     def __init__(self, data: bytes) -> None:
         try:
             document, is_strict = orjson.loads(data), True
@@ -70,11 +68,6 @@ class JsonBody:
         else:
             self._take_object(document)
 
-    def width(self) -> int:
-        """The number of columns, going by the first row."""
-        first = self.rows[0]
-        return len(first) if isinstance(first, list | dict) else 0
-
     def table(self, options: ReadOptions, limits: Limits) -> Table:
         absent: dict[str, int] = {}
         if self._columns is not None:
@@ -93,9 +86,7 @@ class JsonBody:
         rows, header = document[key], document.get("columns")
         if type(rows) is not list:
             raise _not_a_table(f"{key} is not a list.")
-        if len(document) > 1:
-            self.options = {name: value for name, value in document.items() if name not in table_keys}
-        self.rows = rows
+        self.rows, self.options = rows, {name: value for name, value in document.items() if name not in table_keys}
         if header is not None and not (rows and type(rows[0]) is dict):
             if type(header) is not list or not set(map(type, header)) <= {str, int}:
                 raise _not_a_table("columns is not a list of names.")
@@ -165,10 +156,8 @@ def _from_arrays(rows: list[Any], header: list[str], limits: Limits) -> dict[str
     _check_rows(rows, list, "a list")
     if set(map(len, rows)) - {len(header)}:
         row = next(row for row, cells in enumerate(rows) if len(cells) != len(header))
-        raise InvalidInputError(
-            "ragged_row",
-            f"Row {row} (counted from 0) has {count_of(len(rows[row]), 'value')}, but columns has {len(header):,}.",
-        )
+        detail = f"Row {row} (counted from 0) has {count_of(len(rows[row]), 'value')}, but columns has {len(header):,}."
+        raise InvalidInputError("ragged_row", detail)
     cells = list(itertools.chain.from_iterable(rows))
     return {name: cells[position :: len(header)] for position, name in enumerate(column_names(header))}
 

@@ -1,8 +1,9 @@
 """Where the table is in a file or a sheet that people laid out: under titles, beside notes, between blank rows."""
 
+import functools
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 
 from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Ints
-from woodlot.tables.cells import Cell, clean_text, count_of, is_missing_number, quote
+from woodlot.tables.cells import Cell, count_of, is_missing_number, quote
 from woodlot.tables.column import Column
 from woodlot.tables.dates import cell_type
 from woodlot.tables.numbers import MARKS, parse_number
@@ -61,71 +62,49 @@ def _is_header(cells: list[Cell], below: list[Cell], widest_above: int) -> bool:
 
 def title_warnings(rows: Sequence[Sequence[Cell]], header_line: int, unit: str) -> list[str]:
     titles = [cell for row in rows for cell in row if not is_blank(cell)]
-    if not titles:
-        return []
-    return [
-        f"The column names were taken from {unit} {header_line}, and the text above it ({quote(titles[0])}) was "
-        "skipped. If that is wrong, set header_row."
-    ]
+    taken = f"The column names were taken from {unit} {header_line}, and the text above it"
+    return [f"{taken} ({quote(title)}) was skipped. If that is wrong, set header_row." for title in titles[:1]]
 
 
 def tidy(table: Table) -> Table:
-    """Drop what a spreadsheet leaves around a table: empty margins, blank rows at the end, a row of totals.
-
-    Files that were joined repeat their header, and that is dropped too.
-    """
-    margins = {name for name in table.columns if name.startswith(UNNAMED) and _blank_cells(table.columns[name]).all()}
-    columns = {name: values for name, values in table.columns.items() if name not in margins}
-    if not columns:
-        return replace(table, columns={}, n_rows=0)
-    table = replace(table, columns=columns)
-    if repeats := _repeated_headers(table):
-        warning = (
-            f"Left out {count_of(len(repeats), 'row')} with the column names again, from {table.place(repeats[0])}."
-        )
+    """Drop what is around or among the data: empty margins, repeated headers, blank rows at the end, and totals."""
+    margins = {name for name in table.columns if name.startswith(UNNAMED) and _are_blank(table.columns[name]).all()}
+    table = replace(table, columns={name: values for name, values in table.columns.items() if name not in margins})
+    if not table.columns:
+        return replace(table, n_rows=0)
+    named = [name for name in reversed(table.columns) if not name.startswith(UNNAMED)]
+    if len(named) > 1 and len(repeats := _rows_where(table, named, _are_name)):
+        warning = f"Left out {count_of(len(repeats), 'row')} with the names again, from {table.place(repeats[0])}."
         table = replace(table.without(repeats), warnings=(*table.warnings, warning))
-    blank = _blank_rows(table)
+    blank = _rows_where(table, table.names, _are_blank)
     n_trailing = int(np.count_nonzero(blank + np.arange(len(blank), 0, -1) == table.n_rows))
     # One blank row at the end may be a row of missing values that wants its prediction. Several are padding.
     if 2 <= n_trailing < table.n_rows:
-        table, blank = _first_rows(table, table.n_rows - n_trailing), blank[:-n_trailing]
+        table, blank = table.without(blank[-n_trailing:]), blank[:-n_trailing]
     if _ends_in_totals(table):
         warning = f"Left out {table.place(table.n_rows - 1)}, which holds the totals of the rows above it."
-        table = replace(_first_rows(table, table.n_rows - 1), warnings=(*table.warnings, warning))
+        table = replace(table.without([table.n_rows - 1]), warnings=(*table.warnings, warning))
     return replace(table, blank_rows=blank if len(blank) else None)
 
 
-def _repeated_headers(table: Table) -> list[int]:
-    named = [name for name in reversed(table.columns) if not name.startswith(UNNAMED)]
-    if len(named) < 2 or not pa.types.is_string((last := as_arrow(table.columns[named[0]])).type):
-        return []
-    rows = np.flatnonzero(pc.equal(pc.ascii_trim_whitespace(last), named[0]).fill_null(False).to_numpy())
-    for name in named[1:]:
-        if len(rows):
-            rows = rows[
-                [clean_text(str(cell)) == name for cell in as_arrow(table.columns[name]).take(rows).to_pylist()]
-            ]
-    return list(rows)
-
-
-def _first_rows(table: Table, n_rows: int) -> Table:
-    return replace(table, columns={name: values[:n_rows] for name, values in table.columns.items()}, n_rows=n_rows)
-
-
-def _blank_cells(values: Values) -> np.ndarray:
-    if isinstance(values, list):
-        return np.array([is_blank(cell) for cell in values], np.bool_)
-    blank = pc.utf8_is_space(values).fill_null(True) if pa.types.is_string(values.type) else values.is_null()
-    return np.asarray(blank.to_numpy(), np.bool_)
-
-
-def _blank_rows(table: Table) -> Ints:
-    blank = np.ones(table.n_rows, np.bool_)
-    for values in table.columns.values():
-        if not blank.any():
+def _rows_where(table: Table, names: list[str], test: Callable[[Values, str], Any]) -> Ints:
+    """The rows that pass in every one of those columns. Most tables have none left after the first."""
+    passing = np.ones(table.n_rows, np.bool_)
+    for name in names:
+        if not (passing := passing & test(table.columns[name], name)).any():
             break
-        blank &= _blank_cells(values)
-    return np.flatnonzero(blank)
+    return np.flatnonzero(passing)
+
+
+def _are_blank(values: Values, name: str = "") -> Any:
+    text = as_arrow(values)
+    is_empty = pc.equal(pc.utf8_trim_whitespace(text), "") if pa.types.is_string(text.type) else text.is_null()
+    return is_empty.fill_null(True).to_numpy()
+
+
+def _are_name(values: Values, name: str) -> Any:
+    text = pc.utf8_trim(as_arrow(values).cast(pa.string()), ' "\N{ZERO WIDTH NO-BREAK SPACE}')
+    return pc.equal(text, name).fill_null(False).to_numpy()
 
 
 def _ends_in_totals(table: Table) -> bool:
@@ -137,8 +116,7 @@ def _ends_in_totals(table: Table) -> bool:
     if not isinstance(label, str) or not _TOTAL.fullmatch(label.strip()):
         return False
     for name, mark in itertools.product(table.columns, MARKS):
-        distinct = Column(table, name, frozenset()).distinct()
-        values = np.array([parse_number(cell, mark) for cell in distinct.cells], np.float64)[distinct.codes]
+        values = Column(table, name).map(functools.partial(parse_number, mark=mark), np.float64)
         with np.errstate(all="ignore"):
             if np.count_nonzero(values[:-1] > 0) > 1 and abs(np.nansum(values[:-1]) / values[-1] - 1) < 1e-4:
                 return True
@@ -146,8 +124,6 @@ def _ends_in_totals(table: Table) -> bool:
 
 
 def ragged_row(line: int, n_fields: int, n_names: int) -> InvalidInputError:
-    return InvalidInputError(
-        "ragged_row",
-        f"Line {line} has {count_of(n_fields, 'field')}, but the header has {n_names:,}. Correct that line, and quote "
-        "any cell that holds the delimiter. If the whole file is misread, set delimiter or header_row.",
-    )
+    problem = f"Line {line} has {count_of(n_fields, 'field')}, but the header has {n_names:,}."
+    advice = "Correct it, and quote any cell that holds the delimiter. If all is misread, set delimiter or header_row."
+    return InvalidInputError("ragged_row", f"{problem} {advice}")

@@ -28,7 +28,7 @@ _OTHER_FORMATS = {
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|\?xml|table[ >])": "HTML or XML",
     rb"(?ims)\s*(%.*^)?@relation\s": "ARFF",
     rb"```": "Markdown, with its table inside a code fence",
-    rb"(//.*\s+)+[\[{]": "JSON under a comment, which JSON does not allow",
+    rb"(//.*+\s++)++[\[{]": "JSON under a comment, which JSON does not allow",
     rb"\x80[\x02-\x05]": "a Python pickle",
     rb"\x93NUMPY": "a NumPy array",
     rb"RD[AX][23]\n|X\n\0\0\0": "R data",
@@ -79,8 +79,6 @@ def _read_file(data: Data, options: ReadOptions, limits: Limits, needed: Contain
     # The line end makes a lone object a line of JSON Lines.
     body = JsonBody(text[:].strip() + b"\n")
     if body.options:
-        warnings.append(
-            f"The file has keys beside its table, which were not used: {quote_some(body.options)}. "
-            "Give options in the query string or as form fields."
-        )
+        unused = f"The file has keys beside its table, which were not used: {quote_some(body.options)}."
+        warnings.append(f"{unused} Give options in the query string or as form fields.")
     return replace(body.table(options, limits), warnings=tuple(warnings))

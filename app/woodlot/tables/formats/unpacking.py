@@ -39,12 +39,9 @@ def map_file(file: IO[bytes]) -> Data:
 
 
 def check_unpacked_size(n_bytes: int, limits: Limits, limit: str = "max_unpacked_bytes") -> None:
-    if n_bytes > getattr(limits, limit):
-        raise TooLargeError(
-            "unpacked_too_large",
-            f"The file's content takes more than {getattr(limits, limit):,} bytes. "
-            f"Send a smaller table, best as CSV or Parquet, or raise {setting_name(limit)}.",
-        )
+    if n_bytes > (most := getattr(limits, limit)):
+        advice = f"Send a smaller table, best as CSV or Parquet, or raise {setting_name(limit)}."
+        raise TooLargeError("unpacked_too_large", f"The file's content takes more than {most:,} bytes. {advice}")
 
 
 @contextmanager
@@ -72,12 +69,16 @@ def is_workbook(data: Data) -> bool:
     return any(member.filename in ("[Content_Types].xml", "content.xml") for member in zip_members(data))
 
 
+def is_compressed(data: Data) -> bool:
+    return any(re.match(signature, data[:16]) for signature in _OPENERS)
+
+
 def unpack(data: Data, limits: Limits) -> Data:
     """The content of a gzip, bzip2, xz, Zstandard or one-file zip archive. Other bytes are returned as they are."""
     for signature, opener in _OPENERS.items():
         if re.match(signature, data[:16]) and not is_workbook(data):
-            with reporting_damage("compressed"):
-                return _spill(opener(pa.BufferReader(pa.py_buffer(data))), limits)
+            with reporting_damage("compressed"), opener(pa.BufferReader(pa.py_buffer(data))) as stream:
+                return _spill(stream, limits)
     return data
 
 
@@ -90,22 +91,16 @@ def _open_only_member(stream: IO[bytes]) -> IO[bytes]:
 
 
 def _spill(stream: IO[bytes], limits: Limits) -> Data:
-    with stream:
-        chunk = stream.read(_CHUNK_BYTES)
-        check_unpacked_size(len(chunk), limits)
-        if len(chunk) < _CHUNK_BYTES:
-            return chunk
-        is_text = not _BINARY_TABLE.match(chunk)
-        n_bytes = n_lines = line_bytes = 0
-        with tempfile.TemporaryFile() as file:
-            while chunk:
-                n_bytes += len(chunk)
-                check_unpacked_size(n_bytes, limits)
-                if is_text:  # text that is bound to break a limit need not be unpacked to its end
-                    n_ends = chunk.count(b"\n") or chunk.count(b"\r")
-                    n_lines, line_bytes = n_lines + n_ends, 0 if n_ends else line_bytes + len(chunk)
-                    check_line_count(n_lines, limits)
-                    check_unpacked_size(line_bytes, limits, "max_json_bytes")
-                file.write(chunk)
-                chunk = stream.read(_CHUNK_BYTES)
-            return map_file(file)
+    chunk, n_bytes, n_lines, line_bytes = stream.read(_CHUNK_BYTES), 0, 0, 0
+    is_text = len(chunk) == _CHUNK_BYTES and not _BINARY_TABLE.match(chunk)
+    with tempfile.TemporaryFile() as file:
+        while chunk:
+            check_unpacked_size(n_bytes := n_bytes + len(chunk), limits)
+            if is_text:  # long text that is bound to break a limit need not be unpacked to its end
+                n_ends = chunk.count(b"\n") or chunk.count(b"\r")
+                n_lines, line_bytes = n_lines + n_ends, 0 if n_ends else line_bytes + len(chunk)
+                check_line_count(n_lines, limits)
+                check_unpacked_size(line_bytes, limits, "max_json_bytes")
+            file.write(chunk)
+            chunk = stream.read(_CHUNK_BYTES)
+        return map_file(file)

@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks."""
 
+import contextlib
 import subprocess
 import sys
 from dataclasses import replace
@@ -43,7 +44,7 @@ def read_workbook(data: Data, options: ReadOptions, limits: Limits) -> Table:
     columns = dict(zip(column_names(header), cells, strict=True))
 
     # Notes beside the table would otherwise become features, and stretch it with empty rows.
-    notes = {name: cells for name, cells in columns.items() if name.startswith(UNNAMED) and _is_sparse(cells)}
+    notes = {name: c for name, c in columns.items() if name.startswith(UNNAMED) and c.count(None) > len(c) / 2}
     if noted := [cell for cells in notes.values() for cell in cells if not is_blank(cell)]:
         warnings.append(f"Cells that have no column name above them were left out: {quote_some(noted)}.")
     table = table_from_columns({name: columns[name] for name in columns if name not in notes}, options, limits)
@@ -51,33 +52,21 @@ def read_workbook(data: Data, options: ReadOptions, limits: Limits) -> Table:
     return tidy(replace(table, warnings=tuple(warnings), lines=lines, sheets=[sheet, *others]))
 
 
-def _is_sparse(cells: tuple[Any, ...]) -> bool:
-    return cells.count(None) > len(cells) / 2
-
-
 def _run_reader(data: Data, sheet: str | None, limits: Limits) -> dict[str, Any]:
     n_bytes = sum(member.file_size for member in zip_members(data)) if data[:4] == ZIP else 4 * len(data)
     check_unpacked_size(n_bytes, limits)
     claim_memory("workbook", 2 * _MEMORY_PER_BYTE * n_bytes)
     memory = _BASE_MEMORY + min(_MEMORY_PER_BYTE * n_bytes, limits.max_unpacked_bytes)
-    command = [sys.executable, "-P", str(_READER), str(memory)]
-    try:
-        done = subprocess.run(
-            command, input=orjson.dumps(sheet) + b"\n" + data[:], capture_output=True, timeout=30 + n_bytes / MIB
-        )
-    except subprocess.TimeoutExpired:
-        done = None
-    reply: dict[str, Any] = orjson.loads(done.stdout) if done and not done.returncode else {}
+    command, request = [sys.executable, "-P", str(_READER), str(memory)], orjson.dumps(sheet) + b"\n" + data[:]
+    reply: dict[str, Any] = {}
+    with contextlib.suppress(subprocess.SubprocessError):  # it ran out of time or of memory
+        done = subprocess.run(command, input=request, capture_output=True, timeout=30 + n_bytes / MIB, check=True)
+        reply = orjson.loads(done.stdout)
     if not reply or "limit exceeded" in reply.get("error", ""):
-        raise InvalidInputError(
-            "sheet_too_large",
-            "The sheet spans too many rows and columns to be read. Look for a stray cell far from the table "
-            f"(Ctrl+End goes to the last one), or save the sheet as CSV. "
-            f"The limit is {setting_name('max_unpacked_bytes')}.",
-        )
+        advice = "Look for a stray cell far from the table (Ctrl+End goes to the last one), or save the sheet as CSV."
+        detail = f"The sheet spans more rows and columns than {setting_name('max_unpacked_bytes')} allows. {advice}"
+        raise InvalidInputError("sheet_too_large", detail)
     if "error" in reply:
-        raise InvalidInputError(
-            "damaged_file",
-            f"The workbook can't be read ({reply['error'][:200]}). Save it again as xlsx or CSV, with no password.",
-        )
+        detail = f"The workbook can't be read ({reply['error'][:200]}). Save it again as xlsx or CSV, with no password."
+        raise InvalidInputError("damaged_file", detail)
     return reply

@@ -17,12 +17,10 @@ def write_csv(table: pa.Table) -> bytes:
     """Text that a spreadsheet would run gets a leading apostrophe."""
     names = _defuse(pa.array(table.column_names, pa.string())).to_pylist()
     columns = [_defuse(column) for column in table.columns]
-    header = ",".join(_in_quotes(name) if re.search(r'[,;\t"\r\n]|^$', name) else name for name in names)
-    sink = pa.BufferOutputStream()
-    sink.write(header.encode() + b"\n")
-    pyarrow.csv.write_csv(
-        pa.table(columns, names), sink, pyarrow.csv.WriteOptions(include_header=False, batch_size=8192)
-    )
+    quoted = ('"' + name.replace('"', '""') + '"' if re.search(r'[,;\t"\r\n]|^$', name) else name for name in names)
+    sink, options = pa.BufferOutputStream(), pyarrow.csv.WriteOptions(include_header=False, batch_size=8192)
+    sink.write(",".join(quoted).encode() + b"\n")
+    pyarrow.csv.write_csv(pa.table(columns, names), sink, options)
     return bytes(sink.getvalue())
 
 
@@ -34,16 +32,10 @@ def write_parquet(table: pa.Table) -> bytes:
     return bytes(sink.getvalue())
 
 
-def _in_quotes(text: str) -> str:
-    return '"' + text.replace('"', '""') + '"'
-
-
 def _defuse(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
-    if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
-        return column
-    if not pc.any(_is_formula(column.unique())).as_py():
+    if column.type not in (pa.string(), pa.large_string()) or not pc.any(_is_formula(column.unique())).as_py():
         return column
     apostrophe, nothing = pa.scalar("'", column.type), pa.scalar("", column.type)
     return pc.if_else(_is_formula(column), pc.binary_join_element_wise(apostrophe, column, nothing), column)

@@ -4,8 +4,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -27,11 +26,15 @@ _MOST_COLUMNS_CONSULTED = 40  # enough to learn how a table writes its numbers
 _SEASON = re.compile(r"\d{4}[-/]\d\d")  # 2011-12 could be a month, but 2012-13 shows that it is not
 _GAPS_TO_PANDAS = frozenset({"NA", "None", "null"})
 _FEW_VALUES = 10  # so few make a good category
+_HOW_READ = {
+    "%": "holds percentages. They are read as fractions: 12% is 0.12.",
+    MINUTES: "is read in seconds, with 25:30 as minutes and seconds. For hours, write 25:30:00.",
+    ",": "has commas, which are read as thousands separators. If not, set decimal.",
+}
 _OR_A_CATEGORY = ", or make the column a category with column_types"
 
 
-@dataclass(frozen=True)
-class Feature:
+class Feature(NamedTuple):
     spec: FeatureSpec
     values: Floats  # (n_rows,) encoded
     warnings: tuple[str, ...] = ()
@@ -54,39 +57,28 @@ class FeatureReader:
         column_type = forced or likely
         if column_type == "category":
             return self.category(column)
-        column, options = column.without_unit(unit), self.table.options
-        given: str | None
-        presumed: str | None
-        if column_type == "number":
-            quantity, given, presumed = NUMBERS, options.decimal, self._mark
-        else:
-            quantity, given, presumed = DATES, options.date_format, options.date_format or _epoch_format(column)
-        if presumed is not None and (reading := quantity.read_whole(column, presumed)):
-            readings = {presumed: reading}
-        else:
-            readings = quantity.best_readings(column, [given] if given else quantity.notations(column))
+        column, options, is_number = column.without_unit(unit), self.table.options, column_type == "number"
+        quantity, given = (NUMBERS, options.decimal) if is_number else (DATES, options.date_format)
+        readings = quantity.best_readings(column, self._mark if is_number else given or _epoch_format(column), given)
         notation, reading = next(iter(readings.items()))
         if reading.unread.any():
             if forced or unit:
                 advice = f". The other cells are in {unit}: convert it{_OR_A_CATEGORY}" if unit else ""
                 raise quantity.unreadable(column, reading.unread, advice)
-            return self._with_words(column, reading, column_type)
-        if quantity is NUMBERS and not (forced or unit) and _holds_codes(column, reading):
+            return self._with_words(column, reading, is_number)
+        if is_number and not (forced or unit) and _holds_codes(column, reading):
             return self.category(column)
         values = quantity.settle(column, list(readings.values()))
         learned = notation if len(readings) == 1 else None
-        if quantity is DATES:
+        if not is_number:
             values, warnings = (values, ()) if reading.plain else _settle_century(column, values)
             return _feature(column, "datetime", values, warnings, date_format=learned or None)
         # A point is remembered only where a later file could make one doubt it.
         decimal = learned if notation == "," or given or self.table.delimiter == ";" else None
-        if reading.plain:
-            return _feature(column, "number", values, (), decimal=decimal, unit=unit)
-        sign, points = _only_sign(column), notation == "," and column.holds(".")
-        warnings = _sign_warnings(column, unit or sign, notation)
-        return _feature(
-            column, "number", values, warnings, decimal=decimal, thousands_points=points, unit=unit, sign=sign
-        )
+        sign, warnings = (None, ()) if reading.plain else _read_sign(column, unit, notation)
+        points = notation == "," and column.holds(".")
+        written = {"decimal": decimal, "thousands_points": points, "unit": unit, "sign": sign}
+        return _feature(column, "number", values, warnings, **written)
 
     def read_many(self, names: Iterable[str]) -> dict[str, Feature]:
         """What `read` gives, but quickly, for those of the columns that are plain numbers too small to be codes."""
@@ -97,17 +89,13 @@ class FeatureReader:
             if max(-summary[1], summary[2]) < LARGEST_EXACT_INTEGER
         }
 
-    def read_times(self, name: str, forced: ColumnType | None = None) -> Feature:
-        column = self.column(name)
-        return self.read(column, "datetime" if "datetime" in (forced, likely_type(column)[0]) else "number")
-
     def category(self, column: Column, *warnings: str, keep_text: bool = False) -> Feature:
         levels, values = find_levels(column, keep_text=keep_text)
         if "NA" in levels and not are_abbreviations(levels):
             if self._writes_gaps_as_na is None:
                 readings = (NUMBERS.read_whole(each, self._mark or ".") for each in self._holding("NA", sample=False))
                 self._writes_gaps_as_na = any(reading and np.isfinite(reading.values).any() for reading in readings)
-            levels, values = find_levels(column, keep_text=keep_text, na_is_missing=self._writes_gaps_as_na)
+            levels, values = find_levels(column, keep_text, na_is_gap=self._writes_gaps_as_na)
         spelled_gaps = [] if np.isnan(values).any() else sorted(_GAPS_TO_PANDAS.intersection(levels))
         return _feature(column, "category", values, warnings, levels=levels, gap_level=next(iter(spelled_gaps), None))
 
@@ -118,36 +106,29 @@ class FeatureReader:
 
     def _expected_mark(self) -> DecimalMark | None:
         """The mark to presume in a column that can be read with either. None where neither is safe."""
+        delimiter, comma = self.table.delimiter, self._is_proven(",")
+        if not comma:
+            return "." if delimiter != ";" or self._is_proven(".") else None
+        return None if delimiter in (",", None) or self._is_proven(".") else ","
 
-        def is_proven(mark: str) -> bool:
-            samples = self._holding(mark, sample=True)
-            return any([each for each in MARKS if NUMBERS.read_whole(part, each)] == [mark] for part in samples)
+    def _is_proven(self, mark: str) -> bool:
+        samples = self._holding(mark, sample=True)
+        return any([each for each in MARKS if NUMBERS.read_whole(part, each)] == [mark] for part in samples)
 
-        delimiter, comma = self.table.delimiter, is_proven(",")
-        if not comma and delimiter != ";":
-            return "."
-        if comma == is_proven("."):
-            return None
-        return "." if not comma else None if delimiter in (",", None) else ","
-
-    def _with_words(self, column: Column, reading: Reading, column_type: ColumnType) -> Feature:
+    def _with_words(self, column: Column, reading: Reading, is_number: bool) -> Feature:
         """A category, unless the cells that could not be read look like strays among numbers or dates."""
-        words, n_values = column.distinct().cells_of(reading.unread), count_distinct(reading.values)
+        words, n_values = column.cells_of(reading.unread), count_distinct(reading.values)
         n_unread, n_read = np.count_nonzero(reading.unread), np.count_nonzero(~np.isnan(reading.values))
-        is_number = column_type == "number"  # codes are often digits, but seldom look like dates
         mark_gaps = len(words) < min(n_values, 4) and (n_read >= n_unread or n_values > _FEW_VALUES)
-        are_strays = n_read >= (4 if is_number else 0.3) * n_unread or mark_gaps
+        are_strays = n_read >= (4 if is_number else 0.3) * n_unread or mark_gaps  # codes seldom look like dates
         if not are_strays or (not is_number and all(_SEASON.fullmatch(str(word)) for word in words)):
             return self.category(column)
         # A few whole numbers and a regular word make one scale, as in 0, 1, 2, 3+.
         is_regular = n_unread >= max(3, 0.05 * len(column))
         if not (is_number and is_regular and is_whole(reading.values) and n_values <= _FEW_VALUES):
             raise (NUMBERS if is_number else DATES).unreadable(column, reading.unread, _OR_A_CATEGORY)
-        return self.category(
-            column,
-            f"Column {quote(column.name)} is read as a category, because it has {quote_some(words)} among "
-            "its numbers. If that marks a gap, list it in missing_values.",
-        )
+        name, advice = quote(column.name), "If that marks a gap, list it in missing_values."
+        return self.category(column, f"Column {name} is a category: it has {quote_some(words)} among numbers. {advice}")
 
 
 def likely_type(column: Column) -> tuple[ColumnType, str | None]:
@@ -157,7 +138,7 @@ def likely_type(column: Column) -> tuple[ColumnType, str | None]:
     sample, date_format = column.sample(), column.table.options.date_format or NO_ORDER
     if "%" not in date_format and (plain := read_plain_numbers(sample, ".")) is not None and np.isfinite(plain).any():
         return "number", None
-    cells = sample.distinct().present() or column.distinct().present()
+    cells = sample.present() or column.present()
     types = {cell: cell_type(cell, date_format) for cell in cells}
     counts, words = Counter(types.values()), [cell for cell in cells if types[cell] == "category"]
     for unit, _ in Counter(filter(None, map(unit_of, words))).most_common(1):
@@ -197,31 +178,22 @@ def _epoch_format(column: Column) -> str:
     return NO_ORDER if counts is None else epoch_format(np.fmax.reduce(np.abs(counts), initial=0))
 
 
-def _only_sign(column: Column) -> str | None:
-    signs = [sign for sign, _ in Counter(map(sign_of, column.distinct().cells)).most_common() if sign]
+def _read_sign(column: Column, unit: str | None, mark: str) -> tuple[str | None, tuple[str, ...]]:
+    """The one sign that the numbers have, and a warning if they could be meant otherwise."""
+    signs = [sign for sign, _ in Counter(map(sign_of, column.present())).most_common() if sign]
     if len(signs) > 1:
         problem = f"but other cells are in {signs[0]}. Use one unit, and h:mm:ss for times{_OR_A_CATEGORY}."
-        raise column.refuse(column.where(lambda cell: sign_of(cell) == signs[1]), "invalid_number", problem)
-    return signs[0] if signs else None
-
-
-def _sign_warnings(column: Column, sign: str | None, mark: str) -> tuple[str, ...]:
-    """Say how signs that could be meant otherwise were read."""
-    name, table = quote(column.name), column.table
-    if sign == "%":
-        return (f"Column {name} holds percentages. They are read as fractions: 12% is 0.12.",)
-    if sign == MINUTES:
-        return (f"Column {name} is read in seconds, with 25:30 as minutes and seconds. For hours, write 25:30:00.",)
-    unsure = mark == "." and table.delimiter != "," and not table.options.decimal and not sign
-    if unsure and column.holds(",") and NUMBERS.read_whole(column, ","):
-        return (f"The commas in column {name} are read as thousands separators. If not, set decimal.",)
-    return ()
+        raise column.refuse(column.map(lambda cell: sign_of(cell) == signs[1]), "invalid_number", problem)
+    sign, table = signs[0] if signs else None, column.table
+    unsure = mark == "." and table.delimiter != "," and not (table.options.decimal or sign)
+    doubt = "," if unsure and column.holds(",") and NUMBERS.read_whole(column, ",") else unit or sign
+    return sign, (f"Column {quote(column.name)} {_HOW_READ[doubt]}",) if doubt in _HOW_READ else ()
 
 
 def _settle_century(column: Column, seconds: Floats) -> tuple[Floats, tuple[str, ...]]:
     """Years of two digits are 1950 to 2049. Where they run from 49 into 50, the century turns at their widest gap."""
     years = 1970 + 100 * seconds / CENTURY
-    if not ((years > 2040).any() and (years < 1960).any()) or not (short := column.where(has_short_year)).any():
+    if not ((years > 2040).any() and (years < 1960).any()) or not (short := column.map(has_short_year)).any():
         return seconds, ()
     ordered = np.unique(seconds[~np.isnan(seconds)])
     last = ordered[np.diff(ordered, append=ordered[0] + CENTURY).argmax()]
@@ -241,6 +213,6 @@ def _holds_codes(column: Column, reading: Reading) -> bool:
             return False
     elif column.kind == "number" or (reading.plain and not has_padding(column, values)):
         return False
-    cells = column.distinct().present()
+    cells = column.present()
     # A padded measurement has a fixed number of decimals, and a code such as 038.1 or 038.10 has not.
     return any(map(is_code, cells)) and (whole or len({len(str(cell).partition(".")[2]) for cell in cells}) > 1)

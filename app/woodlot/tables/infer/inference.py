@@ -1,6 +1,6 @@
 """From an uploaded table to a training set, and the spec that says how it was read."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,11 +9,10 @@ from woodlot.errors import InvalidInputError
 from woodlot.forest.examples import Examples
 from woodlot.limits import Limits
 from woodlot.tables.cells import first_warnings, quote, suggest
-from woodlot.tables.column import in_parallel
+from woodlot.tables.column import in_parallel, stack_columns
 from woodlot.tables.dataset import Dataset
 from woodlot.tables.infer import roles, screening
 from woodlot.tables.infer.features import Feature, FeatureReader
-from woodlot.tables.matrix import stack_columns
 from woodlot.tables.options import ColumnOptions
 from woodlot.tables.spec import ColumnType, IgnoredColumn, TableSpec
 from woodlot.tables.table import Table
@@ -23,8 +22,7 @@ _ROLES = ("target", "id_column", "weight_column", "group_column")
 _NO_COLUMN = {"target": (), "group_column": ("", "none"), "time_column": ("", "auto", "none")}
 
 
-@dataclass(frozen=True)
-class ColumnPreview:
+class ColumnPreview(NamedTuple):
     name: str
     type: ColumnType | None
     note: str | None  # why the column would be left out or refused
@@ -37,20 +35,17 @@ def build_dataset(table: Table, options: ColumnOptions, limits: Limits) -> tuple
         screening.check_header(table, options.target)
         _check_options(table, options)
     if table.n_rows < 2:
-        raise InvalidInputError(
-            "empty_table", f"The table has {'one row' if table.n_rows else 'no rows'}. Training needs two or more."
-        )
-    reader, warnings = FeatureReader(table), list(table.warnings)
-    target, y, listed = None, np.zeros(table.n_rows), table.options.missing_values
+        count = "one row" if table.n_rows else "no rows"
+        raise InvalidInputError("empty_table", f"The table has {count}. Training needs two or more.")
+    reader, warnings, target, y = FeatureReader(table), list(table.warnings), None, np.zeros(table.n_rows)
     if options.target is not None:
         target = roles.read_target(reader, options.target, options, limits)
         labelled, y, unlabelled = roles.labelled_rows(table, options.target, target.values)
         reader = reader if labelled is table else FeatureReader(labelled)
-        warnings += [*unlabelled, *screening.feature_warnings(target, listed, is_alone=True)]
+        warnings += [*unlabelled, *screening.feature_warnings(table, target, is_alone=True)]
     features, ignored = _choose_features(reader, options)
-    warnings += first_warnings(
-        [w for f in features for w in screening.feature_warnings(f, listed, is_alone=len(features) == 1)]
-    )
+    remarks = (screening.feature_warnings(table, each, is_alone=len(features) == 1) for each in features)
+    warnings += first_warnings([text for texts in remarks for text in texts])
 
     weights = groups = labels = None
     if options.weight_column:
@@ -59,7 +54,9 @@ def build_dataset(table: Table, options: ColumnOptions, limits: Limits) -> tuple
     ids = roles.read_ids(reader.column(options.id_column)) if options.id_column else None
     if grouping := _column_of(options, "group_column") if options.group_column else options.id_column:
         groups, labels = roles.read_groups(reader.column(grouping), strict=bool(options.group_column))
-    times = roles.read_times(reader, options, features)
+    times = roles.find_times(features) if options.time_column == "auto" else None
+    if timed := _column_of(options, "time_column"):
+        times = roles.read_times(reader, timed, (options.column_types or {}).get(timed))
     spec = TableSpec(
         target=options.target,
         task="unsupervised" if not target else "regression" if target.spec.type == "number" else "classification",
@@ -70,7 +67,7 @@ def build_dataset(table: Table, options: ColumnOptions, limits: Limits) -> tuple
         weight_column=options.weight_column or None,
         group_column=None if groups is None else grouping,
         time_column=times.spec.name if times else None,
-        time_is_named=_column_of(options, "time_column") is not None,
+        time_is_named=bool(timed),
         n_rows=len(y),
         columns=tuple(table.columns),
         missing_values=tuple(table.options.missing_values or ()),
@@ -88,13 +85,10 @@ def preview_columns(table: Table) -> list[ColumnPreview]:
 
     def preview(name: str) -> tuple[ColumnType | None, str | None]:
         try:
-            found = _read(reader, name, None, is_wanted=False)
+            found = screening.screen(reader, name, None, None, is_wanted=False, is_alone=len(table.columns) <= 2)
         except InvalidInputError as error:
-            return None, error.detail
-        if isinstance(found, str):
-            return None, found
-        reason = screening.reason_to_ignore(reader.table, found, is_wanted=False, is_alone=len(table.columns) <= 2)
-        return None if reason else found.spec.type, reason
+            found = error.detail
+        return (None, found) if isinstance(found, str) else (found.spec.type, None)
 
     return [ColumnPreview(name, *preview(name)) for name in table.columns]
 
@@ -116,9 +110,7 @@ def _check_options(table: Table, options: ColumnOptions) -> None:
         if name not in table.columns:
             raise _unknown_column(table, option, name)
         if name in table.unusable and option != "ignore":
-            raise InvalidInputError(
-                "invalid_value", f"{option} names column {quote(name)}, which holds {table.unusable[name]}."
-            )
+            raise InvalidInputError("invalid_value", f"Column {quote(name)} holds {table.unusable[name]}.")
         if name == options.target and option not in ("target", "column_types"):
             raise InvalidInputError("conflicting_columns", f"Both target and {option} name {quote(name)}. Choose one.")
     if both := set(options.features or ()) & set(options.ignore or ()):
@@ -136,56 +128,22 @@ def _unknown_column(table: Table, option: str, name: str) -> InvalidInputError:
 
 
 def _choose_features(reader: FeatureReader, options: ColumnOptions) -> tuple[list[Feature], list[IgnoredColumn]]:
-    table = reader.table
-    wanted, forced = set(options.features or ()), options.column_types or {}
-    reasons = dict.fromkeys(options.ignore or (), "listed in ignore")
-    reasons |= {
-        name: f"used as {role}" for role in _ROLES if (name := _column_of(options, role)) and name not in wanted
-    }
-    if wanted:
-        reasons = {name: reasons.get(name, "not listed in features") for name in table.columns if name not in wanted}
-    names = [name for name in table.columns if name not in reasons]
-
+    table, wanted, forced = reader.table, set(options.features or ()), options.column_types or {}
+    reasons = dict.fromkeys(table.columns if wanted else (), "not listed in features")
+    reasons |= dict.fromkeys(options.ignore or (), "listed in ignore")
+    reasons |= {name: f"used as {role}" for role, name in _named_columns(options) if role in _ROLES}
+    names = [name for name in table.columns if name in wanted or name not in reasons]
     plain = reader.read_many(name for name in names if forced.get(name, "number") == "number")
 
-    def screen(name: str) -> Feature | str:
+    def choose(name: str) -> Feature | str:
         is_wanted = name in wanted or name in forced
-        found = plain.get(name) or _read(reader, name, forced.get(name), is_wanted)
-        return (
-            found
-            if isinstance(found, str)
-            else screening.reason_to_ignore(table, found, is_wanted, len(names) == 1) or found
-        )
+        return screening.screen(reader, name, plain.get(name), forced.get(name), is_wanted, is_alone=len(names) == 1)
 
-    found = dict(zip(names, in_parallel(screen, names, table.n_rows), strict=True))
-    reasons |= {name: reason for name, reason in found.items() if isinstance(reason, str)}
-    ignored = [
-        IgnoredColumn(name=name, reason=reasons[name])
-        for name in table.columns
-        if name in reasons and name != options.target
-    ]
-    features = [feature for feature in found.values() if isinstance(feature, Feature)]
-    if not features:
+    found = reasons | dict(zip(names, in_parallel(choose, names, table.n_rows), strict=True))
+    outcomes = [(name, found[name]) for name in table.columns if name != options.target]
+    ignored = [IgnoredColumn(name=name, reason=each) for name, each in outcomes if isinstance(each, str)]
+    if len(ignored) == len(outcomes):
         left_out = "; ".join(f"{quote(column.name)} ({column.reason})" for column in ignored[:5])
         advice = f"Left out: {left_out}. Name a column in features to keep it." if ignored else "Add some."
         raise InvalidInputError("no_features", f"The table has no column to learn from besides the target. {advice}")
-    return features, ignored
-
-
-def _read(reader: FeatureReader, name: str, forced: ColumnType | None, is_wanted: bool) -> Feature | str:
-    """The column as a feature, or the reason why it can't be one."""
-    table = reader.table
-    if name in table.partly_unusable:
-        raise InvalidInputError(
-            "invalid_value", f"Column {quote(name)} holds {table.unusable[name]}. Correct it, or list it in ignore."
-        )
-    if name in table.unusable:
-        return f"unsupported: it holds {table.unusable[name]}"
-    column = reader.column(name)
-    if not is_wanted and screening.is_free_text(column):
-        screening.check_not_quantities(column, column.sample().distinct().present())
-        return screening.IDENTIFIER
-    feature = reader.read(column, forced)
-    if not forced:
-        screening.check_not_quantities(column, feature.spec.levels)
-    return feature
+    return [each for _, each in outcomes if isinstance(each, Feature)], ignored

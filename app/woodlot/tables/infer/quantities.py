@@ -3,11 +3,11 @@
 Text can be written in more than one notation: 1,200 has two decimal marks to choose from, and 01/02/2024 two orders.
 """
 
-import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,20 +17,17 @@ from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Bools, Floats, Floats2
 from woodlot.tables.cells import MISSING_AMONG_NUMBERS, Cell, is_missing_number
 from woodlot.tables.column import Column, kind_of, to_floats
-from woodlot.tables.dates import PER_SECOND, likely_orders, parse_known_date
+from woodlot.tables.dates import EPOCH_UNITS, likely_orders, parse_known_date
 from woodlot.tables.numbers import EITHER_MARK, MARKS, parse_number
 from woodlot.tables.table import Table
 from woodlot.tables.values import as_arrow
 
 _BLOCK_CELLS = 1 << 16  # a block stays in the processor's cache
 _UNPADDED = re.compile(r"-?(0|[1-9]\d*)(\.\d*)?([eE][-+]?\d+)?")
-_MISSING_SPELLINGS = sorted(
-    {spell(word) for word in MISSING_AMONG_NUMBERS for spell in (str, str.upper, str.title)} | {"NaT"}
-)
+_MISSING_SPELLINGS = ["NaT", *{spell(word) for word in MISSING_AMONG_NUMBERS for spell in (str, str.upper, str.title)}]
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(NamedTuple):
     values: Floats  # (n_rows,) NaN for a gap, and for a cell that could not be read
     unread: Bools  # (n_rows,)
     plain: bool  # no cell needed more than Arrow's own parser
@@ -49,13 +46,14 @@ class Quantity:
     def read(self, column: Column, notation: str) -> Reading:
         if (values := self.read_plain(column, notation)) is not None:
             return Reading(values, np.zeros(len(values), np.bool_), plain=True)
-        distinct = column.distinct()
-        parsed = [math.nan if is_missing_number(cell) else self.parse(cell, notation) for cell in distinct.cells]
-        unread = distinct.spread((value is None for value in parsed), np.bool_)
-        return Reading(np.array(parsed, np.float64)[distinct.codes], unread, plain=False)
+        values = column.map(lambda cell: None if is_missing_number(cell) else self.parse(cell, notation), np.float64)
+        return Reading(values, np.isnan(values) & ~column.map(is_missing_number), plain=False)
 
-    def best_readings(self, column: Column, notations: Iterable[str]) -> dict[str, Reading]:
-        """By notation, for those that read the most cells."""
+    def best_readings(self, column: Column, presumed: str | None, given: str | None = None) -> dict[str, Reading]:
+        """The presumed notation's if it fits every cell, or else those that read the most cells."""
+        if presumed is not None and (reading := self.read_whole(column, presumed)):
+            return {presumed: reading}
+        notations = [given] if given else self.notations(column)
         for part in column.sample_then_all():
             readings = {each: self.read(part, each) for each in notations}
             n_unread = {each: np.count_nonzero(reading.unread) for each, reading in readings.items()}
@@ -71,12 +69,10 @@ class Quantity:
 
     def read_as_trained(self, column: Column, presumed: str | None) -> tuple[Floats, bool]:
         """New rows, and whether they are plain. Other rows may get a cell refused, but never give it another value."""
-        if presumed is not None and (reading := self.read_whole(column, presumed)):
-            return self.settle(column, [reading]), reading.plain
-        others = self.notations(column)
-        readings = [self.read(column, each) for each in {*others, others[0] if presumed is None else presumed}]
-        fitting = [reading for reading in readings if presumed is None and not reading.unread.any()]
-        return self.settle(column, fitting or readings), False
+        best = self.best_readings(column, presumed)
+        if next(iter(best.values())).unread.any() or presumed not in (None, *best):
+            best = {each: self.read(column, each) for each in (*self.notations(column), presumed) if each is not None}
+        return self.settle(column, list(best.values())), all(reading.plain for reading in best.values())
 
     def settle(self, column: Column, readings: Sequence[Reading]) -> Floats:
         """Each cell's value. Some reading must give it one, and no two may differ."""
@@ -113,7 +109,7 @@ def read_plain_numbers(column: Column, mark: str) -> Floats | None:
     return _cast(column, pc.replace_substring(column.values, ",", ".") if "," in mark else column.values, pa.float64())
 
 
-def read_blocks(table: Table, names: Iterable[str], missing: frozenset[str]) -> Iterator[tuple[list[str], Floats2]]:
+def read_blocks(table: Table, names: Iterable[str], missing: Collection[str]) -> Iterator[tuple[list[str], Floats2]]:
     """Those columns that are plain finite numbers, as (n_columns, n_rows) blocks. The caller reads the rest.
 
     Short columns of one type are joined into a long one, since Python would take longer for each than its cells do.
@@ -147,8 +143,8 @@ def _read_plain_dates(column: Column, date_format: str) -> Floats | None:
     """Typed dates, counts since 1970, or ISO 8601."""
     if column.kind == "datetime" and not column.missing:
         return to_floats(column.values)
-    if date_format in PER_SECOND and (counts := read_plain_numbers(column, ".")) is not None:
-        return counts / PER_SECOND[date_format]
+    if date_format in EPOCH_UNITS and (counts := read_plain_numbers(column, ".")) is not None:
+        return counts / EPOCH_UNITS[date_format]
     if column.kind != "text" or "%" in date_format:
         return None
     local = _cast(column, column.values, pa.timestamp("us"))
@@ -183,6 +179,6 @@ DATES = Quantity(
     "date",
     _read_plain_dates,
     parse_known_date,
-    lambda column: likely_orders(column.sample().distinct().cells),
+    lambda column: likely_orders(column.sample().present()),
     "where day and month can't be told apart. Set date_format to dmy, mdy or ymd, or write dates as 2024-12-31.",
 )

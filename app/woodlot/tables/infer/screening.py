@@ -13,9 +13,9 @@ from woodlot.forest.arrays import Floats
 from woodlot.tables.cells import Cell, is_missing_number, quote, quote_some
 from woodlot.tables.column import Column
 from woodlot.tables.dates import cell_type
-from woodlot.tables.infer.features import NEARLY_ALL, Feature, count_distinct, is_whole, likely_type
+from woodlot.tables.infer.features import NEARLY_ALL, Feature, FeatureReader, count_distinct, is_whole, likely_type
 from woodlot.tables.numbers import is_code, parse_number
-from woodlot.tables.spec import Label
+from woodlot.tables.spec import ColumnType, Label
 from woodlot.tables.table import UNNAMED, Table
 
 EMPTY = "empty: it has no values"
@@ -44,15 +44,8 @@ _NUMBER = r"\d+(?:,\d{3})*(?:[.,]\d+)?"
 _BEFORE = r"(?:[<>≤≥~≈=\p{Sc} -]{0,3}|(?i:rs|rp|rm|ca|approx|about)\.? ?)"
 _AFTER = r"(?: ?(?:[\p{Ll}\p{Lo}]+\.?|[KMB]\b|[KMGT]B\b|[°'\x22\x{2032}\x{2033}/:%+±()*])| \p{Lu}\pL{0,2}\b)"
 _WRAPPED = {
-    "date": (
-        r"\b(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d{4})(?:\b|T)"
-        r"|\d:\d\d.* \d{4}$|^\d{4}[- ]?[QW]\d\d?$|^Q\d[- ]\d{4}$",
-        "2024-12-31, or set date_format",
-    ),
-    "number": (
-        rf"^{_BEFORE}{_NUMBER}(?:{_AFTER}{{1,3}} ?(?:{_NUMBER})?){{0,4}}$|^\pL{{1,8}}\.? \d+[.,][\d.,]+$|^PT?\d+[DHMS]",
-        "plain numbers in one unit",
-    ),
+    "date": r"\b(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d{4})(?:\b|T)|\d:\d\d.* \d{4}$|^\d{4}-?W\d|^Q\d.\d{4}$",
+    "number": rf"^{_BEFORE}{_NUMBER}({_AFTER}{{1,3}} ?({_NUMBER})?){{0,4}}$|^\pL{{1,8}}\.? \d+[.,][\d.,]+$|^PT\d+[HMS]",
 }
 _TIME_NAME = re.compile(r"t|time|trend|period|age|day|week|month|quarter|year", re.IGNORECASE)
 
@@ -63,7 +56,7 @@ def check_header(table: Table, target: str | None) -> None:
         return
     is_data = {}
     for name in sorted(table.columns, key=lambda name: name != target)[:_MOST_NAMES_JUDGED]:
-        cells = Column(table, name, frozenset()).sample().distinct().present()
+        cells = Column(table, name).sample().present()
         is_data[name] = cell_type(name) != "category" or name in cells
         if not is_data[name] and (name == target or (cells and cell_type(cells[0]) != "category")):
             return
@@ -71,66 +64,65 @@ def check_header(table: Table, target: str | None) -> None:
     steps = np.diff([number for name in table.columns if (number := parse_number(name, ".")) is not None])
     are_in_order = len(steps) and ((steps == 1).all() or (len(steps) > 3 and abs(np.sign(steps).sum()) == len(steps)))
     if sum(is_data.values()) > len(is_data) / 2 and not are_in_order:
-        raise InvalidInputError(
-            "missing_header",
-            f"The first line looks like data, not names: {quote_some(table.columns)}. If so, set header_row=0, and "
-            "the columns are column_1, column_2 and so on. If they are names, set header_row=1.",
-        )
+        advice = "If so, set header_row=0, which names the columns column_1 and so on. If not, set header_row=1."
+        detail = f"The first line looks like data, not names: {quote_some(table.columns)}. {advice}"
+        raise InvalidInputError("missing_header", detail)
 
 
-def check_not_quantities(column: Column, cells: Sequence[Cell]) -> None:
+def _check_not_quantities(column: Column, cells: Sequence[Cell]) -> None:
     """Refuse numbers or dates with something around them, which would become a category or an identifier."""
     words = [cell for cell in cells[:: len(cells) // 300 + 1] if isinstance(cell, str) and not is_code(cell)]
     if len(words) < _FEWEST_QUANTITIES or _name_kind(column.name) in ("index", "id"):
         return
-    for noun, (pattern, example) in _WRAPPED.items():
+    for noun, pattern in _WRAPPED.items():
         found = pc.filter(words, pc.match_substring_regex(words, pattern)).to_pylist()
         if len(found) >= 0.8 * len(words) and (unread := {each for each in found if cell_type(each) == "category"}):
-            raise column.refuse(
-                column.where(unread.__contains__),
-                f"invalid_{noun}",
-                f"which looks like a {noun}, but can't be read as one. Write such cells as {example}. Or list the "
-                "column in ignore, or make it a category with column_types.",
-            )
+            advice = f"Write plain {noun}s, list the column in ignore, or make it a category with column_types."
+            problem = f"which looks like a {noun} but can't be read as one. {advice}"
+            raise column.refuse(column.map(unread.__contains__), f"invalid_{noun}", problem)
 
 
-def is_free_text(column: Column) -> bool:
+def screen(
+    reader: FeatureReader, name: str, known: Feature | None, forced: ColumnType | None, is_wanted: bool, is_alone: bool
+) -> Feature | str:
+    """The column as a feature, or the reason to leave it out. `known` is given if it has been read already."""
+    if fault := reader.table.unusable.get(name):
+        if name not in reader.table.partly_unusable:
+            return f"unsupported: it holds {fault}"
+        raise InvalidInputError("invalid_value", f"Column {quote(name)} holds {fault}. Correct it, or ignore it.")
+    if known is None:
+        column = reader.column(name)
+        known = None if not is_wanted and _is_free_text(column) else reader.read(column, forced)
+        if not forced:
+            _check_not_quantities(column, known.spec.levels if known else column.sample().present())
+    return (_reason_to_ignore(reader.table, known, is_wanted, is_alone) or known) if known else IDENTIFIER
+
+
+def _is_free_text(column: Column) -> bool:
     """Spot a long column of names or ids before the work of listing its levels."""
     sample = column.sample()
-    if sample is column or sample.kind != "text" or isinstance(column.values, list):
+    if sample is column or sample.kind != "text" or likely_type(sample)[0] != "category":
         return False
-    if pc.count_distinct(sample.values).as_py() < NEARLY_ALL * len(sample) or likely_type(sample)[0] != "category":
-        return False
-    return int(pc.count_distinct(column.spelled_out().values).as_py()) >= NEARLY_ALL * len(column)
+    return all(len(pc.unique(part.spelled_out().values)) >= NEARLY_ALL * len(part) for part in (sample, column))
 
 
-def reason_to_ignore(table: Table, feature: Feature, is_wanted: bool, is_alone: bool) -> str | None:
+def _reason_to_ignore(table: Table, feature: Feature, is_wanted: bool, is_alone: bool) -> str | None:
     """Numbers are left out only if their name says so too: timestamps and doses can be distinct and in order."""
     spec, values = feature.spec, feature.values
-    n_present, n_levels = len(values) - spec.n_missing, len(spec.levels)
+    n_present, n_levels, named = len(values) - spec.n_missing, len(spec.levels), _name_kind(spec.name)
     if not n_present or (n_levels == 1 and is_missing_number(spec.levels[0])):
         return EMPTY
-    named = None if is_wanted else _name_kind(spec.name)
-    if spec.type == "category" and not is_wanted:
-        all_named = n_levels == len(values) and named in ("index", "id")
-        return (
-            IDENTIFIER
-            if all_named or (n_levels >= NEARLY_ALL * n_present and n_present >= _FEWEST_ROWS_TO_JUDGE)
-            else None
-        )
-    if not named or spec.type != "number" or not is_whole(values) or (is_alone and named not in ("index", "id")):
+    is_sure, is_long = named in ("index", "id"), n_present >= _FEWEST_ROWS_TO_JUDGE
+    if not is_wanted and ((is_sure and n_levels == len(values)) or (is_long and n_levels >= NEARLY_ALL * n_present)):
+        return IDENTIFIER
+    if is_wanted or not named or spec.type != "number" or (is_alone and not is_sure) or not is_whole(values):
         return None
-    if named in ("counter", "default"):
-        return (
-            ROW_NUMBER
-            if _counts_rows(np.sort(values)) and (named == "counter" or spec.name == table.names[0])
-            else None
-        )
-    if named != "index" and count_distinct(values) < (NEARLY_ALL * n_present if named == "id" else len(values)):
-        return None
-    if named == "index" or _counts_rows(values):
+    if named == "counter" or (named == "default" and spec.name == table.names[0]):
+        return ROW_NUMBER if _counts_rows(np.sort(values)) else None
+    if named == "index" or (named != "default" and _counts_rows(values)):
         return ROW_NUMBER
-    return IDENTIFIER if named == "id" or len(values) >= _FEWEST_ROWS_TO_JUDGE else None
+    n_needed = NEARLY_ALL * n_present if named == "id" else len(values) if named == "key" and is_long else np.inf
+    return IDENTIFIER if count_distinct(values) >= n_needed else None
 
 
 def _name_kind(name: str) -> str | None:
@@ -144,35 +136,32 @@ def _counts_rows(values: Floats) -> bool:
     return bool((values[1:] > values[:-1]).all()) and is_whole(values)
 
 
-def gap_code(feature: Feature) -> float | None:
+def gap_code(table: Table, feature: Feature) -> float | None:
     """A whole number that repeats far from all others, and is either negative or all nines, as -200 and 9999 are."""
-    low, high = feature.spec.extent if feature.spec.extent and feature.spec.type == "number" else (0.0, 0.0)
-    for code in (low, high):
-        is_nines = code == high and code in _NINES
-        if code.is_integer() and (is_nines or low == code < 0) and np.count_nonzero(feature.values == code) > 1:
-            others = np.unique(feature.values[np.abs(feature.values - code) > 0])
-            if len(others) > 2:
-                gap, span = np.abs(others - code).min(), others[-1] - others[0]
-                if gap >= 9 and (gap > span or (others[0] >= 0 and gap > 5 * np.median(np.diff(others)) and code < 0)):
-                    return code
+    if table.options.missing_values is not None or not (feature.spec.plausible and feature.spec.extent):
+        return None
+    (low, high), values = feature.spec.extent, feature.values
+    for code in [low] * (low < 0 and low.is_integer()) + [high] * (high in _NINES):
+        if np.count_nonzero(values == code) > 1 and len(others := np.unique(values[np.abs(values - code) > 0])) > 2:
+            # Below values that are never negative, a smaller distance tells.
+            usual = 5 * np.median(np.diff(others)) if code < 0 <= others[0] else np.inf
+            if np.abs(others - code).min() > max(8, min(usual, others[-1] - others[0])):
+                return code
     return None
 
 
-def feature_warnings(feature: Feature, missing_values: list[str] | None, *, is_alone: bool) -> list[str]:
-    name, levels = quote(feature.spec.name), feature.spec.levels
-    warnings = list(feature.warnings)
+def feature_warnings(table: Table, feature: Feature, is_alone: bool) -> list[str]:
+    name, levels, warnings = quote(feature.spec.name), feature.spec.levels, list(feature.warnings)
     may_count = feature.spec.type == "number" and not is_alone and len(feature.values) >= _FEWEST_ROWS_TO_JUDGE
     if may_count and _counts_rows(feature.values) and not _TIME_NAME.fullmatch(feature.spec.name):
         warnings.append(f"Column {name} counts up with the rows. If it is only a row number, list it in ignore.")
-    if (code := gap_code(feature)) is not None and missing_values is None:
+    if code := gap_code(table, feature):
         warnings.append(f"{quote(code)} in column {name} is far from the other values. {_IF_A_GAP}")
-    if "NA" in levels and missing_values is None:
+    if "NA" in levels and table.options.missing_values is None:
         warnings.append(f"'NA' in column {name} is read as a value. {_IF_A_GAP}")
     if levels and (alike := _look_alikes(levels)):
-        warnings.append(
-            f"Column {name} has values that look alike but are kept apart: {quote_some(alike)}. "
-            "If they mean the same, spell them the same."
-        )
+        advice = "If they mean the same, spell them the same."
+        warnings.append(f"Column {name} has values that look alike but are kept apart: {quote_some(alike)}. {advice}")
     return warnings
 
 
