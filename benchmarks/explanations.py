@@ -3,7 +3,7 @@
     python -m benchmarks.explanations [TABLE ...]
 
 `shap` runs in this process, on one thread, so the server is given one too. Each side's set-up for the model is done
-before the clock starts. The spam table needs R's kernlab.
+before the clock starts.
 """
 
 import sys
@@ -20,7 +20,7 @@ from benchmarks.posting import JSON, Connection
 from benchmarks.server import Server, running_server
 
 # Trees, and rows in a batch: as many as `shap` explains in about a second.
-SIZES = {"penguins": (300, 300), "spam": (100, 32), "diamonds": (10, 32), "many-classes": (5, 32), "caravan": (50, 32)}
+SIZES = {"penguins": (300, 300), "diamonds": (10, 32), "many-classes": (5, 32), "caravan": (50, 32)}
 
 
 def explainer_of(model: woodlot.Model) -> shap.TreeExplainer:
@@ -45,7 +45,7 @@ def explainer_of(model: woodlot.Model) -> shap.TreeExplainer:
 
 def compare(server: Server, name: str) -> list[object]:
     table, connection = tables.load(name), Connection(server)
-    n_trees, batch_size = SIZES.get(name, (20, 32))
+    n_trees, batch_size = SIZES.get(name, (100, 32))
     frame = table.frame.dropna()
     x, y = frame.drop(columns=table.target), frame[table.target]
     # `shap` has no category splits, so both get the levels' numbers.

@@ -55,7 +55,7 @@ def measure(calls: dict[str, tuple[str, Any]], seconds: int, repeats: int) -> di
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--table", default="spam", help="one with classes, and numbers for features")
+    parser.add_argument("--table", default="caravan", help="one with classes, and numbers for features")
     parser.add_argument("--trees", type=int, default=300)
     parser.add_argument("--seconds", type=int, default=3)
     parser.add_argument("--repeats", type=int, default=3)

@@ -55,7 +55,7 @@ def batch_rows(server: Server, name: str, n_trees: int, repeats: int) -> Iterato
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", nargs="*", default=["spam", "diamonds", "flights"])
+    parser.add_argument("--tables", nargs="*", default=["caravan", "diamonds", "flights"])
     parser.add_argument("--trees", type=int, default=300)
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
