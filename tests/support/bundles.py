@@ -11,7 +11,6 @@ from woodlot import Model
 from woodlot.errors import InvalidInputError, WoodlotError
 from woodlot.limits import Limits
 from woodlot.model.array_file import read_arrays, serialize
-from woodlot.model.training import TrainOptions
 from woodlot.tables.formats.writing import write_parquet
 
 _ODD_FACTS = [None, True, 0, -1, 1, 2, 70_000, 1 << 40, 1 << 70, 0.5, -0.5, 1e308, "", "x", "\ud800", [], {}, [[]]]
@@ -49,8 +48,11 @@ def sound_bundles():
         Model.train(table(), target="grade", aggregation="mean", max_depth=3, weight_column="weight", **common),
         Model.train(table(), target="amount", bootstrap=True, group_column="large", **common),
     ]
-    if "preset" in TrainOptions.model_fields:
-        models += [Model.train(table(), target=y, preset="best", **common) for y in ("grade", "amount")]
+    models += [
+        Model.train(table(), target=y, preset=p, **common) for y in ("grade", "amount") for p in ("tuned", "best")
+    ]
+    models.append(Model.train(table(), task="unsupervised", **common))
+    models.append(Model.train(table(), target="amount", time_column="day", monotonic={"x": 1}, **common))
     return [model.export(format="woodlot", include_table=keeps) for model in models for keeps in (False, True)]
 
 
@@ -123,13 +125,17 @@ def is_accepted(content):
 
 
 def _calls(model):
-    on_rows = ("predict", "explain", "evaluate", "neighbors", "outliers", "impute")
+    on_rows = ("predict", "explain", "evaluate", "neighbors", "outliers", "impute", "drift")
     alone = ("oob", "oob_predictions", "oob_thresholds", "importance", "proximity", "outliers", "imputed", "report")
     return [
         *(functools.partial(getattr(model, name), table()) for name in on_rows),
         *(getattr(model, name) for name in alone),
         lambda: model.predict(table(), quantiles=[0.1, 0.9]),
         lambda: model.importance(method="impurity"),
+        lambda: model.predict(table(), interval=0.9),
+        lambda: model.compare(table(), model),
+        lambda: model.retrain(table(), append=True, n_estimators=2),
+        lambda: model.partial_dependence(feature="x"),
         lambda: model.tree(0),
         lambda: model.grow(n_estimators=model.forest.n_trees + 1),
         lambda: model.export(format="woodlot"),
