@@ -12,13 +12,15 @@ from woodlot.forest.arrays import Floats2
 from woodlot.model.operations.explanations import DependenceOptions, dependence_curve
 from woodlot.model.operations.prediction import positive_class
 from woodlot.report.charts.axes import Axis, linear_axis, time_axis
-from woodlot.report.charts.marks import PLAIN, Style
+from woodlot.report.charts.marks import FAINT, PLAIN, Style
 from woodlot.report.charts.plot import PANEL_WIDTH, Plot
 from woodlot.report.charts.rows import Bar, Dots, bar_chart, dot_chart
-from woodlot.report.figures import Figures, brief
+from woodlot.report.figures import Figures
 from woodlot.report.topic import Chart, Topic
-from woodlot.report.wording import number, percent, series
+from woodlot.report.values import amount_axis
+from woodlot.report.wording import brief, number, percent, series
 from woodlot.tables.cells import count_of, label_text
+from woodlot.tables.spec import FeatureSpec
 
 _MOST_BARS = 15
 _MOST_PANELS = 6
@@ -31,26 +33,22 @@ _ROWS_AVERAGED = 1_000
 
 def importance(figures: Figures) -> Topic:
     report, title = figures.importance, "Which columns matter"
-    useful = _useful(figures)
-    if not useful:
-        return Topic(key="importance", title=title, finding="No feature helps the model to predict.")
+    if not any(abs(_weight(feature)) > 0 for feature in report.features):
+        return Topic(key="importance", title=title, finding="No feature helps the model.")
     if report.method == "impurity":
-        axis_title = "Share of the improvement made by all splits"
         reading = (
             "With no rows left to test on, a bar is the part that a feature played in sorting the training rows. "
             "That favours columns with many distinct values, even useless ones."
         )
     else:
-        axis_title = "Rise in a tree's " + (
-            "error when shuffled" if figures.class_names else "squared error, over the variance"
-        )
         reading = (
-            "A bar is how much worse the trees do when that column is scrambled. The whisker spans two standard errors "
-            "each way: where two overlap, the order is unsure. Columns that say the same thing share the credit."
+            "A bar is how much worse the model does when that column is scrambled. It is green if the harm passes a "
+            "test across the rows, so that on average 5% of the green bars at most are chance. Columns that say the "
+            "same thing cover for each other, so a grey one may be useful but not needed."
         )
-    bars = [_bar(feature) for feature in report.features[:_MOST_BARS] if not math.isnan(_weight(feature))]
-    ends = [end for bar in bars for end in (0, bar.value - bar.error, bar.value + bar.error)]
-    leaders = [brief(feature.name) for feature in useful[:3]]
+    shown = [feature for feature in report.features[:_MOST_BARS] if not math.isnan(_weight(feature))]
+    bars = [Bar(each.name, _weight(each), percent(_weight(each)), faint=each.significant is False) for each in shown]
+    axis = linear_axis(_importance_title(figures), [0, *(bar.value for bar in bars)], percent=True)
     scope = []
     if len(bars) < len(report.features):
         scope.append(f"The top {len(bars)} of {len(report.features):,} features.")
@@ -61,15 +59,38 @@ def importance(figures: Figures) -> Topic:
     return Topic(
         key="importance",
         title=title,
-        finding=f"The model relies most on {leaders[0]}"
-        + (f", then on {series(leaders[1:])}." if leaders[1:] else "."),
+        finding=_importance_finding(figures),
         reading=reading,
         scope=scope,
-        charts=[Chart(bar_chart(bars, linear_axis(axis_title, ends, percent=True), "Feature importance"))],
+        charts=[Chart(bar_chart(bars, axis, "Feature importance"))],
+        legend=[("clearly matters", PLAIN), ("may be chance", FAINT)] * any(bar.faint for bar in bars),
     )
 
 
+def _importance_title(figures: Figures) -> str:
+    measure = figures.importance.measure
+    if measure == "impurity":
+        return "Share of the improvement made by all splits"
+    whose = "a tree's" if measure == "tree_error" else "the model's"
+    if figures.info.task == "regression":
+        return f"Rise in {whose} squared error, over the variance"
+    return f"Rise in {whose} {'error' if measure == 'tree_error' else 'Brier score'} when shuffled"
+
+
+def _importance_finding(figures: Figures) -> str:
+    useful, n_features = _useful(figures), len(figures.importance.features)
+    if not useful:
+        return "No single column clearly matters: any of these bars may be chance."
+    first, *others = (brief(feature.name) for feature in useful[:3])
+    finding = f"The model relies most on {first}" + (f", then on {series(others)}." if others else ".")
+    if figures.importance.method == "impurity":
+        return finding
+    return f"{finding} Clearly more than chance: {len(useful):,} of {count_of(n_features, 'feature')}."
+
+
 def dependence(figures: Figures) -> Topic | None:
+    if figures.info.target is None:
+        return None
     numbers = {feature.name: at for at, feature in enumerate(figures.model.spec.features)}
     whole_curves = [_curve(figures, numbers[feature.name]) for feature in _useful(figures)[:_MOST_PANELS]]
     if not whole_curves:
@@ -79,15 +100,12 @@ def dependence(figures: Figures) -> Topic | None:
     styles = _outputs_to_draw(figures, outputs)
     heights = np.concatenate([output[:, list(styles)].ravel() for output in outputs]).tolist()
     if figures.class_names:
-        axis = linear_axis("Share of votes", heights, n_ticks=4, percent=True)
-        what = "the average share of votes for " + (
-            "each class" if len(styles) > 1 else brief(figures.class_names[min(styles)])
-        )
+        axis = linear_axis(figures.share_noun.capitalize(), heights, n_ticks=4, percent=True)
+        what = f"the average {figures.share_noun} for {'each class' if len(styles) > 1 else figures.named(min(styles))}"
     else:
-        axis, what = (
-            linear_axis(f"Predicted {figures.info.target}", heights, n_ticks=4),
-            f"the average predicted {figures.target}",
-        )
+        axis = amount_axis(figures.model.spec.target_spec, f"Predicted {figures.info.target}", heights, n_ticks=4)
+        what = f"the average predicted {figures.target}"
+    columns = [figures.model.spec.features[numbers[curve.feature]] for curve in curves]
     return Topic(
         key="dependence",
         title="What each column does to the prediction",
@@ -97,7 +115,9 @@ def dependence(figures: Figures) -> Topic | None:
             "scale. They show what the model does, which need not be cause and effect."
         ),
         scope=_dependence_scope(figures, curves, trimmed=curves != whole_curves),
-        charts=[Chart(_panel(*pair, styles, axis), pair[0].feature) for pair in zip(curves, outputs, strict=True)],
+        charts=[
+            Chart(_panel(*each, styles, axis), each[0].name) for each in zip(columns, curves, outputs, strict=True)
+        ],
         legend=[(figures.class_names[at], style) for at, style in styles.items()] if len(styles) > 1 else [],
         layout="panels",
     )
@@ -109,13 +129,8 @@ def _weight(feature: FeatureImportance) -> float:
 
 
 def _useful(figures: Figures) -> list[FeatureImportance]:
-    return [feature for feature in figures.importance.features if _weight(feature) > 0]
-
-
-def _bar(feature: FeatureImportance) -> Bar:
-    weight = _weight(feature)
-    error = 2 * feature.std_error * (weight / feature.importance if feature.importance else 0)
-    return Bar(feature.name, weight, percent(weight), error if math.isfinite(error) else 0)
+    """Those that pass the test. Impurity has none."""
+    return [each for each in figures.importance.features if each.significant is not False and _weight(each) > 0]
 
 
 def _curve(figures: Figures, feature: int) -> PartialDependence:
@@ -141,7 +156,9 @@ def _outputs_to_draw(figures: Figures, outputs: list[Floats2]) -> dict[int, Styl
     return figures.styles_for(sorted(np.argsort(-movement, kind="stable")[:_MOST_LINES].tolist()))
 
 
-def _panel(curve: PartialDependence, output: Floats2, styles: dict[int, Style], axis: Axis) -> Markup:
+def _panel(
+    column: FeatureSpec, curve: PartialDependence, output: Floats2, styles: dict[int, Style], axis: Axis
+) -> Markup:
     description = f"Partial dependence on {curve.feature}"
     if curve.type == "category":
         lines = [
@@ -153,7 +170,8 @@ def _panel(curve: PartialDependence, output: Floats2, styles: dict[int, Style], 
         places = [datetime.fromisoformat(str(value)).replace(tzinfo=UTC).timestamp() for value in curve.values]
     else:
         places = [float(value) for value in curve.values]
-    plot = Plot((time_axis if curve.type == "datetime" else linear_axis)("", places), axis, PANEL_WIDTH, 190)
+    across = time_axis("", places) if curve.type == "datetime" else amount_axis(column, "", places)
+    plot = Plot(across, axis, PANEL_WIDTH, 190)
     for at, style in styles.items():
         plot.line(zip(places, output[:, at].tolist(), strict=True), style)
     return plot.svg(description)

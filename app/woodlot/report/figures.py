@@ -6,6 +6,7 @@ import numpy as np
 
 from woodlot.diagnostics.evaluation import Evaluation
 from woodlot.diagnostics.importance import ImportanceReport
+from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Ints
 from woodlot.model.model import Model
 from woodlot.model.operations.errors import oob_evaluation
@@ -13,7 +14,8 @@ from woodlot.model.operations.importance import ImportanceOptions, importance_re
 from woodlot.model.training import class_counts
 from woodlot.report.charts.axes import Axis, linear_axis
 from woodlot.report.charts.marks import FAINT, N_STYLES, Style, class_style
-from woodlot.report.svg import shorten
+from woodlot.report.svg import shorten_apart
+from woodlot.report.wording import ROOM_IN_A_SENTENCE, brief
 from woodlot.tables.cells import label_text
 
 MOST_POINTS = 1_500  # more only blot a scatter plot and swell the page
@@ -23,7 +25,6 @@ _PAIRS_TESTED = 12_000_000
 _PAIRS_SHUFFLED = 6_000_000
 _FEWEST_ROWS = 10_000
 _FEWEST_TREES = 10
-_ROOM_IN_A_SENTENCE = 400
 
 
 class Figures:
@@ -31,12 +32,21 @@ class Figures:
         self.model = model
         self.info = model.info
         self.class_names = [label_text(label) for label in model.spec.classes]
-        self.target = brief(self.info.target)
+        self.target = brief(self.info.target or "")
+        self.share_noun = "share of the votes" if self.info.preset == "classic" else "probability"
+
+    def named(self, class_number: int) -> str:
+        """A class as it stands in a sentence."""
+        return f"“{self._short_class_names[class_number]}”"
+
+    @cached_property
+    def _short_class_names(self) -> list[str]:
+        return shorten_apart(self.class_names, ROOM_IN_A_SENTENCE)
 
     @cached_property
     def tested(self) -> Model:
         """The model whose out-of-bag rows the charts show: this one, or if it is large, a view of some of its rows."""
-        size = max(_FEWEST_ROWS, _PAIRS_TESTED // self.model.forest.n_trees)
+        size = max(_FEWEST_ROWS, _PAIRS_TESTED // sum(member.forest.n_trees for member in self.model.ensemble.members))
         if self.model.stored or self.info.n_rows <= 2 * size:  # a smaller saving is not worth inexact counts
             return self.model
         weights = self.model.dataset.examples.weights
@@ -47,12 +57,26 @@ class Figures:
     @property
     def tested_scope(self) -> str:
         if self.tested is self.model:
-            return ""
-        return f"Measured on a random sample of {self.tested.info.n_rows:,} of the {self.info.n_rows:,} rows."
+            return self.time_scope
+        sample = f"Measured on a random sample of {self.tested.info.n_rows:,} of the {self.info.n_rows:,} rows."
+        return f"{sample} {self.time_scope}".strip()
+
+    @property
+    def time_scope(self) -> str:
+        is_later = self.info.expected_error is not None and self.info.expected_error.basis == "later_rows"
+        return "Out-of-bag rows from all times, not later rows." * is_later
 
     @cached_property
     def oob(self) -> Evaluation | None:
         return oob_evaluation(self.tested) if self.info.oob else None
+
+    @property
+    def oob_if_allowed(self) -> Evaluation | None:
+        """For the verdict, which is given even where the limits rule the charts out."""
+        try:
+            return self.oob
+        except InvalidInputError:
+            return None
 
     @cached_property
     def importance(self) -> ImportanceReport:
@@ -85,11 +109,6 @@ class Figures:
         return {number: class_style(position) for position, number in enumerate(classes)}
 
     def error_axis(self, errors: list[float]) -> Axis:
-        if self.class_names:
-            return linear_axis("Share wrong", errors, percent=True)
-        return linear_axis("Typical miss (RMSE)", errors)
-
-
-def brief(name: str) -> str:
-    """A name as it stands in a sentence."""
-    return f"“{shorten(name, _ROOM_IN_A_SENTENCE)}”"
+        if self.info.task == "regression":
+            return linear_axis("Typical miss (RMSE)", errors)
+        return linear_axis("Share wrong", errors, percent=True)

@@ -1,7 +1,7 @@
 """Where the model goes wrong, judged on out-of-bag rows."""
 
 import math
-from statistics import fmean
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,19 +11,19 @@ from woodlot.model.operations.prediction import positive_class
 from woodlot.report.charts.axes import count_axis, linear_axis
 from woodlot.report.charts.matrix import WIDE_FROM, confusion_chart
 from woodlot.report.charts.plot import Plot
-from woodlot.report.figures import MOST_POINTS, Figures, brief
+from woodlot.report.figures import MOST_POINTS, Figures
 from woodlot.report.topic import Chart, Topic
+from woodlot.report.values import amount_axis
 from woodlot.report.verdict import readable_error
 from woodlot.report.wording import number, percent
 from woodlot.tables.cells import count_of
 
 _MOST_CLASSES = 30
 _MOST_ROC_CURVES = 5
-_SETTLED_WITHIN = 0.02  # of the error
 
 
 def confusion(figures: Figures) -> Topic | None:
-    if not isinstance(figures.oob, ClassEvaluation):
+    if not figures.info.classes or not isinstance(figures.oob, ClassEvaluation):
         return None
     counts = np.array(figures.oob.confusion_matrix)
     mistakes = counts - np.diag(counts.diagonal())
@@ -31,11 +31,11 @@ def confusion(figures: Figures) -> Topic | None:
     names = [figures.class_names[at] for at in shown]
     finding = "Every row that was tested was given the right class."
     if mistakes.any():
-        actual, predicted = (brief(figures.class_names[at]) for at in divmod(int(mistakes.argmax()), len(counts)))
+        actual, predicted = map(figures.named, divmod(int(mistakes.argmax()), len(counts)))
         worst = int(np.nanargmax([each.error for each in figures.oob.by_class]))
         finding = (
             f"The commonest mistake is to take {actual} for {predicted} ({count_of(int(mistakes.max()), 'row')}). "
-            f"The hardest class is {brief(figures.class_names[worst])}: "
+            f"The hardest class is {figures.named(worst)}: "
             f"{percent(figures.oob.by_class[worst].error)} of it is missed."
         )
     scope = [f"The {len(shown)} classes in most mistakes, of {len(counts):,}."] if len(shown) < len(counts) else []
@@ -59,12 +59,12 @@ def confusion(figures: Figures) -> Topic | None:
 
 
 def roc(figures: Figures) -> Topic | None:
-    if not isinstance(figures.oob, ClassEvaluation) or math.isnan(figures.oob.auc):
+    if not figures.info.classes or not isinstance(figures.oob, ClassEvaluation) or math.isnan(figures.oob.auc):
         return None
     aucs = {at: each.auc for at, each in enumerate(figures.oob.by_class) if not math.isnan(each.auc)}
     if len(figures.class_names) == 2:
         drawn = [positive_class(figures.model)]
-        finding = f"Given one {brief(figures.class_names[drawn[0]])} row and one other, the model ranks them rightly"
+        finding = f"Given one {figures.named(drawn[0])} row and one other, the model ranks them rightly"
     else:
         drawn = sorted(sorted(aucs, key=aucs.__getitem__)[:_MOST_ROC_CURVES])
         finding = "Given one row of a class and one of another, on average the model ranks them rightly"
@@ -87,7 +87,7 @@ def roc(figures: Figures) -> Topic | None:
         title="Finding a class without false alarms",
         finding=f"{finding} {percent(figures.oob.auc)} of the time (AUC).",
         reading=(
-            "Asking for fewer votes finds more of a class and raises more false alarms. The line traces that trade "
+            "A lower threshold finds more of a class and raises more false alarms. The line traces that trade "
             "(a ROC curve). The nearer it comes to the top left corner, the better."
         ),
         scope=[
@@ -100,30 +100,32 @@ def roc(figures: Figures) -> Topic | None:
 
 
 def predicted_against_actual(figures: Figures) -> Topic | None:
-    if figures.class_names or not figures.info.oob:
+    if figures.info.task != "regression" or not figures.info.oob:
         return None
     outcomes = oob_outcomes(figures.tested)
     rows = figures.draw(np.flatnonzero(outcomes.weights), MOST_POINTS)
     actual, predicted = outcomes.actual[rows].tolist(), outcomes.predicted[rows].tolist()
     both = actual + predicted
-    plot = Plot(linear_axis(f"Actual {figures.info.target}", both), linear_axis("Predicted", both), height=340)
+    axis = amount_axis(figures.model.spec.target_spec, "Predicted", both)
+    plot = Plot(replace(axis, title=f"Actual {figures.info.target}"), axis, height=340)
     plot.points(zip(actual, predicted, strict=True), opacity=0.35)
     plot.guide((min(both), min(both)), (max(both), max(both)))
     return Topic(
         key="predictions",
         title="How close the predictions come",
         finding=(
-            f"On average a prediction is off by {number(figures.info.oob['mae'])} (MAE). "
+            f"On average a prediction is off by {number(figures.info.oob['mae'])} (MAE), out of bag. "
             "The typical miss at the top of the page gives more weight to big misses."
         ),
         reading=(
             "Each dot is a row, predicted by the trees that never saw it. On the dashed line it is exactly right; "
-            "above, too high; below, too low. A forest averages, so it tends to fall short of the extremes."
+            "above, too high; below, too low. Forests average, so they tend to fall short of the extremes."
         ),
         scope=[
             f"A random sample of {len(rows):,} of the {figures.info.n_rows:,} rows."
             if len(rows) == MOST_POINTS < figures.info.n_rows
-            else ""
+            else "",
+            figures.time_scope,
         ],
         charts=[Chart(plot.svg("Predicted against actual values"))],
     )
@@ -134,19 +136,14 @@ def growth(figures: Figures) -> Topic | None:
         return None
     curve = figures.oob.curve
     points = [(point.trees, readable_error(figures.info, point.error)) for point in curve if math.isfinite(point.error)]
-    if len(points) < 2:
+    if not points:
         return None
     sizes, errors = zip(*points, strict=True)
     plot = Plot(count_axis("Trees", [0, *sizes]), figures.error_axis([0, *errors]), height=230)
     plot.line(points)
-    # Means over the third and the last quarter of the trees, as single points jitter.
-    half, three_quarters = (len(errors) - 1) // 2, 3 * len(errors) // 4
-    earlier, later = fmean(errors[half:three_quarters]), fmean(errors[three_quarters:])
-    noise = readable_error(figures.info, figures.oob.error + figures.oob.std_error) - errors[-1]
-    if errors[-1] > 0 and earlier - later > max(_SETTLED_WITHIN * earlier, noise):
-        finding = "The error was still falling over the second half of the trees, so more trees may help."
-    else:
-        finding = "The error has levelled off, so more trees would change little."
+    finding = "The error has levelled off, so more trees would change little."
+    if figures.oob.more_trees_help:
+        finding = f"More trees should help: with {count_of(int(sizes[-1]), 'tree')}, the error has not levelled off."
     return Topic(
         key="growth",
         title="Are there enough trees?",

@@ -5,65 +5,67 @@ from collections.abc import Callable
 from woodlot.errors import ConflictError, InvalidInputError
 from woodlot.model.info import ModelInfo
 from woodlot.model.model import Model
-from woodlot.report import features, mistakes, neighbours, search
+from woodlot.report import classes, features, mistakes, neighbours, search, suspects, trials
+from woodlot.report.columns import left_out, task_and_why
 from woodlot.report.figures import Figures
 from woodlot.report.rendering import Page
-from woodlot.report.topic import Listing, Topic
+from woodlot.report.topic import Topic
 from woodlot.report.verdict import judge
 from woodlot.report.wording import number, percent, spelled_option
-from woodlot.tables.cells import quote_some
 
 REPORT = Page("report.html", styles=("site.css", "report.css"))
 
-_MOST_REASONS = 20
-_MOST_NAMES = 12
 _LONGEST_OPTION = 200  # class weights name every class
-_OOB_FIGURES = {"auc": "OOB AUC", "log_loss": "OOB log loss", "rmse": "OOB RMSE", "mae": "OOB MAE", "r2": "OOB R²"}
+_OOB_FIGURES = {
+    "auc": "OOB AUC",
+    "log_loss": "OOB log loss",
+    "brier": "OOB Brier score",
+    "rmse": "OOB RMSE",
+    "mae": "OOB MAE",
+    "r2": "OOB R²",
+}
+_REASONS = {
+    "table_not_kept": "These need the training rows, and the model was imported or saved without them.",
+    "too_costly": "On a model of this size, these would take more work than the server's limits allow.",
+}
 
 _TOPICS: dict[str, Callable[[Figures], Topic | None]] = {
     "Importance": features.importance,
     "Confusion matrix": mistakes.confusion,
+    "Classes": classes.by_class,
     "Predictions": mistakes.predicted_against_actual,
     "ROC curve": mistakes.roc,
+    "Calibration": classes.calibration,
     "Partial dependence": features.dependence,
     "Proximity map": neighbours.row_map,
-    "Outliers": neighbours.outliers,
+    "Worst misses": suspects.misses,
+    "Outliers": suspects.outliers,
     "Error curve": mistakes.growth,
-    "Search": search.search_path,
+    "Trials": trials.trials,
 }
 
 
 def write_report(model: Model) -> str:
     """Blocks while the diagnostics that are not cached yet are computed."""
     figures = Figures(model)
-    topics = [_attempt(name, build, figures) for name, build in _TOPICS.items()]
+    topics = []
+    not_shown: dict[str, list[str]] = {}  # by reason
+    for name, build in _TOPICS.items():
+        try:
+            topics.append(build(figures))
+        except (ConflictError, InvalidInputError) as refusal:
+            not_shown.setdefault(_REASONS.get(refusal.code, refusal.detail), []).append(name)
     options = {name: spelled_option(value) for name, value in model.info.params.items() if value is not None}
     return REPORT.render(
         record=model.info,
-        verdict=judge(model.info),
-        topics=[topic for topic in topics if topic],
+        verdict=judge(figures),
+        topics=[*filter(None, topics), *search.search_stages(figures)],
+        not_shown=not_shown,
         measures=_measures(model.info),
-        ignored=_left_out(model.info),
+        task=task_and_why(model.info),
+        left_out=left_out(model.info),
         options={name: text if len(text) <= _LONGEST_OPTION else "custom" for name, text in options.items()},
     )
-
-
-def _attempt(name: str, build: Callable[[Figures], Topic | None], figures: Figures) -> Topic | None:
-    """A diagnostic that refuses this model costs the report one section, which says why."""
-    try:
-        return build(figures)
-    except (ConflictError, InvalidInputError) as refusal:
-        return Topic(key=name.lower().replace(" ", "-"), title=f"{name}: not shown", finding=refusal.detail)
-
-
-def _left_out(info: ModelInfo) -> Listing:
-    names_by_reason: dict[str, list[str]] = {}
-    for column in info.ignored:
-        names_by_reason.setdefault(column.reason, []).append(column.name)
-    rows = [(quote_some(names, _MOST_NAMES), reason) for reason, names in names_by_reason.items()]
-    if len(rows) > _MOST_REASONS:
-        rows[_MOST_REASONS:] = [("others", "The model's `ignored` lists them all.")]
-    return Listing(["Columns", "Why"], rows, n_text=2)
 
 
 def _measures(info: ModelInfo) -> dict[str, str]:
@@ -74,7 +76,8 @@ def _measures(info: ModelInfo) -> dict[str, str]:
         "Made from": info.parent_id,
         "Rows weighted by": info.weight_column,
         "Rows grouped by": info.group_column,
-        "OOB error": percent(oob["error"]) if oob and info.classes else None,
+        "Rows ordered by": info.time_column,
+        "OOB error": percent(oob["error"]) if oob and info.task != "regression" else None,
     }
     measures |= {title: number(oob[key], 4) for key, title in _OOB_FIGURES.items() if oob.get(key) is not None}
     return {name: text for name, text in measures.items() if text}

@@ -24,7 +24,7 @@ class Page:
 
     template: str
     styles: tuple[str, ...] = ()
-    script: str | None = None
+    scripts: tuple[str, ...] = ()  # joined into one module
     may_call_api: bool = False
     may_load_assets: bool = False
     folder: Path = _SHARED  # its templates/ and static/ are searched before the shared ones
@@ -52,7 +52,7 @@ class Page:
 
     @cached_property
     def _script(self) -> Markup:
-        return Markup(self._static(self.script) if self.script else "")
+        return Markup("".join(map(self._static, self.scripts)))
 
     @cached_property
     def _policy(self) -> str:
@@ -60,7 +60,7 @@ class Page:
         assets = "'self' " if self.may_load_assets else ""
         rules = ["default-src 'none'", "base-uri 'none'", "form-action 'none'", "img-src data:"]
         rules.append(f"style-src {assets}{_digest(self._style)}")
-        if self.script:
+        if self.scripts:
             rules.append(f"script-src {assets}{_digest(self._script)}")
         if self.may_call_api:
             rules.append("connect-src 'self'")

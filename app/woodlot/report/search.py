@@ -1,4 +1,6 @@
-"""The steps of the search that chose the model."""
+"""The steps of the searches that chose the model."""
+
+from dataclasses import replace
 
 from woodlot.report.charts.axes import count_axis, linear_axis
 from woodlot.report.charts.marks import HIGHLIGHT, PLAIN
@@ -18,12 +20,24 @@ _FLATTERS = "The best of many tries always looks a little better than it is."
 _SCORE_TITLES = {"auc": "AUC (higher is better)", "log_loss": "Log loss (lower is better)"}
 
 
-def search_path(figures: Figures) -> Topic | None:
-    """A grown model has none: its path is the curve of error by trees."""
-    search = figures.info.search
-    if search is None or search.kind == "grow":
-        return None
-    return _tuning(figures, search) if search.kind == "tune" else _selection(figures, search)
+def search_stages(figures: Figures) -> list[Topic]:
+    """A section for each stage that led to the model, oldest first."""
+    if figures.info.search is None:
+        return []
+    stages = [*figures.info.search.earlier, figures.info.search]
+    topics = [_STAGES[stage.kind](figures, stage) for stage in stages]
+    if len(stages) == 1:
+        return [topic for topic in topics if topic]
+    return [
+        replace(topic, key=f"search-{at}", title=f"{_TITLE}: step {at} of {len(stages)}")
+        for at, topic in enumerate(topics, 1)
+        if topic
+    ]
+
+
+def _growth(figures: Figures, search: SearchReport) -> Topic:
+    n_trees = count_of(search.options["n_estimators"], "tree")
+    return Topic(key="search", title=_TITLE, finding=f"The forest was grown to {n_trees}.")
 
 
 def _selection(figures: Figures, search: SearchReport) -> Topic | None:
@@ -38,14 +52,26 @@ def _selection(figures: Figures, search: SearchReport) -> Topic | None:
     plot.line(errors.items())
     plot.points(errors.items())
     plot.points([(kept, errors[kept])], HIGHLIGHT)
-    plot.note((kept, errors[kept]), "this model")
+    plot.note((kept, errors[kept]), "kept")
     return Topic(
         key="search",
         title=_TITLE,
-        finding=f"The weakest features were dropped step by step. This model keeps {kept:,} of {max(errors):,}.",
+        finding=f"The weakest features were dropped step by step. It kept {kept:,} of {max(errors):,}.",
         reading=f"Read from right to left: where the error climbs, useful features were lost. {_FLATTERS}",
+        scope=[_stability(search, steps[search.best_step].features), _rows_used(search)],
         charts=[Chart(plot.svg("Out-of-bag error by number of features"))],
     )
+
+
+def _rows_used(search: SearchReport) -> str:
+    return "Each try was scored on the latest rows." * search.by_later_rows
+
+
+def _stability(search: SearchReport, kept: list[str]) -> str:
+    if not search.feature_frequencies:
+        return ""
+    n_steady = sum(search.feature_frequencies.get(name) == 1 for name in kept)
+    return f"When the search was repeated on parts of the table, {n_steady:,} of those were kept every time."
 
 
 def _tuning(figures: Figures, search: SearchReport) -> Topic | None:
@@ -67,17 +93,22 @@ def _tuning(figures: Figures, search: SearchReport) -> Topic | None:
         )
         for at in shown
     ]
-    best = _setting(steps[search.best_step].params)
+    outcome = f"The best was {_setting(steps[search.best_step].params)}."
+    if search.kept_parent:
+        outcome = "No other clearly beat the model's own, so it kept those."
     return Topic(
         key="search",
         title=_TITLE,
-        finding=f"The search tried {count_of(len(steps), 'setting')}. The best was {best}.",
+        finding=f"The search tried {count_of(len(steps), 'setting')}. {outcome}",
         reading=f"Best first. Where the scores are nearly equal, the setting hardly matters. {_FLATTERS}",
-        scope=[f"The best {len(shown)} of them." if len(shown) < len(steps) else ""],
+        scope=[f"The best {len(shown)} of them." if len(shown) < len(steps) else "", _rows_used(search)],
         charts=[Chart(dot_chart(lines, axis, "Score of each setting tried"))],
-        legend=[("this model", HIGHLIGHT)],
+        legend=[("kept", HIGHLIGHT)],
     )
 
 
 def _setting(cell: Cell) -> str:
     return ", ".join(f"{name}={spelled_option(value)}" for name, value in cell.items())
+
+
+_STAGES = {"select-features": _selection, "tune": _tuning, "grow": _growth}

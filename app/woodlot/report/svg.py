@@ -1,8 +1,10 @@
 """SVG elements in which users' text stays text, and labels that fit the room they are given."""
 
+import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 from markupsafe import Markup, escape
 
@@ -14,6 +16,7 @@ ACCENT = "#1f6b4a"
 
 _FONTS = "system-ui, 'Segoe UI', Roboto, Arial, sans-serif"
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_LONGEST_WORD = 8
 _LONGEST_LABEL = 400  # characters; no chart has room for more, so longer text is never measured
 
 
@@ -66,7 +69,24 @@ def shorten(text: str, room: float) -> str:
     return f"{head}…{_leading(text[::-1], room - text_width(head))[::-1]}"
 
 
-def wrap(text: str, room: float, max_lines: int) -> list[str]:
+def shorten_apart(names: Sequence[str], room: float) -> list[str]:
+    """Shorten different names so that they stay different, also in print, where there are no tooltips."""
+    shown = [shorten(name, room) for name in names]
+    alike = defaultdict(list)
+    for at, text in enumerate(shown):
+        alike[text].append(at)
+    for group in (group for group in alike.values() if len(group) > 1):
+        first, last = min(names[at] for at in group), max(names[at] for at in group)
+        start = next((at for at, pair in enumerate(zip(first, last, strict=False)) if len(set(pair)) > 1), len(first))
+        start -= len(re.split(r"[\W_]", first[:start][-_LONGEST_WORD:])[-1])  # back to where that word begins
+        for at in group:
+            shown[at] = shorten(f"…{names[at][start:]}", room)
+    if len(set(shown)) < len(set(names)):
+        return [shorten(f"{at + 1}. {text}", room) for at, text in enumerate(shown)]
+    return shown
+
+
+def wrap(text: str, room: float, max_lines: float = math.inf) -> list[str]:
     """Break after spaces and underscores where there are any, and anywhere else where there are none."""
     lines: list[str] = []
     while len(lines) < max_lines - 1 and text_width(text) > room:

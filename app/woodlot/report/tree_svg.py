@@ -1,44 +1,52 @@
 """A tree's top levels as a picture. It grows from left to right, which leaves each node room for a long name."""
 
-import math
 from collections.abc import Iterable
 from itertools import accumulate
 
 from markupsafe import Markup
 
-from woodlot.diagnostics.tree_listing import TreeNode
-from woodlot.diagnostics.tree_text import condition
+from woodlot.diagnostics.tree_listing import Side, TreeNode
 from woodlot.errors import InvalidInputError
 from woodlot.model.model import Model
 from woodlot.model.operations.explanations import TreeOptions, tree
-from woodlot.report.svg import ACCENT, MUTED, drawing, element, label, shorten, text_width, wrap
+from woodlot.report.svg import ACCENT, MUTED, drawing, element, label, shorten_apart, text_width, wrap
+from woodlot.report.values import spell_amount, spell_value
+from woodlot.report.verdict import typical_miss
 from woodlot.tables.cells import count_of, label_text
+from woodlot.tables.spec import FeatureSpec
 
-_DEFAULT_DEPTH, _MOST_DEPTH = 4, 6
+MOST_DEPTH = 6
+
+_DEFAULT_DEPTH = 4
 _MARGIN = 16
 _PADDING = 8
 _LINE_HEIGHT = 16
 _COLUMN_GAP = 32
 _ROW_GAP = 8
-_HEADING_HEIGHT = 48
+_HEADING_HEIGHT = 64
 _WIDEST_TEXT = 190
 _LONGEST_NAME = 300  # a longer one would crowd out the cut
-_KEY = "Each box gives the rule that leads to it and the answer so far. Shaded boxes are leaves."
+_LONGEST_LIST = 300  # a longer list of levels stands under the tree
+_MOST_LEVELS = 1000
+_KEY = (
+    "Each box gives the rule that leads to it and the answer so far. Shaded boxes are leaves.",
+    "A gap, or a category that training never saw, takes the branch that says “missing”.",
+)
 
 
 def draw_tree(model: Model, n: int, max_depth: int | None = None) -> str:
-    if (max_depth or 0) > _MOST_DEPTH:
+    if (max_depth or 0) > MOST_DEPTH:
         raise InvalidInputError(
-            "invalid_option", f"A drawing's `max_depth` is {_MOST_DEPTH} at most. Use format=text for more."
+            "invalid_option", f"A drawing's `max_depth` is {MOST_DEPTH} at most. Use format=text for more."
         )
     listing = tree(model, n, TreeOptions(max_depth=_DEFAULT_DEPTH if max_depth is None else max_depth))
     nodes = listing.nodes
-    rules, whole_rules = _rules(nodes, _LONGEST_NAME), _rules(nodes, math.inf)
+    rules, answers = _Rules(model, nodes), _answers(model, nodes)
     rooms = [0.0] * (nodes[-1]["depth"] + 1)  # for text, at each depth
     for at, node in enumerate(nodes):
-        needed = max(text_width(rules[at]), text_width(_answer(node)), text_width(_size(node)))
+        needed = max(text_width(rules.shown[at]), text_width(answers[at]), text_width(_size(node)))
         rooms[node["depth"]] = min(_WIDEST_TEXT, max(rooms[node["depth"]], needed))
-    lines = [wrap(rules[at], rooms[node["depth"]], max_lines=4) for at, node in enumerate(nodes)]
+    lines = [wrap(rules.shown[at], rooms[node["depth"]]) for at, node in enumerate(nodes)]
     height = (max(map(len, lines)) + 2) * _LINE_HEIGHT + _PADDING
     lefts = list(accumulate((room + 2 * _PADDING + _COLUMN_GAP for room in rooms), initial=_MARGIN))
     tops = [_MARGIN + _HEADING_HEIGHT + row * (height + _ROW_GAP) for row in _rows(nodes)]
@@ -49,31 +57,69 @@ def draw_tree(model: Model, n: int, max_depth: int | None = None) -> str:
     parts = [
         element("rect", width="100%", height="100%", fill="#fff"),
         label(heading, _MARGIN, _MARGIN + 8, font_size=15, font_weight=600),
-        label(_KEY, _MARGIN, _MARGIN + 28, fill=MUTED),
+        *(label(line, _MARGIN, _MARGIN + 28 + at * _LINE_HEIGHT, fill=MUTED) for at, line in enumerate(_KEY)),
     ]
     for at, node in enumerate(nodes):
         left, width = lefts[node["depth"]], rooms[node["depth"]] + 2 * _PADDING
         drops = [tops[child] - tops[at] for child in _listed_children(node, nodes)]
-        box = [element("title", f"{whole_rules[at]}: {_answer(node)}"), *_box(node, lines[at], width, height)]
+        box = [element("title", rules.whole[at]), *_box(node, lines[at], answers[at], width, height)]
         branches = _branches(node, drops, width, height / 2)
         parts.append(element("g", *box, *branches, transform=f"translate({left:.1f} {tops[at]:.1f})"))
-    right = max(lefts[-1], text_width(_KEY) + _MARGIN)
-    return str(drawing(right, max(tops) + height + _MARGIN, heading, parts))
+    right, bottom = max(lefts[-1], text_width(_KEY[0]) + _MARGIN), max(tops) + height
+    for level_list in rules.lists:
+        bottom += _ROW_GAP
+        for line in wrap(level_list, right - 2 * _MARGIN):
+            bottom += _LINE_HEIGHT
+            parts.append(label(line, _MARGIN, bottom))
+    return str(drawing(right, bottom + _MARGIN, heading, parts))
+
+
+class _Rules:
+    """The condition that leads to each node, as it is shown and with its feature's whole name."""
+
+    def __init__(self, model: Model, nodes: list[TreeNode]) -> None:
+        self.shown, self.whole = {0: "all rows"}, {0: "all rows"}
+        self.lists: list[str] = []
+        used = {node["feature"] for node in nodes}
+        features = {feature.name: feature for feature in model.spec.features if feature.name in used}
+        short_names = dict(zip(features, shorten_apart(list(features), _LONGEST_NAME), strict=True))
+        sides: tuple[Side, Side] = ("left", "right")
+        for node in nodes:
+            for child, side in zip(_listed_children(node, nodes), sides, strict=False):
+                name = node["feature"] or ""
+                condition = self._condition(node, side, features[name])
+                self.shown[child], self.whole[child] = f"{short_names[name]} {condition}", f"{name} {condition}"
+
+    def _condition(self, node: TreeNode, side: Side, feature: FeatureSpec) -> str:
+        takes_missing, cut = node["missing"] == side, node["cut"]
+        if node["levels"] is not None:
+            return "is any other value, or missing" if takes_missing else self._one_of(node)
+        if cut is None:
+            return "is missing" if takes_missing else "is present"
+        value = cut if isinstance(cut, str) else spell_value(feature, cut)
+        return f"{'<=' if side == 'left' else '>'} {value}{' or missing' * takes_missing}"
+
+    def _one_of(self, node: TreeNode) -> str:
+        levels = [f"“{label_text(level)}”" for level in node["levels"] or ()]
+        if text_width(inline := " or ".join(levels)) <= _LONGEST_LIST:
+            return f"is {inline}"
+        if len(levels) > _MOST_LEVELS:
+            levels[_MOST_LEVELS:] = [f"and {len(levels) - _MOST_LEVELS:,} more, which format=text lists"]
+        self.lists.append(f"List {len(self.lists) + 1}: {', '.join(levels)}")
+        return f"is in list {len(self.lists)}, below"
+
+
+def _answers(model: Model, nodes: list[TreeNode]) -> list[str]:
+    predictions = [node["prediction"] for node in nodes]
+    if nodes[0]["share"] is None:
+        return [spell_amount(model.spec.target_spec, float(each), typical_miss(model.info)) for each in predictions]
+    classes = list(dict.fromkeys(predictions))
+    names = dict(zip(classes, shorten_apart(list(map(label_text, classes)), _WIDEST_TEXT), strict=True))
+    return [names[each] for each in predictions]
 
 
 def _listed_children(node: TreeNode, nodes: list[TreeNode]) -> list[int]:
     return [child for child in (node["left"], node["right"]) if child is not None and child < len(nodes)]
-
-
-def _rules(nodes: list[TreeNode], name_room: float) -> dict[int, str]:
-    """The condition that leads to each node."""
-    rules = {0: "all rows"}
-    for node in nodes:
-        if children := _listed_children(node, nodes):
-            split = node.copy()
-            split["feature"] = shorten(node["feature"] or "", name_room)
-            rules[children[0]], rules[children[1]] = condition(split, "left"), condition(split, "right")
-    return rules
 
 
 def _rows(nodes: list[TreeNode]) -> list[float]:
@@ -92,14 +138,14 @@ def _rows(nodes: list[TreeNode]) -> list[float]:
     return rows
 
 
-def _box(node: TreeNode, rule: list[str], width: float, height: float) -> Iterable[Markup]:
+def _box(node: TreeNode, rule: list[str], answer: str, width: float, height: float) -> Iterable[Markup]:
     fill, stroke = ("#e6f2ea", ACCENT) if node["left"] is None else ("#fff", MUTED)
     yield element("rect", width=width, height=height, rx=5, fill=fill, stroke=stroke)
     first = (height - (len(rule) + 1) * _LINE_HEIGHT) / 2
     for number, line in enumerate(rule):
         yield label(line, _PADDING, first + number * _LINE_HEIGHT)
     y = first + len(rule) * _LINE_HEIGHT
-    yield label(_answer(node), _PADDING, y, width - 2 * _PADDING, fill=ACCENT, font_weight=600)
+    yield label(answer, _PADDING, y, fill=ACCENT, font_weight=600)
     yield label(_size(node), _PADDING, y + _LINE_HEIGHT, fill=MUTED)
 
 
@@ -109,11 +155,6 @@ def _branches(node: TreeNode, drops: list[float], x: float, y: float) -> Iterabl
         yield element("path", d=f"M{x:.1f} {y}h{bend}v{drop:.1f}h{bend}", fill="none", stroke=MUTED)
     if not drops and node["left"] is not None:
         yield element("path", d=f"M{x:.1f} {y}h{bend}", stroke=MUTED, stroke_dasharray="2 3")
-
-
-def _answer(node: TreeNode) -> str:
-    prediction = node["prediction"]
-    return f"{prediction:.6g}" if node["share"] is None else label_text(prediction)
 
 
 def _size(node: TreeNode) -> str:

@@ -1,9 +1,15 @@
-"""How good a model is, in plain words: its honest error beside the error of always guessing."""
+"""How good a model is, in plain words: its expected error beside the error of always guessing."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from woodlot.diagnostics.expected_error import ExpectedError
+from woodlot.diagnostics.skill import Skill
 from woodlot.model.info import ModelInfo
+from woodlot.report.classes import class_notes
+from woodlot.report.figures import Figures
+from woodlot.report.values import is_time
 from woodlot.report.wording import number, percent
 from woodlot.search.report import oob_warnings
 from woodlot.tables.cells import count_of
@@ -11,9 +17,13 @@ from woodlot.tables.cells import count_of
 _STANDARD_ERRORS = 2
 _USEFUL_AUC = 0.7
 _UNMEASURED = "This model's error has not been measured."
+_UNPROVEN = (
+    "This error shows no clear lead over guessing. Row by row the model is ahead, but on rows that its search had "
+    "seen, so test it on new ones first."
+)
 _WHY_UNMEASURED = (
     "Every tree learned from every row, so none was left to test on. "
-    "Post other labelled rows to the model's /evaluate route, or train again with bootstrap on."
+    "Evaluate it on other labelled rows, or train again with bootstrap on."
 )
 
 
@@ -30,109 +40,144 @@ class Verdict:
     conclusion: str
     method: str
     warnings: list[str]
+    class_notes: Sequence[str] = ()
     poor: bool = False
 
 
-@dataclass(frozen=True)
-class _Errors:
-    """Shares wrong, or root mean squared errors."""
-
-    model: float
-    baseline: float | None
-    validated: bool
-    beats_baseline: bool  # by more than chance would give
-
-
-def judge(info: ModelInfo) -> Verdict:
-    errors = _honest_errors(info)
-    if errors is None:
+def judge(figures: Figures) -> Verdict:
+    info, expected = figures.info, figures.info.expected_error
+    if expected is None:
         return Verdict([], _UNMEASURED, _WHY_UNMEASURED, _warnings(info))
-    scores = [Score("This model", _spell(info, errors.model), _meaning(info))]
-    if errors.baseline is None:
-        return Verdict(scores, "This is the error to expect on new rows.", _method(info, errors), _warnings(info))
-    guess = "are wrong if you always say the commonest class" if info.classes else "if you always say the average"
-    scores.append(Score("Always guessing", _spell(info, errors.baseline), guess))
-    conclusion = (_success if errors.beats_baseline else _failure)(info, errors.model, errors.baseline)
-    return Verdict(scores, conclusion, _method(info, errors), _warnings(info), poor=not errors.beats_baseline)
+    error, baseline = _errors(info)
+    # A model of format 1 has stored no comparison with guessing, so its out-of-bag rows stand in.
+    skill = expected.skill or (figures.oob_if_allowed.skill if figures.oob_if_allowed else None)
+    has_skill = skill.beats_baseline if skill else _leads_clearly(expected)
+    if info.target is None:
+        conclusion = _on_structure(has_skill)
+    elif not has_skill:
+        conclusion = _without_skill(figures, error, baseline)
+    elif expected.skill is None and expected.basis == "validation" and not _leads_clearly(expected):
+        conclusion = _UNPROVEN
+    else:
+        conclusion = (_on_classes if info.classes else _on_amounts)(figures, expected, skill)
+    notes = class_notes(figures) if has_skill else []
+    scores, method = _scores(figures, expected), _method(info, expected)
+    return Verdict(scores, conclusion, method, _warnings(info), notes, poor=not has_skill)
 
 
 def short_error(info: ModelInfo) -> str | None:
-    errors = _honest_errors(info)
-    return None if errors is None else _spell(info, errors.model)
+    return None if info.expected_error is None else _spell(info, _errors(info)[0])
+
+
+def typical_miss(info: ModelInfo) -> float:
+    """A regression's expected RMSE. NaN if it was not measured."""
+    return _errors(info)[0]
 
 
 def readable_error(info: ModelInfo, error: float) -> float:
     """A squared error is brought back to the target's units."""
-    return error if info.classes else math.sqrt(error)
+    return math.sqrt(error) if info.task == "regression" else error
 
 
-def _honest_errors(info: ModelInfo) -> _Errors | None:
-    oob, search = info.oob or {}, info.search
-    error, std_error, baseline = oob.get("error"), oob.get("std_error"), oob.get("baseline_error")
-    validated = False
-    if search and search.validation and search.validated_error is not None:
-        error, std_error, validated = search.validated_error, search.validation.std_error, True
-    if error is not None:
-        beats = baseline is not None and error + _STANDARD_ERRORS * (std_error or 0) < baseline
-        return _Errors(readable_error(info, error), baseline and readable_error(info, baseline), validated, beats)
-    if oob:  # the target's square is beyond a float's range, but its RMSE and R² are not
-        rmse, r2 = oob["rmse"], oob["r2"] or 0
-        return _Errors(rmse, rmse / math.sqrt(1 - r2) if r2 < 1 else None, validated, r2 > 0)
-    return None
+def _errors(info: ModelInfo) -> tuple[float, float]:
+    """The model's and the baseline's: shares wrong, or root mean squared errors."""
+    expected = info.expected_error
+    if expected is None:
+        return math.nan, math.nan
+    if math.isnan(expected.value) and info.oob:  # the target's square is beyond a float's range, but not its RMSE
+        rmse, r2 = info.oob["rmse"], info.oob["r2"] or 0
+        return rmse, rmse / math.sqrt(1 - r2) if r2 < 1 else math.nan
+    return readable_error(info, expected.value), readable_error(info, expected.baseline)
+
+
+def _leads_clearly(expected: ExpectedError) -> bool:
+    return expected.value + _STANDARD_ERRORS * expected.std_error < expected.baseline
 
 
 def _spell(info: ModelInfo, error: float) -> str:
-    return percent(error) if info.classes else f"±{number(error)}"
+    return f"±{number(error)}" if info.task == "regression" else percent(error)
 
 
-def _meaning(info: ModelInfo) -> str:
-    return "of its answers are wrong" if info.classes else f"is its typical miss in {info.target} (RMSE)"
+def _scores(figures: Figures, expected: ExpectedError) -> list[Score]:
+    info, column = figures.info, figures.model.spec.target_spec
+    if info.task == "regression":
+        unit = ", in seconds" if is_time(column) else ", where 1 is 100%" if column and column.sign == "%" else ""
+        meaning, guess = f"is its typical miss in {info.target}{unit} (RMSE)", "if you always say the average"
+    elif info.classes:
+        meaning, guess = "of its answers are wrong", "are wrong if you always say the commonest class"
+    else:
+        meaning, guess = "of real and shuffled rows are mixed up", "if the columns are unrelated"
+    error, baseline = _errors(info)
+    is_later = expected.basis == "later_rows"
+    scores = [Score("This model, on later rows" if is_later else "This model", _spell(info, error), meaning)]
+    if math.isfinite(baseline):
+        scores.append(Score("Always guessing", _spell(info, baseline), guess))
+    return scores
 
 
-def _failure(info: ModelInfo, error: float, baseline: float) -> str:
+def _on_structure(has_skill: bool) -> str:
+    if has_skill:
+        return "The columns are related: the forest can tell real rows from rows whose columns were shuffled."
+    return "The forest found no relation between the columns. Don't read groups or outliers into its charts."
+
+
+def _without_skill(figures: Figures, error: float, baseline: float) -> str:
     if baseline == 0:
-        return f"There was nothing to learn: {info.target} is the same in every row that was tested."
-    oob = info.oob or {}
-    if (oob.get("auc") or 0) >= _USEFUL_AUC and not oob_warnings(info.search):
-        return (
-            f"By mistakes alone it does not clearly beat guessing, but its votes rank the rows well "
-            f"(AUC {oob['auc']:.2f}). That is usual when one class is rare: judge it class by class."
-        )
+        return f"There was nothing to learn: {figures.target} is the same in every row that was tested."
     if error < baseline:
         return "The model is barely ahead of guessing, and that may be luck. Don't rely on it or on its charts."
     return "The model does no better than guessing. Don't rely on it or on its charts."
 
 
-def _success(info: ModelInfo, error: float, baseline: float) -> str:
+def _on_classes(figures: Figures, expected: ExpectedError, skill: Skill | None) -> str:
+    if expected.value == 0:
+        return "The model made no mistakes. Check that no column gives the answer away."
+    if _leads_clearly(expected):
+        return f"The model makes {_whole_percent(1 - expected.value / expected.baseline)} fewer mistakes than guessing."
+    auc = skill.value if skill and skill.measure == "auc" else (figures.info.oob or {}).get("auc")
+    lead = "Counting mistakes alone hides that, so judge it class by class."
+    if auc is None or (expected.basis != "out_of_bag" and skill and skill.measure != "auc"):
+        return f"The model's probabilities are clearly better than guessing. {lead}"
+    how = "well" if auc >= _USEFUL_AUC else "better than chance, but only a little"
+    return f"The model ranks the rows {how} (AUC {auc:.2f}). {lead}"
+
+
+def _on_amounts(figures: Figures, expected: ExpectedError, skill: Skill | None) -> str:
+    error, baseline = _errors(figures.info)
     if error == 0:
         return "The model made no mistakes. Check that no column gives the answer away."
-    if info.classes:
-        return f"The model makes {_whole_percent(1 - error / baseline)} fewer mistakes than guessing."
-    return f"The model explains {_whole_percent(1 - (error / baseline) ** 2)} of the variation in {info.target}."
+    sentences = []
+    if error < baseline:
+        explained = _whole_percent(1 - (error / baseline) ** 2)
+        sentences.append(f"The model explains {explained} of the variation in {figures.target}.")
+    if skill and skill.measure == "absolute_error":
+        sentences.append(
+            f"Row by row it clearly beats guessing: its median miss is {number(skill.value)}, against "
+            f"{number(skill.baseline)}. A few large misses weigh heavily in the figures above."
+        )
+    return " ".join(sentences) or "The model clearly beats guessing."
 
 
 def _whole_percent(share: float) -> str:
     return f"{share:.0%}" if 0.01 <= share <= 0.99 else percent(share)
 
 
-def _method(info: ModelInfo, errors: _Errors) -> str:
-    if errors.validated and info.search and info.search.validation:
-        return (
-            f"A search chose this model, so the whole search was run {info.search.validation.folds} more times, "
-            "each time tested on rows that it never saw (cross-validation)."
-        )
-    rows = count_of(info.oob["n_covered"] if info.oob else 0, "row")
-    promise = "" if oob_warnings(info.search) else " Expect about the same on new rows from the same source."
-    return f"Tested on {rows}, each predicted only by the trees that never saw it (out of bag, or OOB).{promise}"
+def _method(info: ModelInfo, expected: ExpectedError) -> str:
+    method = f"Tested on {count_of(expected.n_rows, 'row')}. {expected.reason}"
+    if expected.basis == "later_rows":
+        return f"{method} The report's charts mix earlier and later rows, so they may flatter the model."
+    if expected.basis == "out_of_bag" and info.target is not None and not oob_warnings(info.search):
+        return f"{method} Expect about the same on new rows from the same source."
+    return method
 
 
 def _warnings(info: ModelInfo) -> list[str]:
     """The model's own, but for the one about searches, which speaks of fields that a page does not show."""
     about_search = oob_warnings(info.search)
     warnings = [warning for warning in info.warnings if warning not in about_search]
-    if not about_search or info.search is None:
+    if not about_search:
         return warnings
-    if info.search.validated_error is None:
+    if info.expected_error is None or info.expected_error.basis == "out_of_bag":
         flattered = "Its error here looks better than it will be on new rows; test it on other rows first."
     else:
         flattered = "The error above allows for that. The report's charts don't, so they flatter the model."

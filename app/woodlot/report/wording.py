@@ -3,6 +3,10 @@
 import json
 import math
 
+from woodlot.report.svg import shorten
+
+ROOM_IN_A_SENTENCE = 400  # pixels
+
 
 def number(value: float, digits: int = 3) -> str:
     """About `digits` significant digits, but every digit before the point; powers of ten only at the extremes."""
@@ -20,6 +24,11 @@ def percent(share: float) -> str:
         return f"{share:.0%}"
     gap = min(abs(share), abs(1 - share))
     return f"{share:.{min(6, max(1, -2 - math.floor(math.log10(gap))))}%}"
+
+
+def brief(name: str) -> str:
+    """A name as it stands in a sentence."""
+    return f"“{shorten(name, ROOM_IN_A_SENTENCE)}”"
 
 
 def series(items: list[str]) -> str:

@@ -1,45 +1,26 @@
-"""Headless Chromium, which fails a test if a page raises, breaks its own policy or asks another host for anything."""
+"""One browser of each kind for all these tests. A test fails if a page raises or breaks its own policy."""
 
 import os
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
 
-_FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
+from tests.server.pages.browser import DESKTOP, PROGRAMS, Browser, start_driver
 
 
-@pytest.fixture(scope="package")
-def browser():
-    """Closed after this package's tests, because Playwright keeps an event loop running in the main thread."""
-    chromium = shutil.which("chromium")
-    if chromium is None:
-        (pytest.fail if os.environ.get("WOODLOT_TEST_REQUIRE_ALL") else pytest.skip)("needs chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=_FLAGS)
+@pytest.fixture(scope="package", params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in PROGRAMS])
+def running_browser(request, tmp_path_factory):
+    if absent := [program for program in PROGRAMS[request.param] if not shutil.which(program)]:
+        (pytest.fail if os.environ.get("WOODLOT_TEST_REQUIRE_ALL") else pytest.skip)(f"needs {absent} on PATH")
+    downloads = tmp_path_factory.mktemp("downloads")
+    with start_driver(request.param, downloads) as driver:
+        yield Browser(driver, downloads)
 
 
 @pytest.fixture
-def page(browser):
-    faults = []
-
-    def note_message(message):
-        if message.type == "error" and "Failed to load resource" not in message.text:  # tests provoke 4xx replies
-            faults.append(message.text)
-
-    def note_request(request):
-        if not request.url.startswith(("http://127.0.0.1:", "data:", "file:")):
-            faults.append(request.url)
-
-    with browser.new_context() as context:
-        context.on("console", note_message)
-        context.on("request", note_request)
-        context.on("weberror", lambda error: faults.append(str(error.error)))
-        yield context.new_page()
-    assert faults == []
+def browser(running_browser):
+    running_browser.faults.clear()
+    running_browser.resize(DESKTOP)
+    yield running_browser
+    running_browser.open("about:blank")  # so that no page goes on polling
+    assert running_browser.faults == []

@@ -1,5 +1,6 @@
 """Axes, labels and numbers, at the edges of what a table can hold."""
 
+import math
 from xml.etree import ElementTree
 
 import pytest
@@ -8,7 +9,8 @@ from hypothesis import strategies as st
 
 from woodlot.report.charts.axes import count_axis, linear_axis
 from woodlot.report.charts.marks import N_STYLES, class_style
-from woodlot.report.svg import drawing, label, shorten, text_width, wrap
+from woodlot.report.svg import drawing, label, shorten, shorten_apart, text_width, wrap
+from woodlot.report.values import spell_amount
 from woodlot.report.wording import number, percent
 
 quick = settings(max_examples=150, derandomize=True, deadline=None)
@@ -53,6 +55,19 @@ def test_any_label_fits_its_room_and_is_well_formed(text, room):
 def test_a_shortened_name_keeps_both_ends():
     assert shorten("temperature_of_the_cooling_water_2019", 150) == "temperature…ater_2019"
     assert shorten("一二三四五六七八九十", 72) == "一二三…九十"
+
+
+@quick
+@given(st.lists(st.text("ab W", max_size=40), unique=True, max_size=12), st.integers(100, 300))
+def test_different_names_stay_different_when_shortened(middles, room):
+    shown = shorten_apart([f"{'a long start ' * 9}{middle}{' and a long end' * 9}" for middle in middles], room)
+    assert len(set(shown)) == len(middles)
+    assert all(text_width(text) <= room + 1e-6 for text in shown)
+
+
+def test_amounts_have_the_digits_that_their_error_allows():
+    cases = [(1013.36127, 0.005), (1013.36127, 300), (0.0123456, 0.001), (1013.36127, math.nan)]
+    assert [spell_amount(None, *case) for case in cases] == ["1,013.3613", "1,013", "0.0123", "1,013"]
 
 
 def test_no_two_classes_look_alike():

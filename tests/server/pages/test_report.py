@@ -3,13 +3,17 @@
 import html
 import math
 import re
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import woodlot
 from tests.support.server import PENGUINS
+from woodlot.cache import Cache
+from woodlot.limits import Limits
 
 STEPS = np.arange(40.0)
 
@@ -51,7 +55,7 @@ def test_classification_leads_with_the_error_and_the_baseline(report, penguins):
     page = report(penguins)
     assert scores(page) == [f"{penguins['oob']['error']:.1%}", f"{1 - 152 / 344:.1%}"]
     assert page.index('class="score"') < page.index("<section")
-    assert charts(page) == COMMON | {CURVE, "Confusion matrix", "ROC curve"}
+    assert charts(page) == COMMON | {CURVE, "Confusion matrix", "ROC curve", "Calibration"}
     assert "sample" not in page.split('id="details"')[0]
 
 
@@ -65,7 +69,7 @@ def test_the_charts_show_the_numbers_that_the_api_gives(report, client, penguins
     names = penguins["classes"]
     assert cells == [(names[i], names[j], str(counts[i][j])) for i, j in np.argwhere(counts)]
     worst = client.get(f"{url}/proximity/outliers?limit=10").json()["rows"]
-    assert list(map(int, re.findall(r"<td>row (\d+)", page))) == worst
+    assert list(map(int, re.findall(r"<td>row (\d+)", section(page, "outliers")))) == worst
 
 
 def test_regression_speaks_in_the_targets_units(report, penguin_mass):
@@ -84,16 +88,18 @@ def test_a_selected_model_leads_with_its_validated_error(report, client, train):
     page = report(model)
     assert scores(page)[0] == f"±{math.sqrt(model['search']['validated_error']):.0f}" != f"±{model['oob']['rmse']:.0f}"
     assert "Out-of-bag error by number of features" in charts(page)
-    assert f"keeps {len(model['features'])} of 200" in page
+    assert f"kept {len(model['features'])} of 200" in page
     assert model["oob"]["r2"] > 0
     assert "rely on it or on its charts" in page
     assert scores(page)[0] in client.get("/").text
 
 
-def test_a_tuned_model_that_was_not_validated_says_so(report, client, penguins):
+def test_a_tuned_model_that_was_not_validated_says_so(report, client, train, penguins):
     options = {"grid": {"max_depth": [1, None]}, "validation_folds": 0}
     page = report(client.post(f"/models/{penguins['id']}/tune", json=options).json())
-    assert "The search tried 2 settings. The best was max_depth=null." in page
+    assert "The search tried 2 settings. No other clearly beat the model's own" in page
+    stumps = train(PENGUINS, target="species", max_depth=1)
+    assert "The best was max_depth=null." in report(client.post(f"/models/{stumps['id']}/tune", json=options).json())
     assert "looks better than it will be on new rows" in page
 
 
@@ -128,7 +134,7 @@ def test_a_model_that_finds_a_rare_class_is_not_called_useless(report, train):
     rare = np.arange(600) < 30
     model = train({"x": np.random.default_rng(0).normal(2.0 * rare), "y": rare}, target="y", sampling="balanced")
     assert model["oob"]["error"] > model["oob"]["baseline_error"]
-    assert "rank the rows well" in report(model)
+    assert "ranks the rows well" in report(model)
 
 
 @pytest.mark.parametrize(
@@ -161,8 +167,135 @@ def test_outliers_go_by_their_ids(report, train):
     assert re.search(r"<td>(.*?)</td><td>(.*?)</td><td>(.*?)</td>", section(page, "outliers")).groups() == (
         "T3",
         "b",
-        "a",
+        "a (100%)",
     )
+
+
+def verdict(page):
+    return page[page.index('class="verdict') : page.index("<section")]
+
+
+def test_a_searched_model_of_a_rare_class_is_judged_by_what_it_finds(report, client, train):
+    rare = np.arange(1500) < 30
+    parent = train({"x": np.random.default_rng(0).normal(2.8 * rare), "y": rare}, target="y", min_samples_leaf=5)
+    options = {"grid": {"min_samples_leaf": [5, 20]}, "validation_folds": 2}
+    model = client.post(f"/models/{parent['id']}/tune", json=options).json()
+    words, rare_class = verdict(report(model)), client.get(f"/models/{model['id']}/oob").json()["by_class"][1]
+    assert "Don't rely" not in words
+    assert "“true” is rare: 2.0% of the rows" in words
+    assert f"{rare_class['best_f1']['recall']:.0%} (recall), and {rare_class['best_f1']['precision']:.0%}" in words
+
+
+def test_a_class_that_is_always_missed_is_in_the_verdict(report, train):
+    y = np.where(np.arange(300) % 25, np.where(np.arange(300) < 150, "a", "b"), "odd")
+    model = train({"x": np.arange(300) // 50, "y": y}, target="y")
+    assert "always misses “odd” (12 rows tested)" in verdict(report(model))
+
+
+def test_one_mistyped_price_neither_condemns_the_model_nor_hides(report, train):
+    size = np.random.default_rng(0).uniform(20, 200, 500)
+    price = np.where(np.arange(500) == 77, 500_000, 10 * size)
+    page = report(train({"size": size, "price": price}, target="price", min_samples_leaf=1))
+    assert "Row by row it clearly beats guessing" in verdict(page)
+    assert re.search(r"<td>(row \d+)</td><td[^>]*>(.*?)<", section(page, "misses")).groups() == ("row 77", "500,000")
+
+
+@pytest.mark.parametrize(("n_trees", "advice"), [(3, "More trees should help"), (300, "would change little")])
+def test_too_few_trees_are_told_from_enough(report, train, n_trees, advice):
+    assert advice in section(report(train(PENGUINS, target="sex", n_estimators=n_trees)), "growth")
+
+
+def test_only_features_that_pass_the_test_are_said_to_matter(report, train):
+    table = pd.DataFrame(np.random.default_rng(1).normal(size=(400, 6)), columns=list("abcdey"))
+    page = report(train(table, target="y"))
+    assert "No single column clearly matters" in page
+    assert "Partial dependence" not in charts(page)
+    page = report(train(table.assign(y=table["y"] + 2 * table["c"]), target="y"))
+    assert "relies most on “c”. Clearly more than chance: 1 of 5 features" in page
+    assert re.findall(r"<figcaption>(.*?)<", page) == ["c"]
+
+
+def test_a_drifting_target_is_judged_on_later_rows(report, client, train):
+    days = np.arange(600)
+    noise = np.random.default_rng(0).normal(size=600)
+    model = train(pd.DataFrame({"day": pd.to_datetime(days, unit="D"), "y": days / 5 + noise}), target="y")
+    page, expected = report(model), model["expected_error"]
+    assert (expected["basis"], scores(page)[0]) == ("later_rows", f"±{math.sqrt(expected['value']):.3g}")
+    assert expected["reason"] in verdict(page)
+    assert "Expect about the same" not in page
+    assert scores(page)[0] in client.get("/").text
+
+
+def test_every_stage_of_a_chained_search_is_shown(report, client, penguins):
+    model = penguins
+    for route, options in {
+        "select-features": {"validation_folds": 0},
+        "tune": {"grid": {"max_depth": [2, None]}, "validation_folds": 0},
+        "grow": {"n_estimators": 40},
+    }.items():
+        model = client.post(f"/models/{model['id']}/{route}", json=options).json()
+    page = report(model)
+    for step, words in enumerate(["weakest features were dropped", "tried 2 settings", "grown to 40 trees"], 1):
+        assert words in section(page, f"search-{step}")
+
+
+@pytest.mark.parametrize("target", ["species", "body_mass_g"])
+@pytest.mark.parametrize("preset", ["tuned", "best"])
+def test_a_preset_shows_what_it_tried(report, train, preset, target):
+    model = train(PENGUINS, target=target, preset=preset)
+    page = report(model)
+    assert section(page, "trials").count("<tr><td") == len(model["trials"])
+    assert ("main forest" in page) == (preset == "best")
+    assert "votes" not in page
+    assert 'id="not-shown"' not in page
+
+
+def test_an_unsupervised_model_is_judged_by_the_structure_that_it_finds(report, client, train):
+    model = train(PENGUINS, task="unsupervised")
+    page = report(model)
+    assert "The columns are related" in verdict(page)
+    assert charts(page) == {"Feature importance", "Proximity map", "Top outliers", CURVE}
+    assert "Try a prediction" not in client.get("/", params={"model": model["id"]}).raise_for_status().text
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 4)), columns=list("abcd"))
+    assert "found no relation" in verdict(report(train(noise, task="unsupervised")))
+
+
+def test_a_model_without_its_table_shows_what_it_stored(report, client, penguins):
+    bundle = client.get(f"/models/{penguins['id']}/export?format=woodlot").content
+    page = report(client.post("/models/import", content=bundle).json())
+    assert verdict(page) == verdict(report(penguins))
+    assert charts(page) == {"Feature importance", "Confusion matrix", "Calibration", CURVE}
+    assert section(page, "not-shown").count("need the training rows") == 1
+
+
+def test_a_report_keeps_within_the_limits():
+    model = woodlot.train(PENGUINS, target="species", preset="classic", n_estimators=30)
+    page = replace(model, limits=Limits(max_diagnostic_steps=1000), cache=Cache()).report()
+    assert not charts(page) & COMMON
+    assert "limits allow" in section(page, "not-shown")
+    assert len(scores(page)) == 2
+
+
+def test_classes_that_differ_only_in_the_middle_are_told_apart_in_print(report, train):
+    names = [f"{'a very long class name ' * 3}{middle}{' and it goes on' * 4}" for middle in ("north", "south")]
+    matrix = section(report(train({"x": STEPS, "y": np.repeat(names, 20)}, target="y")), "confusion")
+    printed = re.findall(r"<text[^>]*>([^<]*…[^<]*)</text>", matrix)
+    assert ["north" in text for text in printed] == [True, True, False, False]
+    assert ["south" in text for text in printed] == [False, False, True, True]
+
+
+def drawn_text(client, model):
+    drawing = ElementTree.fromstring(client.get(f"/models/{model['id']}/trees/0?format=svg").content)
+    return " ".join(text.text for text in drawing.findall(".//{*}text"))
+
+
+@pytest.mark.parametrize("n_cities", [2, 40])
+def test_a_drawn_rule_names_every_level_and_says_where_gaps_go(client, train, n_cities):
+    cities = [f"Town {number}, TX" for number in range(n_cities)]
+    table = {"city": (cities + ["TX"] * (n_cities + 1)) * 3, "y": (["a"] * n_cities + ["b"] * (n_cities + 1)) * 3}
+    shown = drawn_text(client, train(table, target="y", n_estimators=1, bootstrap=False))
+    assert sorted(re.findall("“(Town.*?)”", shown)) == sorted(cities)
+    assert "city is any other value, or missing b" in shown
 
 
 def test_thousands_of_features_give_a_short_report(report, train):

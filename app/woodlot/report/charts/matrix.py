@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from markupsafe import Markup
 
 from woodlot.report.charts.plot import WIDTH
-from woodlot.report.svg import ACCENT, INK, MUTED, RULE, drawing, element, label, text_width
+from woodlot.report.svg import ACCENT, INK, MUTED, RULE, drawing, element, label, shorten_apart, text_width
 from woodlot.report.wording import number, percent
 
 WIDE_FROM = 8  # with this many classes, the matrix needs the page's whole width
@@ -30,13 +30,14 @@ def confusion_chart(names: Sequence[str], counts: Sequence[Sequence[float]], tot
         label("Predicted", left + grid_width / 2, 8, text_anchor="middle", fill=MUTED),
         label("Actual", 0, 0, text_anchor="middle", fill=MUTED, transform=_turned(8, top + grid_height / 2)),
     ]
-    for position, name in enumerate(names):
+    for position, (name, shown) in enumerate(zip(names, shorten_apart(names, name_room), strict=True)):
         x, y = left + (position + 0.5) * cell_width, top + (position + 0.5) * cell_height
-        parts.append(label(name, left - 8, y, name_room, text_anchor="end"))
+        beside = label(shown, left - 8, y, text_anchor="end")
         if upright:
-            parts.append(label(name, x, top - 11, text_anchor="middle"))
+            above = label(shown, x, top - 11, text_anchor="middle")
         else:
-            parts.append(label(name, 0, 0, name_room, transform=_turned(x, top - 6)))
+            above = label(shown, 0, 0, transform=_turned(x, top - 6))
+        parts.append(element("g", element("title", name), beside, above))
     grid = "".join(
         f"M0 {i * cell_height:.1f}h{grid_width:.1f}M{i * cell_width:.1f} 0v{grid_height:.1f}"
         for i in range(len(names) + 1)

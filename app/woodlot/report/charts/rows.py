@@ -8,9 +8,9 @@ from markupsafe import Markup
 from woodlot.report.charts.axes import Axis
 from woodlot.report.charts.marks import Style
 from woodlot.report.charts.plot import WIDTH
-from woodlot.report.svg import INK, MUTED, RULE, drawing, element, label, text_width, wrap
+from woodlot.report.svg import MUTED, RULE, drawing, element, label, shorten_apart, text_width, wrap
 
-_BAR = "#5aa583"
+_BAR, _NEGATIVE_BAR, _FAINT_BAR = "#5aa583", "#dd9a66", "#c4ccc7"
 _LINE_HEIGHT = 15
 _ROW_HEIGHT = 22
 
@@ -20,7 +20,7 @@ class Bar:
     name: str
     value: float
     text: str
-    error: float = 0  # drawn as a whisker this far to each side
+    faint: bool = False
 
 
 @dataclass(frozen=True)
@@ -35,10 +35,8 @@ def bar_chart(bars: Sequence[Bar], axis: Axis, description: str) -> Markup:
     parts = []
     for bar, y in zip(bars, rows.heights, strict=True):
         start, end = sorted((rows.x(0), rows.x(bar.value)))
-        parts.append(element("rect", x=start, y=y - 6, width=max(end - start, 0.5), height=12, rx=1.5, fill=_BAR))
-        if bar.error:
-            low, high = rows.x(bar.value - bar.error), rows.x(bar.value + bar.error)
-            parts.append(element("path", d=f"M{low:.1f} {y - 3}v6m0-3H{high:.1f}m0-3v6", stroke=INK, fill="none"))
+        fill = _FAINT_BAR if bar.faint else _NEGATIVE_BAR if bar.value < 0 else _BAR
+        parts.append(element("rect", x=start, y=y - 6, width=max(end - start, 0.5), height=12, rx=1.5, fill=fill))
     return rows.svg(description, parts)
 
 
@@ -63,11 +61,12 @@ class _Rows:
         self.heights: list[float] = []
         self._labels: list[Markup] = []
         self._bottom = 2.0
-        for row in rows:
+        # Two lines hold this much, wherever they break.
+        for row, shown in zip(rows, shorten_apart([row.name for row in rows], 1.4 * width), strict=True):
             if beside:
                 self._labels.append(label(row.name, longest + 2, self._bottom + _ROW_HEIGHT / 2, text_anchor="end"))
             else:
-                self._name_above(row.name)
+                self._name_above(row.name, shown)
             self.heights.append(self._bottom + (_ROW_HEIGHT / 2 if beside else 8))
             if row.text:
                 self._labels.append(label(row.text, width, self.heights[-1], text_anchor="end", fill=MUTED))
@@ -79,9 +78,9 @@ class _Rows:
     def svg(self, description: str, marks: Iterable[Markup]) -> Markup:
         return drawing(self._width, self._bottom + 40, description, [*self._scale(), *marks, *self._labels])
 
-    def _name_above(self, name: str) -> None:
+    def _name_above(self, name: str, shown: str) -> None:
         lines = []
-        for line in wrap(name, self._width - self.left, max_lines=2):
+        for line in wrap(shown, self._width - self.left, max_lines=2):
             lines.append(label(line, self.left, self._bottom + _LINE_HEIGHT / 2))
             self._bottom += _LINE_HEIGHT
         self._labels.append(element("g", element("title", name), *lines))
