@@ -120,6 +120,8 @@ def test_durations_and_times_of_day():
     [
         *[(each, "invalid_number") for each in ("{0}h {1}m", "{0}'{1}\"", "{0}.{1}K", "1{0}/{1}", "approx. {0}.{1}")],
         *[(each, "invalid_number") for each in ("{0} days 0{1}:00:00", "PT{0}M{1}S", "~{0}.{1}", "SEK {0}.{1}0")],
+        *[(each, "invalid_number") for each in ("${0}K-${1}00K", "{0} - {1}00", "[{0}.{1}]", "R{0},{1}00")],
+        *[(each, "invalid_date") for each in ("{0}/Oct/200{1}:10:55:36", "Jan {1}, 19{0} 3:15 PM PST")],
         *[(each, "invalid_date") for each in ("19{0}-W0{1}", "19{0}-01-0{1} (est.)", "19{0}-01-0{1} 10:00:00 EST")],
     ],
 )
@@ -133,10 +135,15 @@ def test_a_quantity_is_never_dropped_or_made_a_category(spelling, code, n_copies
 
 
 @pytest.mark.parametrize(
-    "spelling", ["A{0}", "{0}-{1}", "{0}C", "V{0}.{1}", "555-01{0}-{1}", "{0} Main Street", "1.{0}.{1}"]
+    "spelling", ["A{0}", "{0}-{1}", "{0}C", "V{0}.{1}", "555-01{0}-{1}", "{0} Main Street", "1.{0}.{1}", "{0}.jpg"]
 )
 def test_codes_and_bands_are_no_quantities(spelling):
     assert len(trained([spelling.format(10 + row, 1 + row % 4) for row in range(40)] * 2).spec.features[0].levels) == 40
+
+
+def test_quantities_with_many_rows_each_are_a_category_with_a_warning():
+    dataset, (warning,) = build(one_column([f"{feet} ft {inches} in" for feet in (5, 6) for inches in range(8)] * 25))
+    assert (len(dataset.spec.features[0].levels), "looks like a number" in warning) == (16, True)
 
 
 def test_a_cell_in_another_unit_is_named():

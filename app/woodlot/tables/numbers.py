@@ -31,7 +31,7 @@ _SIGNED = re.compile(
 )
 # With no space before it, a capital is more likely the end of a code, as in 12B.
 _MEASUREMENT = re.compile(
-    r"-?\d[\d.,]*(?: ?(?!(?:st|nd|rd|th)$)([^\W\dA-Z_][^\W\d]{0,9}(?:/\w+|[23])?|°[CF]?)| ([A-Z][\w/]{0,9}))"
+    r"-?\d[\d.,]*(?<=\d)(?: ?(?!(?:st|nd|rd|th)$)([^\W\dA-Z_][^\W\d]{0,9}(?:/\w+|[23])?|°[CF]?)| ([A-Z][\w/]{0,9}))"
 )
 _CLOCK = re.compile(
     r"(?:(?P<hours>[01]?\d|2[0-4]|\d{1,4}(?=:..:)):(?P<minutes>[0-5]\d)|0:(?P<many_minutes>\d{1,4})(?=:))"

@@ -26,6 +26,7 @@ _IF_A_GAP = "If it marks a gap, list it in missing_values."
 _FEWEST_ROWS_TO_JUDGE = 20
 _NINES = {10.0**digits - 1 for digits in range(2, 13)}
 _FEWEST_QUANTITIES = 12  # fewer make a good category
+_ROWS_PER_GOOD_LEVEL = 25
 _MOST_NAMES_JUDGED = 50
 _MOST_LEVELS_COMPARED = 10_000
 
@@ -40,12 +41,14 @@ _ROW_NAME = re.compile(
     r"|obs|observation|case|sample|serial|line)|(?P<default>(?-i:X1?|V1|Column1))",
     re.IGNORECASE,
 )
-_NUMBER = r"\d+(?:,\d{3})*(?:[.,]\d+)?"
-_BEFORE = r"(?:[<>≤≥~≈=\p{Sc} -]{0,3}|(?i:rs|rp|rm|ca|approx|about)\.? ?)"
-_AFTER = r"(?: ?(?:[\p{Ll}\p{Lo}]+\.?|[KMB]\b|[KMGT]B\b|[°'\x22\x{2032}\x{2033}/:%+±()*])| \p{Lu}\pL{0,2}\b)"
-_WRAPPED = {
-    "date": r"\b(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d{4})(?:\b|T)|\d:\d\d.* \d{4}$|^\d{4}-?W\d|^Q\d.\d{4}$",
-    "number": rf"^{_BEFORE}{_NUMBER}({_AFTER}{{1,3}} ?({_NUMBER})?){{0,4}}$|^\pL{{1,8}}\.? \d+[.,][\d.,]+$|^PT\d+[HMS]",
+# Signs that a short text is a date or a number, in Arrow's regular expressions. 555-0199, V45.8 and 1.2.3 are codes.
+_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_DAY = rf"\b(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d{{4}}|\d{{8}}T\d+|\d\d?.{_MONTH}|{_MONTH}.\d+)(\b|T)"
+_UNIT = r"( ?([\p{Ll}\p{Lo}]+\.?|[KMBW]\b|[KMGT]B\b|[°'\x22\x{2032}\x{2033}/%‰+±()*])| \p{Lu}\p{Ll}{0,2}\b)"
+_AMOUNT = r"(^|[^\pL\d.])\d+\.\d+([^.\d]|$)|\d,\d{3}\b|(\p{Sc}|\bR[sMp]\.?) ?\d|\d( - |\[)\d|\b\d\d?:[0-5]\d\b|^PT\d"
+_QUANTITY_SIGNS = {
+    "date": rf"{_DAY}|\d年|^\d{{4}}-?W\d|^Q\d.\d{{4}}$",
+    "number": rf"{_AMOUNT}|^[<>≤≥~≈=' -]{{0,3}}\p{{Nd}}+({_UNIT}{{1,3}} ?\d*){{0,4}}$",
 }
 _TIME_NAME = re.compile(r"t|time|trend|period|age|day|week|month|quarter|year", re.IGNORECASE)
 
@@ -69,17 +72,21 @@ def check_header(table: Table, target: str | None) -> None:
         raise InvalidInputError("missing_header", detail)
 
 
-def _check_not_quantities(column: Column, cells: Sequence[Cell]) -> None:
-    """Refuse numbers or dates with something around them, which would become a category or an identifier."""
+def _check_not_quantities(column: Column, feature: Feature | None) -> Feature | None:
+    """Refuse numbers or dates with something around them. With many rows for each they can serve as a category."""
+    cells: Sequence[Cell] = feature.spec.levels if feature else column.sample().present()
     words = [cell for cell in cells[:: len(cells) // 300 + 1] if isinstance(cell, str) and not is_code(cell)]
-    if len(words) < _FEWEST_QUANTITIES or _name_kind(column.name) in ("index", "id"):
-        return
-    for noun, pattern in _WRAPPED.items():
-        found = pc.filter(words, pc.match_substring_regex(words, pattern)).to_pylist()
+    may_be = len(words) >= _FEWEST_QUANTITIES and _name_kind(column.name) not in ("index", "id")
+    for noun, pattern in _QUANTITY_SIGNS.items() if may_be else ():
+        found = [w for w in pc.filter(words, pc.match_substring_regex(words, pattern)).to_pylist() if len(w) < 50]
         if len(found) >= 0.8 * len(words) and (unread := {each for each in found if cell_type(each) == "category"}):
             advice = f"Write plain {noun}s, list the column in ignore, or make it a category with column_types."
             problem = f"which looks like a {noun} but can't be read as one. {advice}"
-            raise column.refuse(column.map(unread.__contains__), f"invalid_{noun}", problem)
+            error = column.refuse(column.map(unread.__contains__), f"invalid_{noun}", problem)
+            if not feature or len(column) < _ROWS_PER_GOOD_LEVEL * len(cells):
+                raise error
+            return feature._replace(warnings=(error.detail,))
+    return feature
 
 
 def screen(
@@ -93,8 +100,7 @@ def screen(
     if known is None:
         column = reader.column(name)
         known = None if not is_wanted and _is_free_text(column) else reader.read(column, forced)
-        if not forced:
-            _check_not_quantities(column, known.spec.levels if known else column.sample().present())
+        known = known if forced else _check_not_quantities(column, known)
     return (_reason_to_ignore(reader.table, known, is_wanted, is_alone) or known) if known else IDENTIFIER
 
 
