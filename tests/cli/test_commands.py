@@ -5,6 +5,7 @@ import io
 import json
 import os
 import pty
+import re
 import socket
 import subprocess
 import sys
@@ -58,8 +59,13 @@ def test_train_summarizes_and_sets_an_alias(woodlot, client):
     summary = woodlot("train", PENGUINS, "-t", "species", "--trees", 20, "--alias", "from-cli").stdout
     model = client.get("/models/from-cli").json()
     client.delete("/aliases/from-cli")
-    for fact in [model["id"], "penguins.csv", "Gentoo", "344 rows", "20 trees", f"{model['oob']['error']:.1%}"]:
+    error = model["expected_error"]["value"]
+    for fact in [model["id"], "penguins.csv", "Gentoo", "344 rows", "20 trees", f"{error:.1%}"]:
         assert fact in summary
+    assert re.search(r"Aliases +from-cli", summary)
+    importance = next(line for line in summary.splitlines() if line.startswith("Importance"))
+    assert "bill_length_mm" in importance
+    assert "year" not in importance
 
 
 def test_train_waits_for_the_job_and_passes_any_option(woodlot):
@@ -93,6 +99,39 @@ def test_report_and_export_save_files(woodlot, penguins, tmp_path):
     assert "<svg" in (tmp_path / saved["path"]).read_text()
     woodlot("export", penguins["id"], "-o", "forest.onnx")
     assert b"TreeEnsemble" in (tmp_path / "forest.onnx").read_bytes()
+
+
+def test_a_model_is_judged_retrained_and_compared(woodlot, client, tmp_path):
+    birds = pd.read_csv(PENGUINS)
+    old, new = birds[birds.island != "Biscoe"], birds[birds.island == "Biscoe"]
+    for name, part in {"old": old, "new": new[::2], "test": new[1::2]}.items():
+        part.to_csv(tmp_path / name, index=False)
+    first = json.loads(woodlot("train", "old", "-t", "body_mass_g", "--preset", "classic", "--json").stdout)["id"]
+    error = client.post(f"/models/{first}/evaluate", content=(tmp_path / "test").read_bytes()).json()["rmse"]
+    assert f"RMSE {error:,.5g}" in woodlot("evaluate", first, "test").stdout
+    assert re.search(r"(?s)Drift +found.*\nflipper_length_mm", woodlot("drift", first, "new").stdout)
+    second = json.loads(woodlot("retrain", first, "new", "--append", "--json").stdout)
+    assert (second["preset"], second["n_rows"]) == ("classic", old.body_mass_g.count() + new[::2].body_mass_g.count())
+    assert f"{second['id']} beats {first}" in woodlot("compare", second["id"], "test", "--against", first).stdout
+
+
+def test_explain_adds_up_to_the_prediction(woodlot, penguin_mass):
+    parts, rows = (
+        pd.read_csv(io.StringIO(woodlot(command, penguin_mass["id"], PENGUINS).stdout))
+        for command in ("explain", "predict")
+    )
+    assert parts.sum(axis=1).tolist() == pytest.approx(rows["prediction"].tolist())
+
+
+def test_a_bundle_is_imported_and_an_alias_moves_to_it(woodlot, penguins):
+    woodlot("export", penguins["id"], "-o", "birds.woodlot")
+    etag = json.loads(woodlot("alias", "moving", penguins["id"], "--json").stdout)["etag"]
+    imported = json.loads(woodlot("import", "birds.woodlot", "--alias", "moving", "--json").stdout)["id"]
+    woodlot("alias", "moving", penguins["id"], "--if-match", etag, exit_code=5)
+    assert re.findall(r"\n(\w{24}) ", woodlot("alias", "moving").stdout) == [imported, penguins["id"]]
+    assert re.search(rf"moving +{imported}", woodlot("alias").stdout)
+    woodlot("alias", "moving", "--delete")
+    woodlot("alias", "moving", exit_code=6)
 
 
 def test_failures_have_their_own_exit_codes(woodlot):
