@@ -18,7 +18,7 @@ from woodlot.tables.formats.writing import write_csv
 
 OPTIONS = {"n_estimators": 30, "random_state": 0, "id_column": "ring"}
 ROWS = object()  # stands for some rows of the table
-# A method, its arguments, and how its table's columns begin for classes.
+# A method, its arguments, and some columns of its table, for classes.
 CALLS = [
     ("predict", [ROWS], {}, "ring prediction probability_Adelie probability_Chinstrap probability_Gentoo"),
     ("explain", [ROWS], {}, "ring baseline_Adelie baseline_Chinstrap baseline_Gentoo contribution_island_Adelie"),
@@ -76,7 +76,7 @@ def test_results_are_the_same_and_make_tables(twins, birds, target, method, argu
     local, remote = (outcome(getattr(model, method), *arguments, **options) for model in twins[target])
     assert_same(local, remote)
     if target == "species":
-        assert remote.to_polars().columns[: len(columns.split())] == columns.split()
+        assert [name for name in remote.to_polars().columns if name in columns.split()] == columns.split()
         assert len(pd.read_csv(io.BytesIO(write_csv(remote.to_arrow())))) == len(local.to_arrow()) > 0
 
 

@@ -141,7 +141,7 @@ def _awaited(model: RemoteModel) -> RemoteModel:
     except KeyboardInterrupt:
         stopped = WoodlotError("interrupted", "Stopped waiting. Training goes on.")
     except UnavailableError as error:
-        stopped = error
+        stopped = UnavailableError(error.code, error.detail)
     stopped.add_note(hint)
     raise stopped
 

@@ -1,24 +1,22 @@
 """Requests to one server. Passing trouble is sat out, and any other becomes a WoodlotError."""
 
-import io
 import json
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import nullcontext
-from typing import Any, BinaryIO
+from typing import Any
 from urllib.parse import quote
 
 import httpx
 
 from woodlot import errors
-from woodlot.client.uploads import as_file
+from woodlot.client.uploads import Upload, as_file
 from woodlot.progress import ProgressBar
 
 JSON = "application/json"
 NO_TABLE: Any = object()
 
 _CONNECT_SECONDS = 10
-_CHUNK_BYTES = 1 << 20
 _LONGEST_QUERY = 4000  # proxies refuse long addresses, so more options than this go in a form
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5
 _PASSING_STATUSES = {429, 503}
@@ -68,10 +66,12 @@ class Connection:
     ) -> httpx.Response:
         """The server's answer, if it is a success. An option that is None is left out."""
         given = {name: value for name, value in (options or {}).items() if value is not None}
+        bar = bar or ProgressBar()  # which shows nothing, since it is not entered
         try:
             path = "/".join(quote(segment, safe="").replace(".", "%2E") for segment in segments)
             with nullcontext() if table is NO_TABLE else as_file(table) as file:
-                reply = self._send_patiently(method, path, given, file, {"Accept": JSON, **(headers or {})}, bar)
+                upload = None if file is None else Upload(file, bar)
+                reply = self._send_patiently(self._build(method, path, given, upload, headers or {}), upload, bar)
         except (UnicodeError, httpx.InvalidURL) as error:
             raise errors.InvalidInputError("invalid_argument", f"An argument can't be sent: {error}") from None
         if "x-request-id" not in reply.headers or reply.is_redirect:
@@ -81,22 +81,29 @@ class Connection:
             raise _refusal(reply)
         return reply
 
-    def _send_patiently(
-        self,
-        method: str,
-        path: str,
-        options: dict[str, Any],
-        file: BinaryIO | None,
-        headers: dict[str, str],
-        bar: ProgressBar | None,
-    ) -> httpx.Response:
-        deadline, pause = time.monotonic() + self.patience, _FIRST_PAUSE_SECONDS
-        start = file.tell() if file else 0
+    def _build(
+        self, method: str, path: str, options: dict[str, Any], upload: Upload | None, headers: Mapping[str, str]
+    ) -> httpx.Request:
+        headers = {"Accept": JSON, **headers}
+        if upload is None and method in ("POST", "PUT"):
+            headers["Content-Type"] = JSON
+            return self._http.build_request(method, path, content=_as_text(options), headers=headers)
+        texts = {name: _as_text(value) for name, value in options.items()}
+        if upload and len(str(httpx.QueryParams(texts))) > _LONGEST_QUERY:
+            files = {"file": ("", b"".join(upload))}
+            return self._http.build_request(method, path, data=texts, files=files, headers=headers)
+        if upload and upload.size is not None:  # so that the server can refuse a table too large before it is sent
+            headers["Content-Length"] = str(upload.size)
+        return self._http.build_request(method, path, params=texts, content=upload, headers=headers)
+
+    def _send_patiently(self, request: httpx.Request, upload: Upload | None, bar: ProgressBar) -> httpx.Response:
+        is_pipe = upload is not None and upload.size is None
+        deadline, pause = time.monotonic() + (0 if is_pipe else self.patience), _FIRST_PAUSE_SECONDS
         # A GET or a POST may be repeated when its answer was lost: it changes nothing, or has an Idempotency-Key.
-        may_repeat = method in ("GET", "POST")
+        may_repeat = request.method in ("GET", "POST") and not is_pipe
         while True:
             try:
-                reply = self._http.request(method, path, **_contents(method, options, file, start, headers, bar))
+                reply = self._http.send(request)
             except (httpx.ConnectError, httpx.ConnectTimeout) as error:
                 raise errors.UnavailableError("no_server", f"No server answers at {self.url} ({error}).") from None
             except httpx.TransportError as error:
@@ -111,41 +118,9 @@ class Connection:
             is_passing = reply.status_code in _PASSING_STATUSES and "location" not in reply.headers
             if not is_passing or time.monotonic() + seconds > deadline:
                 return reply
-            if bar:
-                bar.show("Waiting for a busy server")
+            bar.show("Waiting for a busy server")
             time.sleep(seconds)
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
-
-
-def _contents(
-    method: str,
-    options: dict[str, Any],
-    file: BinaryIO | None,
-    start: int,
-    headers: dict[str, str],
-    bar: ProgressBar | None,
-) -> dict[str, Any]:
-    """httpx's arguments for one attempt."""
-    if file is None and method in ("POST", "PUT"):
-        return {"content": _as_text(options), "headers": headers | {"Content-Type": JSON}}
-    texts = {name: _as_text(value) for name, value in options.items()}
-    if file is None:
-        return {"params": texts, "headers": headers}
-    size = file.seek(0, io.SEEK_END) - start
-    file.seek(start)
-    if len(str(httpx.QueryParams(texts))) > _LONGEST_QUERY:
-        return {"data": texts, "files": {"file": ("table", file.read())}, "headers": headers}
-    # Told the size, the server can refuse a table that is too large before it is sent.
-    return {"params": texts, "content": _chunks(file, size, bar), "headers": headers | {"Content-Length": str(size)}}
-
-
-def _chunks(file: BinaryIO, size: int, bar: ProgressBar | None) -> Iterator[bytes]:
-    for n_sent in range(0, size, _CHUNK_BYTES):
-        if bar:
-            bar.show("Uploading", n_sent / size)
-        yield file.read(min(_CHUNK_BYTES, size - n_sent))
-    if bar:
-        bar.show("Reading the table")
 
 
 def _as_text(value: Any) -> str:

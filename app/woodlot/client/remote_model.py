@@ -57,6 +57,16 @@ class RemoteModel:
 
     def wait(self) -> Self:
         """Until the model is ready."""
+        try:
+            self._poll()
+        except (KeyboardInterrupt, UnavailableError, BusyError) as error:
+            error.add_note(f"The job goes on, as model {self.id}.")
+            raise
+        if self.info.status == "failed":
+            raise JobFailedError(self.info.error_code, f"Training failed: {self.info.error}")
+        return self
+
+    def _poll(self) -> None:
         started = answered = time.monotonic()
         with ProgressBar() as bar:
             while self.info.status in ("queued", "training"):
@@ -68,9 +78,6 @@ class RemoteModel:
                 except (UnavailableError, BusyError):
                     if time.monotonic() - answered > max(_RESTART_SECONDS, self._connection.patience):
                         raise
-        if self.info.status == "failed":
-            raise JobFailedError(self.info.error_code, f"Training failed: {self.info.error}")
-        return self
 
     def delete(self) -> None:
         """Remove the model, or cancel its training."""

@@ -3,30 +3,47 @@
 import io
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from os import PathLike
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 from woodlot.errors import InvalidInputError
+from woodlot.progress import ProgressBar
 
 _BYTES_WORTH_COMPRESSING = 64 << 20
+_CHUNK_BYTES = 1 << 20
 
 
-@contextmanager
-def as_file(table: Any) -> Iterator[BinaryIO]:
-    """A file that can be read again, for a request that has to be repeated."""
+class Upload:
+    """What is left of a file. It can be sent again unless it is a pipe, whose `size` is None."""
+
+    def __init__(self, file: BinaryIO, bar: ProgressBar) -> None:
+        self._file, self._bar = file, bar
+        self._start = file.tell() if file.seekable() else 0
+        self.size = file.seek(0, io.SEEK_END) - self._start if file.seekable() else None
+
+    def __iter__(self) -> Iterator[bytes]:
+        if self.size is not None:
+            self._file.seek(self._start)
+        n_sent = 0
+        while chunk := self._file.read(_CHUNK_BYTES):
+            n_sent += len(chunk)
+            self._bar.show("Uploading", n_sent / self.size if self.size else None)
+            yield chunk
+        self._bar.show("Reading the table")
+
+
+def as_file(table: Any) -> AbstractContextManager[BinaryIO]:
     if isinstance(table, str | PathLike):
-        with Path(table).open("rb") as file, as_file(file) as rewindable:
-            yield rewindable
-    elif hasattr(table, "seekable"):
-        yield table if table.seekable() else io.BytesIO(table.read())
-    elif isinstance(table, bytes | bytearray | memoryview):
-        yield io.BytesIO(table)
-    elif isinstance(table, list):
-        yield io.BytesIO(json.dumps(table, default=_cell).encode())
-    else:
-        yield _arrow_file(table)
+        return Path(table).open("rb")
+    if isinstance(table, io.BufferedIOBase):
+        return nullcontext(cast(BinaryIO, table))
+    if isinstance(table, bytes | bytearray | memoryview):
+        return io.BytesIO(table)
+    if isinstance(table, list):
+        return io.BytesIO(json.dumps(table, default=_cell).encode())
+    return _arrow_file(table)
 
 
 def _cell(value: Any) -> Any:
