@@ -70,24 +70,15 @@ def _arrow_file(frame: Any) -> BinaryIO:
 def _arrow_table(frame: Any) -> Any:
     import pyarrow as pa
 
-    from woodlot.tables.values import as_arrow, to_values
+    from woodlot.tables.values import as_arrow, frame_columns, to_values
 
     def column(cells: Any) -> Any:
         try:
-            return as_arrow(to_values(cells))
+            return cells if isinstance(cells, pa.ChunkedArray) else as_arrow(to_values(cells))
         except TypeError:  # the server says that it can't use a column of objects
             return pa.nulls(len(cells), pa.struct([]))
 
-    is_columns = isinstance(frame, dict) and all(hasattr(c, "__len__") and type(c) is not str for c in frame.values())
-    if is_columns or hasattr(frame, "iterrows"):  # Arrow would refuse pandas' mixed columns, and add its index
-        pairs = list(frame.items())
-        if len({len(cells) for _, cells in pairs}) > 1:
-            raise InvalidInputError("ragged_row", "The columns differ in length.")
-        return pa.table([column(cells) for _, cells in pairs], [str(name) for name, _ in pairs])
-    if hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "schema"):
-        return pa.table(frame).replace_schema_metadata()
-    raise InvalidInputError(
-        "invalid_table",
-        f"This {type(frame).__name__} is not a table. Give a path, a pandas, Polars or Arrow table, a list of rows "
-        "as dicts, or a dict of columns as lists.",
-    )
+    pairs = frame_columns(frame)
+    if len({len(cells) for _, cells in pairs}) > 1:
+        raise InvalidInputError("ragged_row", "The columns differ in length.")
+    return pa.table([column(cells) for _, cells in pairs], [str(name) for name, _ in pairs])
