@@ -26,7 +26,7 @@ def scores(metrics: Record) -> str:
 
 def print_evaluation(found: Record) -> None:
     has_classes = "classes" in found
-    facts = [("Rows", _rows(found)), ("Error", against_guessing(found.error, found.baseline_error, has_classes))]
+    facts = [("Rows", f"{found.n_rows:,}"), ("Error", against_guessing(found.error, found.baseline_error, has_classes))]
     facts.append(("Scores", scores(found)))
     if found.get("coverage") is not None:
         facts.append(("Intervals", f"cover {found.coverage:.1%} of the rows, and are {figure(found.mean_width)} wide"))
@@ -42,7 +42,7 @@ def print_evaluation(found: Record) -> None:
 
 
 def print_comparison(found: Record) -> None:
-    print_facts([("Verdict", _VERDICTS[found.verdict].format_map(found)), ("Rows", _rows(found))])
+    print_facts([("Verdict", _VERDICTS[found.verdict].format_map(found)), ("Rows", f"{found.n_rows:,}")])
     print()
     fields = ["value", "against", "difference", "low", "high"]
     rows = [(metric.name, *(figure(metric[field]) for field in fields)) for metric in found.metrics]
@@ -59,7 +59,7 @@ def print_drift(found: Record) -> None:
 
 def _drift_facts(found: Record) -> Iterator[tuple[str, str]]:
     yield "Drift", "found" if found.drifted else "none found"
-    yield "Rows", _rows(found)
+    yield "Rows", f"{found.n_rows:,}"
     yield "Features", f"{sum(one.drifted for one in found.features):,} of {len(found.features):,} have drifted"
     shifts = [
         f"{'the mean' if one.label is None else one.label} from {figure(one.training)} to {figure(one.value)}"
@@ -73,8 +73,3 @@ def _drift_facts(found: Record) -> Iterator[tuple[str, str]]:
             "Error",
             f"{error_text(error.value, has_classes)}, where {error_text(error.expected, has_classes)} was expected",
         )
-
-
-def _rows(found: Record) -> str:
-    seen = f"; the model was trained on {found.n_seen_rows:,} of those sent" if found.get("n_seen_rows") else ""
-    return f"{found.n_rows:,}{seen}"
