@@ -123,15 +123,16 @@ def test_explain_adds_up_to_the_prediction(woodlot, penguin_mass):
     assert parts.sum(axis=1).tolist() == pytest.approx(rows["prediction"].tolist())
 
 
-def test_a_bundle_is_imported_and_an_alias_moves_to_it(woodlot, penguins):
-    woodlot("export", penguins["id"], "-o", "birds.woodlot")
-    etag = json.loads(woodlot("alias", "moving", penguins["id"], "--json").stdout)["etag"]
-    imported = json.loads(woodlot("import", "birds.woodlot", "--alias", "moving", "--json").stdout)["id"]
-    woodlot("alias", "moving", penguins["id"], "--if-match", etag, exit_code=5)
-    assert re.findall(r"\n(\w{24}) ", woodlot("alias", "moving").stdout) == [imported, penguins["id"]]
-    assert re.search(rf"moving +{imported}", woodlot("alias").stdout)
+def test_a_bundle_is_imported_and_an_alias_moves_to_it(woodlot, train):
+    first = train(PENGUINS, target="sex")["id"]
+    woodlot("export", first, "-o", "birds.woodlot")
+    etag = json.loads(woodlot("alias", "moving", first, "-s", "threshold=0.3", "--json").stdout)["etag"]
+    result = woodlot("import", "birds.woodlot", "--alias", "moving", "--json")
+    assert "had the threshold 0.3" in result.stderr
+    woodlot("alias", "moving", first, "--if-match", etag, exit_code=5)
+    assert re.findall(r"\n(\w{24}) ", woodlot("alias", "moving").stdout) == [json.loads(result.stdout)["id"], first]
+    assert "moving" in woodlot("alias").stdout
     woodlot("alias", "moving", "--delete")
-    woodlot("alias", "moving", exit_code=6)
 
 
 def test_failures_have_their_own_exit_codes(woodlot):

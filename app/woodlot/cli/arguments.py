@@ -1,7 +1,9 @@
 """The commands that call a server, and their arguments."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,7 +15,6 @@ if TYPE_CHECKING:
 DEFAULT_URL = "http://127.0.0.1:8000"
 
 client_commands = typer.Typer()
-command = client_commands.command
 
 Url = Annotated[str, typer.Option("--url", envvar="WOODLOT_URL", metavar="URL", help="The server.")]
 Key = Annotated[str | None, typer.Option("--key", envvar="WOODLOT_API_KEY", metavar="KEY", help="Its API key.")]
@@ -31,8 +32,23 @@ Name = Annotated[str | None, typer.Option(help="The model's name.")]
 Alias = Annotated[str | None, typer.Option(help="Point this alias at the finished model.")]
 
 
-@command()
+def command(function: Callable[..., None]) -> None:
+    """Register a command. The options that all of them share take the place of its first argument."""
+
+    def run(*, url: Url = DEFAULT_URL, key: Key = None, as_json: Json = False, **arguments: Any) -> None:
+        from woodlot.cli.commands import Commands
+
+        function(Commands(url, key, as_json), **arguments)
+
+    _, *own = inspect.signature(function).parameters.values()
+    *shared, _ = inspect.signature(run).parameters.values()
+    run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+    client_commands.command(function.__name__.rstrip("_"), help=inspect.getdoc(function))(run)
+
+
+@command
 def train(
+    commands: "Commands",
     file: Table,
     target: Annotated[
         str | None, typer.Option("--target", "-t", metavar="COLUMN", help="The column to predict.")
@@ -47,128 +63,95 @@ def train(
     ignore: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Columns to leave out.")] = None,
     settings: Settings = None,
     alias: Alias = None,
-    url: Url = DEFAULT_URL,
-    key: Key = None,
-    as_json: Json = False,
 ) -> None:
     """Train a model on a table, and summarize it."""
     named = {"target": target, "name": name, "task": task, "n_estimators": trees, "random_state": seed}
     options = _options(settings, **named, preset=preset, ignore=",".join(ignore) if ignore else None)
     if "target" not in options and options.get("task") != "unsupervised":
         raise typer.BadParameter("name the column to predict, or give --task unsupervised", param_hint="--target")
-    _commands(url, key, as_json).train(file, options, alias)
+    commands.train(file, options, alias)
 
 
-@command()
-def predict(
-    model: Model,
-    file: Table,
-    output: Output = None,
-    settings: Settings = None,
-    url: Url = DEFAULT_URL,
-    key: Key = None,
-    as_json: Json = False,
-) -> None:
+@command
+def predict(commands: "Commands", model: Model, file: Table, output: Output = None, settings: Settings = None) -> None:
     """Predict every row of a table.
 
     Prints CSV. An output file named *.parquet or *.json gets that format.
     """
-    _commands(url, key, as_json).write_rows(model, "predict", file, _options(settings), output)
+    commands.write_rows(model, "predict", file, _options(settings), output)
 
 
-@command()
-def explain(
-    model: Model,
-    file: Table,
-    output: Output = None,
-    settings: Settings = None,
-    url: Url = DEFAULT_URL,
-    key: Key = None,
-    as_json: Json = False,
-) -> None:
+@command
+def explain(commands: "Commands", model: Model, file: Table, output: Output = None, settings: Settings = None) -> None:
     """Give each feature's part in each row's prediction.
 
     Prints CSV. An output file named *.parquet or *.json gets that format.
     """
-    _commands(url, key, as_json).write_rows(model, "explain", file, _options(settings), output)
+    commands.write_rows(model, "explain", file, _options(settings), output)
 
 
-@command()
-def evaluate(
-    model: Model, file: Table, settings: Settings = None, url: Url = DEFAULT_URL, key: Key = None, as_json: Json = False
-) -> None:
+@command
+def evaluate(commands: "Commands", model: Model, file: Table, settings: Settings = None) -> None:
     """Measure a model's error on a table that holds the target."""
-    _commands(url, key, as_json).judge(model, "evaluate", file, _options(settings))
+    commands.judge(model, "evaluate", file, _options(settings))
 
 
-@command()
-def drift(
-    model: Model, file: Table, settings: Settings = None, url: Url = DEFAULT_URL, key: Key = None, as_json: Json = False
-) -> None:
+@command
+def drift(commands: "Commands", model: Model, file: Table, settings: Settings = None) -> None:
     """Test whether a table differs from the training rows."""
-    _commands(url, key, as_json).judge(model, "drift", file, _options(settings))
+    commands.judge(model, "drift", file, _options(settings))
 
 
-@command()
+@command
 def retrain(
+    commands: "Commands",
     model: Model,
     file: Table,
     append: Annotated[bool, typer.Option("--append", help="Add the table to the model's own rows.")] = False,
     name: Name = None,
     settings: Settings = None,
     alias: Alias = None,
-    url: Url = DEFAULT_URL,
-    key: Key = None,
-    as_json: Json = False,
 ) -> None:
     """Train a new model on a table, with a model's options."""
     options = _options(settings, name=name, append="true" if append else None)
-    _commands(url, key, as_json).start(("models", model, "retrain"), file, options, alias)
+    commands.start(("models", model, "retrain"), file, options, alias)
 
 
-@command()
+@command
 def compare(
+    commands: "Commands",
     model: Model,
     file: Table,
     against: Annotated[str, typer.Option(metavar="MODEL", help="The other model.")],
     settings: Settings = None,
-    url: Url = DEFAULT_URL,
-    key: Key = None,
-    as_json: Json = False,
 ) -> None:
     """Say whether a model beats another on a labelled table."""
-    _commands(url, key, as_json).judge(model, "compare", file, _options(settings, against=against))
+    commands.judge(model, "compare", file, _options(settings, against=against))
 
 
-@command()
+@command
 def models(
+    commands: "Commands",
     model: Annotated[str | None, typer.Argument(metavar="[MODEL]", help="Summarize this one.")] = None,
     settings: Settings = None,
-    url: Url = DEFAULT_URL,
-    key: Key = None,
-    as_json: Json = False,
 ) -> None:
     """List the models, or summarize one."""
-    commands = _commands(url, key, as_json)
     if model is None:
         commands.list_models(_options(settings))
     else:
         commands.show(model)
 
 
-@command()
+@command
 def alias(
+    commands: "Commands",
     name: Annotated[str | None, typer.Argument(metavar="[ALIAS]", help="Show this one's history.")] = None,
     model: Annotated[str | None, typer.Argument(metavar="[MODEL]", help="Point it at this model.")] = None,
     delete: Annotated[bool, typer.Option("--delete", help="Remove the alias. Its model stays.")] = False,
     if_match: Annotated[str | None, typer.Option(metavar="ETAG", help="Refuse if the alias has moved since.")] = None,
     settings: Settings = None,
-    url: Url = DEFAULT_URL,
-    key: Key = None,
-    as_json: Json = False,
 ) -> None:
     """List the aliases, or show, move or remove one."""
-    commands = _commands(url, key, as_json)
     if name is not None and model is not None and not delete:
         commands.move_alias(name, model, if_match, _options(settings))
     elif name is not None and model is None and delete and not settings:
@@ -179,22 +162,20 @@ def alias(
         commands.show_aliases(name)
 
 
-@command()
-def report(model: Model, output: Output = None, url: Url = DEFAULT_URL, key: Key = None, as_json: Json = False) -> None:
+@command
+def report(commands: "Commands", model: Model, output: Output = None) -> None:
     """Save a model's report as one HTML file."""
-    _commands(url, key, as_json).download(model, "report", {}, output, "-report.html")
+    commands.download(model, "report", {}, output, "-report.html")
 
 
-@command()
+@command
 def export(
+    commands: "Commands",
     model: Model,
     output: Output = None,
     file_format: Annotated[str | None, typer.Option("--format", help="onnx, or woodlot for a bundle.")] = None,
     include_table: Annotated[bool, typer.Option("--include-table", help="Put the training rows in a bundle.")] = False,
     settings: Settings = None,
-    url: Url = DEFAULT_URL,
-    key: Key = None,
-    as_json: Json = False,
 ) -> None:
     """Save a model as an ONNX file, or as a bundle.
 
@@ -203,32 +184,24 @@ def export(
     options = _options(settings, format=file_format, include_table="true" if include_table else None)
     is_bundle = include_table or (output is not None and output.suffix.lower() == ".woodlot")
     ending = options.setdefault("format", "woodlot" if is_bundle else "onnx")
-    _commands(url, key, as_json).download(model, "export", options, output, f".{ending}")
+    commands.download(model, "export", options, output, f".{ending}")
 
 
-@command("import")
-def import_model(
+@command
+def import_(
+    commands: "Commands",
     file: Annotated[typer.FileBinaryRead, typer.Argument(metavar="BUNDLE", help="A file from `export`, or -.")],
     name: Name = None,
     alias: Alias = None,
-    url: Url = DEFAULT_URL,
-    key: Key = None,
-    as_json: Json = False,
 ) -> None:
     """Add a model from a bundle."""
-    _commands(url, key, as_json).start(("models", "import"), file, _options(None, name=name), alias)
+    commands.start(("models", "import"), file, _options(None, name=name), alias)
 
 
-@command()
-def delete(model: Model, url: Url = DEFAULT_URL, key: Key = None, as_json: Json = False) -> None:
+@command
+def delete(commands: "Commands", model: Model) -> None:
     """Delete a model, or cancel its training."""
-    _commands(url, key, as_json).delete(model)
-
-
-def _commands(url: str, key: str | None, as_json: bool) -> "Commands":
-    from woodlot.cli.commands import Commands
-
-    return Commands(url, key, as_json)
+    commands.delete(model)
 
 
 def _options(settings: list[str] | None, **named: str | int | None) -> dict[str, str]:

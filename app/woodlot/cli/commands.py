@@ -42,7 +42,7 @@ class Commands:
         model = _awaited(RemoteModel.start(self._client.connection, route, options, file))
         if alias:
             try:
-                self._client.set_alias(alias, model)
+                self._point(alias, model, None, {})
             except WoodlotError as error:
                 error.add_note(f"The model is trained all the same, and its id is {model.id}.")
                 raise
@@ -95,7 +95,7 @@ class Commands:
             self._print(alias, lambda: display.print_history(alias))
 
     def move_alias(self, name: str, model: str, if_match: str | None, options: Options) -> None:
-        alias = self._client.set_alias(name, self._client.model(model), if_match=if_match, **options)
+        alias = self._point(name, self._client.model(model), if_match, options)
         self._print(alias, lambda: display.print_aliases([alias]))
 
     def delete_alias(self, name: str, if_match: str | None) -> None:
@@ -107,6 +107,13 @@ class Commands:
             bar.show(f"Making the {route}")
             reply = self._client.request("GET", "models", model, route, options=options)
         self._save(reply.content, output or Path(re.sub(r"[^\w.-]", "_", model) + default_ending))
+
+    def _point(self, name: str, model: RemoteModel, if_match: str | None, options: Options) -> Record:
+        alias = self._client.set_alias(name, model, if_match=if_match, **options)
+        if alias.threshold is None:
+            dropped = [one.threshold for one in self._client.alias(name).history[1:2] if one.threshold is not None]
+            _warn([f"The alias had the threshold {threshold}, and now has none." for threshold in dropped])
+        return alias
 
     def _post(self, model: str, route: str, file: BinaryIO, options: Options, accept: str) -> httpx.Response:
         with ProgressBar() as bar:
