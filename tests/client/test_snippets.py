@@ -15,7 +15,6 @@ def test_a_pages_python_runs(page, server, remote, tmp_path, monkeypatch):
     printed, before = [], remote.aliases()
     names = {"print": lambda *values: printed.append(" ".join(map(str, values)))}
     exec(script.replace("http://localhost:8000", server.url), names)
-    names["client"].close()
     for alias in remote.aliases():
         if alias not in before:
             remote.delete_alias(alias.alias)

@@ -152,7 +152,7 @@ def test_the_methods_have_the_same_arguments():
         ]
 
     methods = inspect.getmembers(woodlot.Model, inspect.isfunction)
-    names = {name for name, method in methods if "options" in inspect.signature(method).parameters and name[0] != "_"}
+    names = {name for name, method in methods if "**options" in str(inspect.signature(method)) and name[0] != "_"}
     assert names >= {call[0] for call in CALLS}
     for name in names | {"save", "report"}:
         assert arguments(woodlot.RemoteModel, name) == arguments(woodlot.Model, name), name

@@ -2,6 +2,7 @@
 
 import json
 import time
+import weakref
 from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import Any
@@ -51,9 +52,7 @@ class Connection:
             verify=base_url.scheme == "https",  # plain HTTP needs no certificates, and loading them is slow
             mounts={"all://localhost": None, "all://127.0.0.1": None},  # a proxy can't reach this machine's loopback
         )
-
-    def close(self) -> None:
-        self._http.close()
+        self.close = weakref.finalize(self, self._http.close)  # also when the last model that uses it goes
 
     def request(
         self,
