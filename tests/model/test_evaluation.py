@@ -36,6 +36,15 @@ def test_seen_rows_that_are_never_out_of_bag_are_not_scored():
         model.evaluate(TABLE)
 
 
+def test_new_rows_that_repeat_old_ones_by_chance_are_scored_as_new():
+    old, new = (dear(rows)[["town", "y"]].assign(size=rows["size"] // 2) for rows in (TABLE, NEW))
+    model = fit(old)
+    found = model.evaluate(new)
+    assert (found.n_seen_rows > 1000, found.warnings) == (True, [])
+    assert found.error == pytest.approx(np.mean(model.predict(new).predictions != new["y"]))
+    assert model.evaluate(old).error == pytest.approx(model.oob().error)
+
+
 def test_without_its_table_a_model_says_that_it_cannot_know(prices):
     found = without_table(prices).evaluate(TABLE)
     assert found.n_seen_rows is None

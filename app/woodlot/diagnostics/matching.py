@@ -29,8 +29,9 @@ def match_rows(training: Examples, x: Floats2, y: Floats | None) -> Matches:
     units = order if training.groups is None else training.groups[order]
     is_repeat = (known[1:] == known[:-1]) & (units[1:] != units[:-1])
     chance = np.isin(known, known[1:][is_repeat]).mean()
-    margin = 4 * np.sqrt(chance * (1 - chance) * (1 / len(asked) + 2 / len(known)))
-    return Matches(positions, bool((n_copies > 0).mean() <= chance + margin))
+    margin = 3 * np.sqrt(chance * (1 - chance) * (1 / len(asked) + 2 / len(known)))
+    holds_all = len(np.unique(positions[n_copies > 0])) == len(known)
+    return Matches(positions, bool((n_copies > 0).mean() <= chance + margin and not holds_all))
 
 
 def _hash_rows(x: Floats2, y: Floats | None) -> Words:

@@ -16,6 +16,7 @@ from woodlot.forest.workers import SERIAL, Workers
 from woodlot.tables.dataset import Dataset
 
 _ALL_ROWS = slice(None)
+_LUCK = 0.05  # the share of the baseline's error by which a model of noise may be ahead
 _NO_STRUCTURE = (
     "The model can't tell real rows from shuffled ones: the columns look unrelated, and proximities say little."
 )
@@ -68,7 +69,7 @@ def oob_warnings(dataset: Dataset, metrics: Metrics | None, skill: Skill | None)
 
 def _shortfall(metrics: Metrics) -> str | None:
     if not isinstance(metrics, ClassMetrics):
-        return f"the mean: its out-of-bag r2 is {metrics.r2:.3g}" if metrics.r2 <= 0 else None
-    if metrics.error < metrics.baseline_error:
+        return f"the mean: its out-of-bag r2 is {metrics.r2:.3g}" if metrics.r2 <= _LUCK else None
+    if metrics.error < (1 - _LUCK) * metrics.baseline_error:
         return None
     return f"the commonest class: its out-of-bag error is {metrics.error:.1%} against {metrics.baseline_error:.1%}"

@@ -80,7 +80,7 @@ def compare(model: "Model", against: "Model", source: Source, options: ReadOptio
     own, other = _side(model, against, table, "this model"), _side(against, model, table, "the other model")
     _, here, there = np.intersect1d(own.row_numbers, other.row_numbers, return_indices=True)
     claim_memory("outputs", 48 * len(here) * max(len(own.labels), 1))
-    seen = [side.rows.held_out.is_seen[rows] & side.rows.overlaps for side, rows in ((own, here), (other, there))]
+    seen = [side.rows.held_out.is_seen[rows] for side, rows in ((own, here), (other, there))]
     classes = {label_text(label): label for label in (*against.spec.classes, *model.spec.classes)}
     labels = sorted(classes, key=lambda text: (isinstance(classes[text], str), classes[text]))  # ties go to the first
     outputs = own.outputs(here, seen[1], labels), other.outputs(there, seen[0], labels)
@@ -134,7 +134,7 @@ def _side(model: "Model", other: "Model", table: Table, subject: str) -> _Side:
     is_biased = (info.search and info.search.oob_biased) or (
         info.expected_error and info.expected_error.basis != "out_of_bag"
     )
-    is_flattered = rows.held_out.is_seen & bool(is_biased and rows.overlaps)
+    is_flattered = rows.held_out.is_seen & bool(is_biased)
     return _Side(rows, dataset.row_numbers, list(classes), is_flattered, warnings + rows.warnings(subject))
 
 

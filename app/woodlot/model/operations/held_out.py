@@ -1,4 +1,4 @@
-"""Rows to judge a model on. Those that it was trained on are always predicted out of bag."""
+"""Rows to judge a model on. Those that it was trained on are predicted out of bag."""
 
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -21,7 +21,7 @@ _STEPS_PER_CLASS = 30
 class NewTable(NamedTuple):
     held_out: HeldOut
     n_seen_rows: int | None  # None if the model has no table to look in
-    overlaps: bool  # whether more rows were seen than chance explains
+    overlaps: bool  # whether more rows were seen than chance explains. Only then are they predicted out of bag
 
     def warnings(self, subject: str = "the model") -> list[str]:
         if self.n_seen_rows is None:
@@ -55,10 +55,8 @@ def new_table(model: "Model", examples: Examples, is_labelled: bool = True) -> N
     positions, by_chance = match_rows(model.dataset.examples, examples.x, examples.y if is_labelled else None)
     is_seen = positions != NEW
     n_seen = int(is_seen.sum())
-    if not n_seen or (by_chance and model.info.oob is None):
+    if by_chance:  # such rows are new, and future rows will be helped by their twins just as much
         return NewTable(as_new, n_seen, False)
     claim_memory("bags of seen rows", 2 * n_rows * ensemble.n_trees)
     bags = [in_bag.take(positions, axis=1) * is_seen for in_bag in model.bags]
-    return NewTable(
-        HeldOut(examples, ensemble, bags, model.folds[positions], is_seen, model.workers), n_seen, not by_chance
-    )
+    return NewTable(HeldOut(examples, ensemble, bags, model.folds[positions], is_seen, model.workers), n_seen, True)
