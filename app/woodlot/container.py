@@ -9,6 +9,7 @@ from pathlib import Path
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIPS = Path("/proc/self/cgroup")
+_UNUSED_ADDRESS_SPACE = 900 << 20  # bytes of libraries and of threads' stacks
 
 
 def available_threads(cgroups: Path = _CGROUPS, memberships: Path = _MEMBERSHIPS) -> int:
@@ -27,8 +28,15 @@ def available_memory(cgroups: Path = _CGROUPS, memberships: Path = _MEMBERSHIPS)
         limits += _numbers(group / "memory.max") or _numbers(group / "memory.limit_in_bytes")
         with suppress(OSError):  # a container can't see the groups above its own, but version 1 reports their limit
             limits += map(int, re.findall(r"hierarchical_memory_limit (\d+)", (group / "memory.stat").read_text()))
+    if cap := address_space_cap():
+        limits.append(max(cap - _UNUSED_ADDRESS_SPACE, cap // 4))
+    return min(limits)
+
+
+def address_space_cap() -> int | None:
+    """In bytes, as `ulimit -v` or `-d` sets it. It also counts memory that is reserved and never used."""
     caps = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    return min(limits + [cap for cap in caps if cap != resource.RLIM_INFINITY])
+    return min((cap for cap in caps if cap != resource.RLIM_INFINITY), default=None)
 
 
 def _groups(controller: str, cgroups: Path, memberships: Path) -> list[Path]:

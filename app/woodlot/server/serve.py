@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 import uvicorn
 from starlette.types import ASGIApp
 
+from woodlot.container import address_space_cap
 from woodlot.server import pages
 from woodlot.server.access import KEY_FILE, accepted_keys
 from woodlot.server.api.connection import SECONDS_TO_DRAIN, Connection
@@ -26,9 +27,13 @@ logger = logging.getLogger(__name__)
 _SECONDS_TO_KEEP_ALIVE = 620  # longer than load balancers keep an idle connection, so that they close it first
 _SECONDS_FOR_A_WORKER_TO_ANSWER = 60  # a long pause on a busy machine is no reason to kill a worker
 _SECONDS_BETWEEN_THREAD_SWITCHES = 0.0005
+# By default they reserve 2 GB of address space. They read these as the process starts.
+_FRUGAL_ALLOCATORS = {"MALLOC_ARENA_MAX": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
 
 
 def serve(host: str, port: int, workers: int) -> None:
+    if address_space_cap() and not os.environ.keys() >= _FRUGAL_ALLOCATORS.keys():
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], _FRUGAL_ALLOCATORS | os.environ)
     # Having drained, uvicorn raises the signal again. This turns it into a clean exit.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     os.environ |= {"WOODLOT_HOST": host, "WOODLOT_WORKERS": str(workers)}  # for the settings of each process

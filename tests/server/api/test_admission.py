@@ -32,6 +32,8 @@ def test_requests_that_fit_only_one_at_a_time_take_turns(server):
 def test_what_could_never_fit_is_refused(server):
     for body in (gzip.compress(b"x\n" + b"1\n" * 4_000_000), b'{"columns": ["x"], "rows": [' + b"[1]," * 2_000_000):
         assert_problem(server.client.post(server.path, content=body), 413, "too_large_for_memory", "MAX_MEMORY_BYTES")
+    maps = psutil.Process(server.process.pid).memory_maps
+    wait_until(lambda: not [each for each in maps() if each.path.startswith(str(server.data_dir / "scratch"))], 10)
 
 
 def test_long_labels_count_towards_a_reply(server):

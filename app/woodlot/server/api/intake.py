@@ -23,7 +23,7 @@ from woodlot.server.jobs.processes import LARGE_JSON_BYTES, parse_json_with
 from woodlot.tables.formats.json_body import JsonBody, looks_like_json
 from woodlot.tables.formats.reading import Source, read_table
 from woodlot.tables.formats.text import Data
-from woodlot.tables.formats.unpacking import unpack
+from woodlot.tables.formats.unpacking import is_compressed, unpack
 from woodlot.tables.options import ReadOptions
 from woodlot.tables.table import Table
 
@@ -90,9 +90,9 @@ def with_table(model: type[_ReadOptionsT]) -> Any:
             source, beside = _table_in(body.content, given, limits, is_file=not is_json)
             return Upload(parse_options(model, [*given, *beside]), body.file_name or None, source, limits)
 
-        return (
-            parse() if is_json and len(body.content) <= SMALL_BODY_BYTES else await services_of(request).pool.run(parse)
-        )
+        is_long = len(body.content) > SMALL_BODY_BYTES if _is_json(body.content) else is_compressed(body.content)
+        has_long_fields = sum(len(text) for _, text in body.fields or ()) > SMALL_BODY_BYTES
+        return await services_of(request).pool.run(parse) if is_long or has_long_fields else parse()
 
     return _depends(take, "table", model)
 

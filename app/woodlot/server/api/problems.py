@@ -98,7 +98,7 @@ def error_reply(scope: Scope, error: Exception) -> Response:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return problem_reply(scope, 507, "disk_full", "The server's disk is full. Delete some models, or free space.")
     _log.error("request failed", exc_info=error)
-    if isinstance(error, MemoryError):
+    if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
         detail = "The server ran out of memory. Try again later, or send or ask for fewer rows."
         return problem_reply(scope, 503, "out_of_memory", detail, RETRY_SOON)
     detail = "The server failed on this request. Its log has the cause, under this reply's X-Request-ID."

@@ -8,6 +8,7 @@ import functools
 import itertools
 import re
 import secrets
+import traceback
 from collections import defaultdict
 from collections.abc import Awaitable
 from datetime import UTC, datetime
@@ -80,6 +81,7 @@ class Operations:
         except Exception as error:
             if status == _CLIENT_LEFT:  # or else FastAPI has answered, and raises again only to tell the server
                 await error_reply(scope, error)(scope, receive, send_with_id)
+            traceback.clear_frames(error.__traceback__)  # or the upload would stay until the collector runs
         finally:
             if status != _CLIENT_LEFT or WHOLE_BODY not in scope:  # or else it will come again
                 if not self._finished:
