@@ -44,4 +44,5 @@ def move_to_bucket(settings: Settings) -> int:
 
 def _check_alone(storage: Storage) -> None:
     if storage.folder.is_shared():
-        raise ConflictError("storage_in_use", "A server is using the data folder. Stop every replica first.")
+        detail = "A server is using the data folder, or was killed in the last two minutes. Stop every replica first."
+        raise ConflictError("storage_in_use", detail)

@@ -105,6 +105,7 @@ class Storage:
                 "storage_mismatch",
                 f"The database (WOODLOT_DATABASE_URL) does not belong with this store of {len(stored):,} models "
                 "(WOODLOT_DATA_DIR or WOODLOT_STORAGE_URL). Replicas must share both: check the settings. "
+                "To change from a folder to a bucket, run `woodlot move-storage`. "
                 "If one of the two is lost for good, `woodlot adopt` joins the other to its replacement.",
             )
 
