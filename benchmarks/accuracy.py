@@ -94,7 +94,10 @@ def measure_errors(names: Sequence[str]) -> None:
     os.environ["WOODLOT_THREADS"] = "1"
     for name in ("glass", "auto"):  # load the kernels
         _score_split("best", *next(splits(name)))
-    rows = [Row(name) for name in names]
+    print_errors([Row(name) for name in names])
+
+
+def print_errors(rows: Sequence[Row]) -> None:
     print("Geometric means over CatBoost's. The error is the share wrong, or the RMSE; seconds are of CPU.\n")
     print_table(["Tables", "Figure", *MODELS[:-1]], _summary(rows))
     header = ["Preset", "Worst error over classic's", f"CPU over classic's, above {_LONG:,} rows", "Below"]

@@ -62,10 +62,7 @@ def check_info(info: ModelInfo, spec: TableSpec, limits: Limits) -> None:
     require(options.random_state == params.random_state is not None, "its seed is missing")
     require(options.preset == params.preset == info.preset, "it is not of one preset")
     if expected := info.expected_error:
-        require(
-            not any(value < 0 for value in (expected.value, expected.std_error, expected.baseline)),
-            "an error is negative",
-        )
+        _check_errors(expected.value, expected.std_error, expected.baseline)
     if info.oob is not None:
         metrics = (RegressionMetrics if spec.task == "regression" else ClassMetrics).model_validate(
             info.oob, strict=True
@@ -91,7 +88,7 @@ def check_stored(stored: Stored, ensemble: Ensemble, spec: TableSpec) -> None:
     oob, importance = stored.figures.oob, stored.figures.importance
     if oob is not None:
         require(isinstance(oob, ClassEvaluation) == bool(spec.classes), "its out-of-bag figures are for another task")
-        require(min(oob.error, oob.std_error, *(point.error for point in oob.curve), 0) >= 0, "an error is negative")
+        _check_errors(oob.error, oob.std_error, *(point.error for point in oob.curve))
     if isinstance(oob, ClassEvaluation):
         sizes = {len(oob.by_class), len(oob.confusion_matrix), *map(len, oob.confusion_matrix)}
         require(sizes == {len(spec.classes)}, "its out-of-bag figures are for other classes")
@@ -148,6 +145,11 @@ def check_bags(
         require(in_bag.shape == (member.forest.n_trees, examples.n_rows), "its bags are for another table")
         forest = replace(member.forest, in_bag=in_bag)
         _check_covers(forest, covers(forest, examples.x, fitting_weights(examples, params), workers))
+
+
+def _check_errors(*errors: float) -> None:
+    """NaN passes: it stands for a square that is out of range."""
+    require(not any(error < 0 for error in errors), "an error is negative")
 
 
 def _check_labels(labels: Sequence[Label]) -> None:

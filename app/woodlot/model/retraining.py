@@ -34,7 +34,7 @@ def prepare_retraining(parent: "Model", source: Source, asked: RetrainOptions) -
             dataset, warnings = append_table(parent.dataset, table, limits)
         else:
             dataset, warnings = build_dataset(table, _without_absent_ignored(options, table, changes), limits)
-        dataset, about_copies = keep_copies_together(dataset)
+        dataset, about_copies = keep_copies_together(dataset, options.group_column != "none")
     fields = {"kind": "retrain", "parent_id": parent.id, "name": asked.name or parent.info.name, "timings": timings}
     return outline(dataset, options, limits, warnings + about_copies, **fields), dataset
 

@@ -62,7 +62,7 @@ def prepare(table: Source, options: TrainOptions, limits: Limits, file_name: str
     timings: dict[str, float] = {}
     with timed(timings, "read"):
         dataset, warnings = build_dataset(read_table(table, options, limits), options, limits)
-        dataset, about_copies = keep_copies_together(dataset)
+        dataset, about_copies = keep_copies_together(dataset, options.group_column != "none")
     name = options.name or (file_name or options.target or options.task)[:LONGEST_NAME]
     return outline(dataset, options, limits, warnings + about_copies, name=name, timings=timings), dataset
 
