@@ -8,7 +8,7 @@ from tests.support.examples import make_dataset, make_examples, make_model
 from tests.support.services import refused, small_dataset
 from woodlot.cache import Cache
 from woodlot.model.files import read_bags, read_model, read_table, read_table_of, write_model, write_table
-from woodlot.model.model import TrainingData
+from woodlot.model.state import TrainingData
 
 
 @pytest.mark.parametrize(

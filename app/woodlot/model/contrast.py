@@ -12,9 +12,10 @@ from woodlot.tables.dataset import Dataset
 from woodlot.tables.spec import TableSpec
 
 if TYPE_CHECKING:
-    from woodlot.model.model import Model
+    from woodlot.model.state import ModelState
 
 _Value = TypeVar("_Value")
+_Model = TypeVar("_Model", bound="ModelState")
 
 CLASSES = ("real", "shuffled")
 
@@ -46,7 +47,7 @@ def supervised(dataset: Dataset, seed: int) -> Dataset:
     return Dataset(supervised_spec(dataset.spec), examples, np.arange(2 * n_rows))
 
 
-def as_classifier(model: "Model") -> "Model":
+def as_classifier(model: _Model) -> _Model:
     n_rows, training, seed = model.info.n_rows, model.training, model.info.options["random_state"]
     fields = {"task": "classification", "classes": CLASSES, "class_counts": (n_rows, n_rows), "n_rows": 2 * n_rows}
     if training is not None:
@@ -55,7 +56,7 @@ def as_classifier(model: "Model") -> "Model":
     return replace(model, info=info, spec=supervised_spec(model.spec), training=training, cache=cache)
 
 
-def on_real_rows(model: "Model") -> "Model":
+def on_real_rows(model: _Model) -> _Model:
     whole = as_classifier(model)
     if model.training is None:
         return whole

@@ -21,13 +21,13 @@ from woodlot.model.contrast import supervised
 from woodlot.model.info import FeatureInfo, ModelInfo
 from woodlot.model.options import (
     CHOSEN,
+    LONGEST_NAME,
     ModelOptions,
+    TrainOptions,
     beside_forest,
     default_preset,
     given_options,
 )
-from woodlot.model.options import LONGEST_NAME as LONGEST_NAME
-from woodlot.model.options import TrainOptions as TrainOptions
 from woodlot.model.presets.fitting import Fitter
 from woodlot.search.compute import Compute
 from woodlot.search.later_rows import LaterRows, try_later_rows

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import onnx
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from onnx import helper, numpy_helper
 
 ML_DOMAIN = "ai.onnx.ml"
@@ -32,7 +33,9 @@ class Graph:
         self._proto.initializer.append(numpy_helper.from_array(array, name))
         return name
 
-    def apply(self, operator: str, *inputs: str, **attributes: Any) -> str:
+    def apply(self, operator: str, *sources: str | ArrayLike, **attributes: Any) -> str:
+        """A source is the name of a value in the graph, or a constant."""
+        inputs = [each if isinstance(each, str) else self.constant(np.asarray(each)) for each in sources]
         name = self._claim(f"{operator}_{len(self._proto.node)}")
         self._proto.node.append(helper.make_node(operator, inputs, [name], **attributes))
         return name

@@ -50,7 +50,7 @@ def export_onnx(spec: TableSpec, ensemble: Ensemble, inputs: Inputs, max_bytes: 
         n_bytes = sum(attribute.n_bytes for attributes in trees.values() for attribute in attributes)
         trees[len(model.graph.node) - 1] = _serialize_trees(forest, len(spec.features), n_bytes, max_bytes)
         # Dividing last keeps votes exact, so ties fall to the first class as they do in the service.
-        means.append(graph.apply("Div", totals, graph.constant(np.array(float(forest.n_trees)))))
+        means.append(graph.apply("Div", totals, float(forest.n_trees)))
     outputs = add_blend(graph, ensemble, means, x)
 
     if spec.classes:
@@ -59,7 +59,7 @@ def export_onnx(spec: TableSpec, ensemble: Ensemble, inputs: Inputs, max_bytes: 
         graph.output("predictions", winners, model.graph.initializer[-1].data_type)
         graph.output("probabilities", outputs, TensorProto.DOUBLE, len(spec.classes))
     else:
-        graph.output("predictions", graph.apply("Reshape", outputs, graph.constant(np.array([-1]))), TensorProto.DOUBLE)
+        graph.output("predictions", graph.apply("Reshape", outputs, [-1]), TensorProto.DOUBLE)
     return serialize(model, trees)
 
 

@@ -23,10 +23,10 @@ def add_inputs(graph: Graph, spec: TableSpec, inputs: Inputs) -> str:
         x = _encode_columns(graph, spec.features)
     else:
         x = graph.input("features", TensorProto.DOUBLE, len(spec.features))
-    is_quantity = graph.constant(np.array([feature.type != "category" for feature in spec.features]))
+    is_quantity = np.array([feature.type != "category" for feature in spec.features])
     for number in sorted({parse_number(text, EITHER_MARK) for text in spec.missing_values} - {None}, key=str):
-        is_missing = graph.apply("And", graph.apply("Equal", x, graph.constant(np.array(number))), is_quantity)
-        x = graph.apply("Where", is_missing, graph.constant(np.array(np.nan)), x)
+        is_missing = graph.apply("And", graph.apply("Equal", x, np.array(number)), is_quantity)
+        x = graph.apply("Where", is_missing, np.nan, x)
     return _check_dates(graph, x, spec.features) if any(each.type == "datetime" for each in spec.features) else x
 
 
@@ -35,14 +35,9 @@ def _check_dates(graph: Graph, x: str, features: Sequence[FeatureSpec]) -> str:
     most = np.array([_YEAR_10000 if feature.type == "datetime" else np.inf for feature in features])
     least = np.array([_EXCEL_YEAR_10000 * (feature.date_format == "excel") for feature in features])
     sizes = graph.apply("Abs", x)
-    too_large, too_small = (
-        graph.apply("Greater", sizes, graph.constant(most)),
-        graph.apply("Less", sizes, graph.constant(least)),
-    )
-    n_wrong = graph.apply(
-        "ReduceSum", graph.apply("Cast", graph.apply("Or", too_large, too_small), to=TensorProto.INT64)
-    )
-    one = graph.apply("Gather", graph.constant(np.ones(1)), n_wrong, name="Give dates as seconds since 1970")
+    is_wrong = graph.apply("Or", graph.apply("Greater", sizes, most), graph.apply("Less", sizes, least))
+    n_wrong = graph.apply("ReduceSum", graph.apply("Cast", is_wrong, to=TensorProto.INT64))
+    one = graph.apply("Gather", np.ones(1), n_wrong, name="Give dates as seconds since 1970")
     return graph.apply("Mul", x, one)
 
 

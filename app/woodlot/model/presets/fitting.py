@@ -14,7 +14,8 @@ from woodlot.hyperparameters import ForestOptions, resolve
 from woodlot.limits import Limits, setting_name
 from woodlot.model.options import CHOSEN, of_forest
 from woodlot.model.presets import holdout
-from woodlot.model.presets.best import count_trees, fit_best
+from woodlot.model.presets.best import fit_best
+from woodlot.model.presets.parts import count_trees
 from woodlot.model.presets.race import N_PILOTS, pilot_trees
 from woodlot.model.presets.recipe import Fitted, Recipe, Settings
 from woodlot.model.presets.tuned import LATER_TREES, calibrated, fit_tuned
@@ -22,6 +23,7 @@ from woodlot.search.compute import Compute, Progress
 from woodlot.search.folds import Fold
 from woodlot.tables.dataset import Dataset
 
+_MOST_DRAWN = 0.9  # of the rows, without replacement
 _ARRAYS_OF_OUTPUTS = 8  # held at once by a blend, for its targets and residuals
 
 
@@ -34,11 +36,11 @@ class Fitter:
             given["aggregation"] = "mean"
         self.usual = resolve(ForestOptions.model_validate(given), dataset, limits)
         self._settings = Settings(self.usual, given, dataset.examples.n_features)
-        if self.name != "classic" and not self.usual.bootstrap and self.usual.max_samples == 1:
+        if self.name != "classic" and not self.usual.bootstrap and self.usual.max_samples > _MOST_DRAWN:
             raise InvalidInputError(
                 "invalid_option",
-                f"preset={self.name} chooses and calibrates out of bag, and with bootstrap=false no row is. "
-                "Set max_samples below 1, or use preset=classic.",
+                f"preset={self.name} chooses and calibrates out of bag, and with bootstrap=false too few rows are. "
+                f"Set max_samples to {_MOST_DRAWN} or less, or use preset=classic.",
             )
         if self.name == "best" and (n_trees := self._count_trees()) > limits.max_trees:
             raise InvalidInputError(

@@ -24,8 +24,8 @@ N_FOLDS = 5
 _MOST_ROWS, _MOST_CELLS = 20_000, 400_000  # more would not change a choice, or a calibration
 _N_PERIODS = 20  # later rows that are close in time err alike, so they count as this many groups
 _SAMPLE_STREAM = 0x686F6C64  # keeps the sample apart from the trees' streams, which have the same seed
-_FEWEST_UNITS = 20
-_FEWEST_DEVIATIONS = 8
+_FEWEST_ROWS, _FEWEST_GROUPS = 20, 10
+_FEWEST_DEVIATIONS = 8  # the effective number of rows that the target's variance comes from
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +64,9 @@ class Holdout:
     def can_judge(self) -> bool:
         """Not if the rows are too few, or if a handful of huge targets would decide everything."""
         examples = self.examples
-        if (examples.n_rows if examples.groups is None else examples.groups.max(initial=-1) + 1) < _FEWEST_UNITS:
+        if examples.n_rows < _FEWEST_ROWS or examples.y.min() == examples.y.max():
             return False
-        if examples.y.min() == examples.y.max():
+        if examples.groups is not None and examples.groups.max() + 1 < _FEWEST_GROUPS:
             return False
         if examples.n_classes:
             return True
@@ -79,11 +79,13 @@ class Holdout:
         groups = self.examples.groups
         return float(np.sqrt(np.square(deviations if groups is None else np.bincount(groups, deviations)).sum()))
 
-    def as_loss(self, squared_error: float) -> float:
-        """As a trial shows it: the Brier score, or the RMSE. It takes a weighted sum, in `unit`s."""
-        mean = max(squared_error, 0.0) / self.weights.sum()
-        n_classes = self.examples.n_classes
-        return float(mean / (2 if n_classes == 2 else 1) if n_classes else np.sqrt(mean) * self.unit)
+    def loss(self, squares: Floats) -> float | None:
+        """As a trial shows it: the Brier score, or the RMSE. It takes each row's squared error in `unit`s, or NaN."""
+        covered, n_classes = ~np.isnan(squares), self.examples.n_classes
+        if not covered.any():
+            return None
+        mean = max(float(np.average(squares[covered], weights=self.weights[covered])), 0.0)
+        return mean / (2 if n_classes == 2 else 1) if n_classes else float(np.sqrt(mean) * self.unit)
 
     def fold_weights(self) -> list[Floats]:
         """The weights of all the rows, then with each fold's set to 0."""
@@ -136,7 +138,7 @@ def sample_rows(examples: Examples, params: ForestParams) -> tuple[Ints, Floats]
     Class weights and balanced draws count, or a calibration would undo them.
     """
     weights, n_classes = fitting_weights(examples, params), examples.n_classes
-    size = min(_MOST_ROWS, _MOST_CELLS // max(n_classes, 1) + 1000)
+    size = min(_MOST_ROWS, max(_MOST_CELLS // max(n_classes, 1), _MOST_ROWS // 40))
     chances = np.full(examples.n_rows, size / max(int(np.count_nonzero(weights)), 1))
     if n_classes:
         classes = examples.y.astype(np.int64)

@@ -13,7 +13,7 @@ LATER_TREES = 100  # grown on the earlier rows, to calibrate by the later ones
 def fit_tuned(recipe: Recipe) -> Fitted:
     holdout, (winner, pilots) = recipe.holdout, race(recipe)
     trials = tuple(
-        Trial(params=shown(params), loss=holdout.as_loss(pilot.total), chosen=params == winner)
+        Trial(params=shown(params), loss=holdout.loss(pilot.losses), chosen=params == winner)
         for params, pilot in pilots.items()
     )
     pilot = None if holdout.rows is None else pilots[winner].forest
