@@ -10,6 +10,7 @@ from woodlot.diagnostics.out_of_bag import oob_warnings
 from woodlot.diagnostics.outcomes import Outputs, judge
 from woodlot.diagnostics.skill import blind_guess
 from woodlot.diagnostics.sums import relative_weights
+from woodlot.forest.arrays import Floats2
 from woodlot.model.info import ModelInfo
 from woodlot.model.operations.held_out import training_rows
 from woodlot.search.later_rows import LaterRows, later_rows_reason
@@ -23,10 +24,12 @@ if TYPE_CHECKING:
 _NO_LATER_ROWS = "The model was not tested on later rows: time_column does not part enough rows into earlier and later."
 
 
-def checked(model: "Model", later: LaterRows | None = None) -> ModelInfo:
+def checked(model: "Model", later: LaterRows | None = None, oob_outputs: Floats2 | None = None) -> ModelInfo:
     """The model's info with `oob`, `expected_error` and their warnings."""
     info, dataset = model.info, model.dataset
-    outcomes = training_rows(model).judge()
+    examples = dataset.examples
+    outputs = training_rows(model).blocks() if oob_outputs is None else Outputs.of(oob_outputs)
+    outcomes = judge(examples.y, outputs, examples.weights, groups=examples.groups)
     metrics = summarize(outcomes)
     oob = metrics.model_dump() if metrics else None
     expected = out_of_bag = expected_error(outcomes, metrics, "out_of_bag", OUT_OF_BAG) if metrics else None

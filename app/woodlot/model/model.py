@@ -151,7 +151,7 @@ class Model(ModelState):
         )
         model.keep(fit.dataset, fit.bags)
         with timed(model.info.timings, "oob"):
-            measured = checked(model.supervised, fit.later)
+            measured = checked(model.supervised, fit.later, fit.oob_outputs)
         model.info = model.info.model_copy(update={name: getattr(measured, name) for name in _MEASURED})
         if (search := model.info.search) and isinstance(step := search.steps[-1], GrowthStep) and measured.oob:
             step.oob_error = measured.oob["error"]

@@ -11,7 +11,7 @@ import numpy as np
 from woodlot.diagnostics.copies import keep_copies_together
 from woodlot.ensemble.ensemble import Ensemble, Member
 from woodlot.forest.archive import ENGINE_VERSION
-from woodlot.forest.arrays import Bytes2
+from woodlot.forest.arrays import Bytes2, Floats2
 from woodlot.forest.params import ForestParams
 from woodlot.forest.ranking import rank
 from woodlot.forest.workers import Workers
@@ -54,7 +54,8 @@ class Fit(NamedTuple):
     dataset: Dataset
     ensemble: Ensemble
     bags: Sequence[Bytes2]  # each member's
-    later: LaterRows | None = None
+    later: LaterRows | None
+    oob_outputs: Floats2 | None  # if the preset has them at hand
 
 
 def prepare(table: Source, options: TrainOptions, limits: Limits, file_name: str | None) -> tuple[ModelInfo, Dataset]:
@@ -104,18 +105,16 @@ def fit(info: ModelInfo, dataset: Dataset, run: Run, grown: Member | None = None
     with timed(timings, "grow"):
         later = try_later_rows(learned, ranked, fitter.probe, run.compute, lambda _: run.on_progress(0))
         split = later.fold if later else None
-        ensemble, bags, trials, later_outputs = fitter.fit(
-            ranked, split, run.compute, run.workers, run.on_progress, grown
-        )
-    if later and later_outputs is not None:
-        later = later._replace(outputs=later_outputs)
-    fields = _fields(info.options, dataset, learned, ensemble.members[0].params) | {
-        "trials": trials if grown is None else info.trials,
+        fitted = fitter.fit(ranked, split, run.compute, run.workers, run.on_progress, grown)
+    if later and fitted.later_outputs is not None:
+        later = later._replace(outputs=fitted.later_outputs)
+    fields = _fields(info.options, dataset, learned, fitted.ensemble.members[0].params) | {
+        "trials": fitted.trials if grown is None else info.trials,
         "warnings": tuple(dict.fromkeys([*info.warnings, *run.compute.warnings])),
         "engine_version": ENGINE_VERSION,
         "timings": timings,
     }
-    return Fit(info.model_copy(update=fields), dataset, ensemble, bags, later)
+    return Fit(info.model_copy(update=fields), dataset, fitted.ensemble, fitted.bags, later, fitted.oob_outputs)
 
 
 @contextmanager

@@ -6,7 +6,8 @@ import numpy as np
 
 from woodlot.ensemble.blending import blend_weights
 from woodlot.ensemble.ensemble import Blend
-from woodlot.forest.arrays import Floats, Floats3
+from woodlot.forest.arrays import Floats, Floats2, Floats3
+from woodlot.forest.params import ForestParams
 from woodlot.model.presets.holdout import Holdout
 from woodlot.model.presets.parts import LARGEST_TARGET, Parts, grow_again, grow_parts, trend_outputs
 from woodlot.model.presets.recipe import Fitted, Recipe
@@ -14,7 +15,8 @@ from woodlot.model.presets.recipe import Fitted, Recipe
 
 def fit_best(recipe: Recipe) -> Fitted:
     holdout, parts = recipe.holdout, grow_parts(recipe)
-    outputs = _candidate_outputs(parts, holdout)
+    by_member = {member.params: holdout.outputs(member.forest) for member in parts.members}
+    outputs = _candidate_outputs(parts, by_member, holdout)
     errors = (outputs - holdout.targets) / holdout.unit
     weights = blend_weights(errors, holdout.fold_weights())
     has_trend = any(each.has_trend and weight for each, weight in zip(parts.candidates, weights[0], strict=True))
@@ -28,15 +30,17 @@ def fit_best(recipe: Recipe) -> Fitted:
         )
     )
     if holdout.rows is not None:
-        return _assemble(parts, fits)._replace(trials=trials)
+        fitted = _assemble(parts, fits)
+        kept = [by_member[member.params] for member in fitted.ensemble.members]
+        return fitted._replace(trials=trials, oob_outputs=holdout.oob_outputs(fitted.ensemble, kept))
     earlier = _assemble(parts._replace(trends=parts.trends[:1] * len(fits)), fits)
     whole = _assemble(grow_again(recipe, parts), fits[:1] * len(fits))
     return whole._replace(trials=trials, later_outputs=holdout.later_outputs(earlier.ensemble))
 
 
-def _candidate_outputs(parts: Parts, holdout: Holdout) -> Floats3:
+def _candidate_outputs(parts: Parts, by_member: dict[ForestParams, Floats2], holdout: Holdout) -> Floats3:
     """(n_candidates, n_rows, n_outputs)"""
-    own = [member.spread(holdout.outputs(member.forest), 1.0) for member in parts.members]
+    own = [member.spread(by_member[member.params], 1.0) for member in parts.members]
     folds = None if holdout.rows is None else holdout.folds
     trend = trend_outputs(parts.trends, holdout.examples.x, folds) if parts.trends else 0.0
     return np.array([sum(own[at] for at in each.members) + each.has_trend * trend for each in parts.candidates])

@@ -61,6 +61,11 @@ class Holdout:
         x, folds = self.all_later
         return earlier.combine([member.forest.predict(x, self.workers) for member in earlier.members], x, folds)
 
+    def oob_outputs(self, ensemble: Ensemble, by_member: list[Floats2]) -> Floats2 | None:
+        """The whole model's, if every training row is here. That saves walking the trees again to measure it."""
+        is_whole = self.examples.n_rows == self.ranked.examples.n_rows
+        return ensemble.combine(by_member, self.examples.x, self.folds) if is_whole else None
+
     def can_judge(self) -> bool:
         """Not if the rows are too few, or if a handful of huge targets would decide everything."""
         examples = self.examples

@@ -13,6 +13,7 @@ from woodlot.model.presets.recipe import Recipe
 
 N_PILOTS = 4
 
+_WITHIN_REACH = 1.2  # if large leaves lose by more than this, middling ones do not win
 _STD_ERRORS_TO_WIN = 1.0  # against the first pilot, whose kind is the best on most tables
 _STD_ERRORS_TO_WIN_LATER = 1.5  # one period says less about the next than its rows suggest
 
@@ -25,11 +26,12 @@ class Pilot(NamedTuple):
 
 def pilot_trees(n_rows: int, n_classes: int) -> int:
     """Many rows make up for few trees. It does not depend on `n_estimators`, so growing changes no choice."""
-    return 2 * min(max(round(1100 / math.sqrt(n_rows)), 8 if n_classes else 4), 32)
+    n_pairs, fewest = (1000, 8) if n_classes else (700, 4)  # a calibration of classes needs more votes
+    return 2 * min(max(round(n_pairs / math.sqrt(n_rows)), fewest), 32)
 
 
 def race(recipe: Recipe) -> tuple[ForestParams, dict[ForestParams, Pilot]]:
-    """The winner, and all that ran: three kinds of forest, and a fourth that depends on the leader."""
+    """The winner, and all that ran: three kinds of forest, and perhaps a fourth that depends on the leader."""
     holdout, settings, pilots = recipe.holdout, recipe.settings, dict[ForestParams, Pilot]()
     trees = range(pilot_trees(holdout.ranked.examples.n_rows, holdout.examples.n_classes))
 
@@ -42,7 +44,10 @@ def race(recipe: Recipe) -> tuple[ForestParams, dict[ForestParams, Pilot]]:
 
     first = settings.random_cuts()
     leader = min((first, settings.usual, settings.coarse()), key=run)
-    run(settings.greedy() if leader == settings.usual else settings.random_cuts(min_samples_leaf=4))
+    if leader == settings.usual:
+        run(settings.greedy())
+    elif run(settings.coarse()) < _WITHIN_REACH * run(leader):
+        run(settings.random_cuts(min_samples_leaf=4))
     leader = min(pilots, key=run)
     margin = _STD_ERRORS_TO_WIN_LATER if holdout.rows is None else _STD_ERRORS_TO_WIN
     margin *= holdout.std_error(pilots[first].losses - pilots[leader].losses)

@@ -74,6 +74,7 @@ class Fitted(NamedTuple):
     bags: Sequence[Bytes2]  # each member's
     trials: tuple[Trial, ...] = ()
     later_outputs: Floats2 | None = None  # if later rows judged: theirs, from such a model of the earlier rows
+    oob_outputs: Floats2 | None = None  # of all the training rows, if they are at hand
 
     @classmethod
     def of(cls, members: Sequence[Member], blends: Sequence[Blend] = (Blend(),)) -> "Fitted":

@@ -30,6 +30,7 @@ def calibrated(recipe: Recipe, member: Member) -> Fitted:
     calibrations = holdout.calibrations([raw] * len(holdout.fold_weights()), (float(y.min()), float(y.max())))
     blends = [Blend(calibration=calibration) for calibration in calibrations]
     if holdout.rows is not None:
-        return Fitted.of([member], blends)
+        fitted = Fitted.of([member], blends)
+        return fitted._replace(oob_outputs=holdout.oob_outputs(fitted.ensemble, [raw]))
     later_outputs = holdout.later_outputs(Fitted.of([judged], blends).ensemble)
     return Fitted.of([member], blends[:1])._replace(later_outputs=later_outputs)
