@@ -46,7 +46,7 @@ def test_copies_do_not_flatter_the_error(n_copied):
     frame = houses()
     model = fit(pd.concat([frame, frame[:n_copied], frame[:n_copied]]))
     assert "duplicates" in model.warnings[0]
-    assert model.expected_error.value == pytest.approx(model.evaluate(houses(2000, 1)).error, rel=0.25)
+    assert model.expected_error.value == pytest.approx(fit(frame).expected_error.value, rel=0.15)
 
 
 def test_copies_that_new_rows_will_have_too_are_left_alone():
