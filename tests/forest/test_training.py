@@ -137,6 +137,12 @@ def test_bags_follow_the_sampling():
     assert (make_trained(make_examples(2000)).forest.in_bag == 0).mean() == pytest.approx(0.368, abs=0.01)
 
 
+def test_rows_are_drawn_by_their_tickets_up_to_what_a_byte_can_count():
+    in_bag = grow(make_examples(300, tickets=np.repeat([1, 9, 1000], [200, 99, 1])), max_samples=0.5).in_bag
+    assert [in_bag[:, :200].mean(), in_bag[:, 200:299].mean()] == pytest.approx([0.5, 4.5], rel=0.05)
+    assert set(in_bag[:, -1]) == {255}
+
+
 @pytest.mark.parametrize("sampling", ["uniform", "stratified", "balanced"])
 def test_a_group_is_in_or_out_of_bag_whole(sampling):
     in_bag = make_trained(make_examples(200, groups=np.arange(200) // 4), sampling=sampling).forest.in_bag

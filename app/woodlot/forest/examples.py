@@ -16,6 +16,7 @@ class Examples:
     n_levels: Ints  # (n_features,) 0 for a number
     weights: Floats | None = None  # (n_rows,) at least 0
     groups: Ints | None = None  # (n_rows,) numbered from 0; a group is in or out of bag whole
+    tickets: Ints | None = None  # (n_rows,) at least 1: a bootstrap of rows draws each as if it came this many times
 
     @property
     def n_rows(self) -> int:
@@ -28,7 +29,8 @@ class Examples:
     def take_rows(self, rows: Ints) -> Self:
         weights = None if self.weights is None else self.weights[rows]
         groups = None if self.groups is None else np.unique(self.groups[rows], return_inverse=True)[1]
-        return replace(self, x=self.x[rows], y=self.y[rows], weights=weights, groups=groups)
+        tickets = None if self.tickets is None else self.tickets[rows]
+        return replace(self, x=self.x[rows], y=self.y[rows], weights=weights, groups=groups, tickets=tickets)
 
     def take_features(self, features: Ints) -> Self:
         return replace(self, x=self.x.take(features, axis=1), n_levels=self.n_levels[features])

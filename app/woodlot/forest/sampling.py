@@ -10,6 +10,8 @@ from woodlot.forest.jit import subkernel, unsigned
 from woodlot.forest.params import ForestParams
 from woodlot.forest.random import draw_below
 
+_MOST_DRAWS = 255  # of one unit, as a count is a byte; only a row with many tickets comes near it
+
 
 class Bagging(NamedTuple):
     """A unit is what gets drawn: a row, or a whole group. Each stratum of units is drawn from on its own."""
@@ -37,6 +39,8 @@ def count_units(examples: Examples, weights: Floats) -> int:
 
 def plan_bagging(examples: Examples, params: ForestParams, weights: Floats) -> Bagging:
     rows = np.flatnonzero(weights > 0)
+    if examples.tickets is not None and params.bootstrap:
+        rows = np.repeat(rows, examples.tickets[rows])
     groups = np.empty(0, np.int64) if examples.groups is None else np.ascontiguousarray(examples.groups, np.int64)
     units = np.unique(groups[rows]) if len(groups) else rows
     sizes = np.array([len(units)])
@@ -62,14 +66,14 @@ def rarest_classes(groups: Ints, classes: Ints) -> Ints:
 def draw_bag(bagging: Bagging, stream: Out[Words], group_counts: Out[Bytes], counts: Out[Bytes]) -> None:
     """Count in `counts` (n_rows,) how often each row is drawn. `group_counts` is scratch space of the same size."""
     unit_counts = group_counts if len(bagging.groups) else counts
-    for unit in range(len(unit_counts)):
-        unit_counts[unit] = 0
+    for at in range(len(unit_counts)):
+        unit_counts[at] = 0
     for stratum in range(len(bagging.n_draws)):
         start, stop, n_draws = bagging.edges[stratum], bagging.edges[stratum + 1], bagging.n_draws[stratum]
         if bagging.with_replacement:
-            # There are no more draws than units, so a count of 256 is less likely than 1 in 10**500.
             for _ in range(n_draws):
-                unit_counts[unsigned(bagging.units[unsigned(start + draw_below(stream, stop - start))])] += 1
+                unit = unsigned(bagging.units[unsigned(start + draw_below(stream, stop - start))])
+                unit_counts[unit] += unit_counts[unit] < _MOST_DRAWS
         else:
             for at in range(start, stop):
                 drawn = draw_below(stream, stop - at) < n_draws
