@@ -160,7 +160,7 @@ class Model(ModelState):
     def predict(self, table: Source | Encoded, **options: Any) -> Result:
         """Predict each row of a table. Columns are matched by name, and extra ones are ignored."""
         return prediction.predict(
-            self._with_target,
+            self.with_target,
             table,
             check_options(prediction.PredictOptions, options) if options else prediction.DEFAULTS,
         )
@@ -171,19 +171,19 @@ class Model(ModelState):
 
     def oob_predictions(self, **options: Any) -> Result:
         """Each training row's out-of-bag prediction."""
-        return errors.oob_predictions(self._with_target, check_options(errors.OobPredictionOptions, options))
+        return errors.oob_predictions(self.with_target, check_options(errors.OobPredictionOptions, options))
 
     def oob_thresholds(self, **options: Any) -> Result:
         """ROC and precision-recall points for one class, out of bag."""
-        return errors.oob_thresholds(self._with_target, check_options(errors.ThresholdOptions, options))
+        return errors.oob_thresholds(self.with_target, check_options(errors.ThresholdOptions, options))
 
     def evaluate(self, table: Source, **options: Any) -> Result:
         """The figures of `oob`, on a table that holds the target."""
-        return errors.evaluate(self._with_target, table, check_options(errors.EvaluateOptions, options))
+        return errors.evaluate(self.with_target, table, check_options(errors.EvaluateOptions, options))
 
     def compare(self, table: Source, against: "Model", **options: Any) -> Result:
         """Whether this model is better than another on a labelled table, paired by row."""
-        return comparison.compare(self._with_target, against._with_target, table, check_options(ReadOptions, options))
+        return comparison.compare(self.with_target, against.with_target, table, check_options(ReadOptions, options))
 
     def drift(self, table: Source, **options: Any) -> Result:
         """Whether a table's features, the predictions for it, or the error on it differ from training's."""
@@ -195,13 +195,11 @@ class Model(ModelState):
 
     def partial_dependence(self, **options: Any) -> Result:
         """The mean prediction over the training rows, with one `feature` set to each of its values."""
-        return explanations.partial_dependence(
-            self._with_target, check_options(explanations.DependenceOptions, options)
-        )
+        return explanations.partial_dependence(self.with_target, check_options(explanations.DependenceOptions, options))
 
     def explain(self, table: Source, **options: Any) -> Result:
         """Each feature's part in each row's prediction, by exact TreeSHAP."""
-        return explanations.explain(self._with_target, table, check_options(ReadOptions, options))
+        return explanations.explain(self.with_target, table, check_options(ReadOptions, options))
 
     def proximity(self, **options: Any) -> Result:
         """The proximity matrix of the training rows, in pages of whole matrix rows."""
@@ -241,4 +239,4 @@ class Model(ModelState):
 
     def tree(self, n: int, **options: Any) -> Result:
         """One tree, with its cut points in the columns' own units."""
-        return Result(dict(explanations.tree(self.supervised, n, check_options(explanations.TreeOptions, options))))
+        return Result(dict(explanations.tree(self, n, check_options(explanations.TreeOptions, options))))

@@ -85,7 +85,8 @@ class ModelState:
         return contrast.on_real_rows(self) if self.spec.task == "unsupervised" else self
 
     @property
-    def _with_target(self) -> Self:
+    def with_target(self) -> Self:
+        """Itself, for what can't be done without a target."""
         if self.spec.task == "unsupervised":
             raise ConflictError(
                 "no_target",

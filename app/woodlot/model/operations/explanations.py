@@ -127,4 +127,4 @@ class TreeOptions(Options):
 def tree(model: "Model", n: int, options: TreeOptions) -> TreeListing:
     n_cells = count_listed(model.forest, n, options.max_depth) * len(TreeNode.__annotations__)
     check_reply_cells(n_cells, model.limits, "Lower `max_depth`.")
-    return list_tree(model.trained, n, options.max_depth)
+    return list_tree(model.supervised.trained, n, options.max_depth)
