@@ -10,9 +10,14 @@ import pyarrow as pa
 import pytest
 
 import woodlot
-from tests.support.examples import make_examples, make_model
+from tests.support.examples import make_dataset, make_examples, make_model
 from tests.support.services import refused
-from woodlot.forest.workers import Workers
+from woodlot.forest.workers import SERIAL, Workers
+from woodlot.limits import Limits
+from woodlot.model.model import Model
+from woodlot.model.options import ModelOptions
+from woodlot.model.training import Run, outline, training_bytes
+from woodlot.search.compute import LocalCompute
 
 SHAPE = {"n_features": 3, "n_levels": (4, 70), "missing": 0.05}
 NEW_X = make_examples(40, **SHAPE, seed=1).x
@@ -240,3 +245,12 @@ def test_options_that_cannot_hold_are_refused(options):
     examples = make_examples(n_classes=options.pop("n_classes", 2), **SHAPE)
     with refused("invalid_option"):
         make_model(examples, preset="tuned", **options)
+
+
+@presets
+def test_progress_rises_to_the_end_and_the_memory_estimate_covers_the_model(preset):
+    dataset, shares = make_dataset(make_examples(1000, n_classes=0, noise=0.0)), []
+    info = outline(dataset, ModelOptions(preset=preset, n_estimators=100, random_state=0), Limits(), [], name="test")
+    model = Model.fit(info, dataset, Run(SERIAL, Limits(), LocalCompute(SERIAL), shares.append))
+    assert shares == sorted(shares) and 0.75 < shares[-1] <= 1 and shares.count(1) <= 1
+    assert training_bytes(info, dataset, Limits(), 1) > 1.5 * model.ensemble.nbytes

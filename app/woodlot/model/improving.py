@@ -48,7 +48,7 @@ class _OnlyGrowth(Planner):
 def make_planner(parent: "Model", check_memory: Callable[[int], None]) -> Planner:
     info, options = parent.info, of_forest(parent.info.options)
     if info.preset == "tuned":
-        options |= {name: info.params[name] for name in (*CHOSEN, "aggregation")}
+        options |= {name: info.params.get(name) for name in (*CHOSEN, "aggregation")}
     arguments = parent.supervised.trained, options, info.search, parent.limits, parent.workers.n_threads, check_memory
     if not _is_one_forest(info):
         return _OnlyGrowth(*arguments, info)

@@ -94,17 +94,14 @@ class Fitter:
     def _count_trees(self) -> int:
         """The most that the model has."""
         examples = self._dataset.examples
-        return (
-            count_trees(self.usual, examples.n_rows, examples.n_classes)
-            if self.name == "best"
-            else self.usual.n_estimators
-        )
+        if self.name != "best":
+            return self.usual.n_estimators
+        return count_trees(self.usual, examples.n_rows, examples.n_classes)
 
     def _count_grown(self, by_later_rows: bool) -> int:
         """About how many are grown on the way."""
         if self.name == "classic":
             return self.usual.n_estimators
         n_pilot_trees = pilot_trees(self._dataset.examples.n_rows, self._dataset.examples.n_classes)
-        if self.name == "best":
-            return self._count_trees() * (1 + by_later_rows) + n_pilot_trees
-        return self._count_trees() + (N_PILOTS - 1) * n_pilot_trees + by_later_rows * (n_pilot_trees + LATER_TREES)
+        n_earlier_trees = self._count_trees() if self.name == "best" else n_pilot_trees + LATER_TREES
+        return self._count_trees() + (N_PILOTS - 1) * n_pilot_trees + by_later_rows * n_earlier_trees

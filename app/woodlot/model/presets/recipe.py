@@ -14,6 +14,8 @@ from woodlot.model.info import Trial
 from woodlot.model.presets.holdout import Holdout
 from woodlot.search.compute import Compute
 
+_LEAST_KEPT_SHARE = 1 / 16  # joining copies the whole forest, which costs more than growing so few trees again
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -58,7 +60,7 @@ class Recipe:
 
     def grow(self, ranked: Ranked, params: ForestParams, pilot: Forest | None = None) -> Member:
         """With its bags. A `pilot` holds its first trees."""
-        kept = [pilot] if pilot and pilot.n_trees < params.n_estimators else []
+        kept = [pilot] if pilot and _LEAST_KEPT_SHARE <= pilot.n_trees / params.n_estimators < 1 else []
         trees = range(sum(forest.n_trees for forest in kept), params.n_estimators)
         forest = self.compute.grow_trees(ranked, params, trees, self.on_trees)
         return Member(join([*kept, forest]) if kept else forest, params)
