@@ -237,6 +237,7 @@ def test_a_task_in_doubt_is_said_aloud():
     assert "set task to classification" in build(with_target(codes))[1][0]
     assert "set task to regression" in build(with_target(counts))[1][0]
     assert build(with_target(counts), task="classification")[1] == []
+    assert build({"x": counts[:96], "age": codes}, target="age")[1] == []
     for plain in ([0, 1, 2] * 30, list(range(10)) * 9, random.normal(40, 9, 2000).round().tolist()):
         assert build(with_target(plain))[1] == []
 

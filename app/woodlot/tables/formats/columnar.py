@@ -11,12 +11,13 @@ import pyarrow.ipc
 import pyarrow.parquet
 
 from woodlot.limits import Limits, claim_memory
+from woodlot.tables.cells import clean_text
 from woodlot.tables.formats.arrow_sizes import measure
 from woodlot.tables.formats.text import Data
 from woodlot.tables.formats.unpacking import check_unpacked_size, reporting_damage
 from woodlot.tables.options import ReadOptions
-from woodlot.tables.table import Table, check_size, column_names, table_from_columns
-from woodlot.tables.values import is_text, is_usable
+from woodlot.tables.table import Table, check_size, table_from_columns
+from woodlot.tables.values import as_arrow, is_text, is_usable
 
 ARROW_FILE = b"ARROW1\0\0"
 
@@ -41,8 +42,8 @@ def read_parquet(data: Data, options: ReadOptions, limits: Limits, needed: Conta
 
         # Nested columns, which have several leaves, are never read: a short list can be repeated into gigabytes.
         owners = schema.names if metadata.num_columns == len(schema) else [path[0] for path in reader.column_paths]
-        types, names = dict(zip(schema.names, schema.types, strict=True)), column_names(schema.names)
-        wanted = {own for own, name in zip(types, names, strict=False) if not needed or name.casefold() in needed}
+        types = dict(zip(schema.names, schema.types, strict=True))
+        wanted = types if needed is None else {own for own in types if clean_text(own).casefold() in needed or not own}
         leaves = [leaf for leaf, own in enumerate(owners) if own in wanted and is_usable(types[own])]
         texts = [leaf for leaf in leaves if is_text(types[owners[leaf]])]
         threaded = n_rows * len(leaves) > _THREADED_CELLS
@@ -75,12 +76,6 @@ def _check_bytes(n_bytes: int, limits: Limits) -> None:
     claim_memory("text", 2 * n_bytes)
 
 
-def _spelled_out_size(values: pa.ChunkedArray) -> int:
-    """The bytes of a dictionary's strings, counted once for each row."""
-    chunks = values.chunks if isinstance(values.type, pa.DictionaryType) else []
-    return sum(pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices)).as_py() or 0 for chunk in chunks)
-
-
 def _to_table(schema: pa.Schema, read: pa.Table, options: ReadOptions, limits: Limits) -> Table:
     """`read` may lack the columns that are unusable or not needed."""
     columns = dict(zip(read.schema.names, read.columns, strict=True))
@@ -88,7 +83,10 @@ def _to_table(schema: pa.Schema, read: pa.Table, options: ReadOptions, limits: L
     names = sorted(schema.names, key=set(_pandas_index(schema)).__contains__, reverse=True)
     unread = pa.chunked_array([pa.nulls(len(read), pa.struct([]))])
     table = table_from_columns([(name, columns.get(name, unread)) for name in names], options, limits)
-    _check_bytes(sum(map(_spelled_out_size, table.columns.values())), limits)
+    # A dictionary's strings count once for each row.
+    encoded = [values for values in map(as_arrow, table.columns.values()) if type(values.type) is pa.DictionaryType]
+    sizes = (pc.binary_length(chunk.dictionary).take(chunk.indices) for values in encoded for chunk in values.chunks)
+    _check_bytes(sum(pc.sum(each).as_py() or 0 for each in sizes), limits)
     return table
 
 

@@ -211,8 +211,8 @@ def _holds_codes(column: Column, reading: Reading) -> bool:
         # Nanoseconds since 1970 are that long too, but they seldom repeat and stay apart when rounded.
         if largest < 1 << 63 and count_distinct(values) >= max(NEARLY_ALL * len(values), 20):
             return False
-    elif column.kind == "number" or (reading.plain and not has_padding(column, values)):
+    elif column.kind == "number" or (whole and reading.plain and not has_padding(column, values)):
         return False
-    cells = column.present()
+    cells = (column if whole else column.sample()).present()
     # A padded measurement has a fixed number of decimals, and a code such as 038.1 or 038.10 has not.
     return any(map(is_code, cells)) and (whole or len({len(str(cell).partition(".")[2]) for cell in cells}) > 1)

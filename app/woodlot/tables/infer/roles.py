@@ -10,7 +10,7 @@ from woodlot.limits import Limits, setting_name
 from woodlot.tables.cells import count_of, plain_number, quote
 from woodlot.tables.column import Column
 from woodlot.tables.infer.features import Feature, FeatureReader, count_distinct, is_whole, likely_type
-from woodlot.tables.infer.screening import gap_code
+from woodlot.tables.infer.screening import TIME_NAME, gap_code
 from woodlot.tables.labels import find_levels
 from woodlot.tables.options import ColumnOptions
 from woodlot.tables.spec import ColumnType
@@ -60,7 +60,8 @@ def _guess_task(column: Column, whole: Feature) -> tuple[bool, tuple[str, ...]]:
     do_repeat = counts.sum() >= rows_per_class * len(values)
     are_classes = bool(do_repeat and len(values) <= _MOST_NUMBERED_CLASSES)
     is_even = len(values) > 1 and counts.min() >= max(counts.mean() / 5, 2)
-    in_doubt = len(values) > (10 if is_even else 4) if are_classes else do_repeat and is_even
+    may_be_codes = do_repeat and is_even and not TIME_NAME.fullmatch(column.name)
+    in_doubt = len(values) > (10 if is_even else 4) if are_classes else may_be_codes
     taken, other = ("classes", "regression") if are_classes else ("a quantity", "classification")
     said = f"The target {quote(column.name)} has {len(values):,} different whole numbers, which are taken as {taken}."
     return are_classes, (f"{said} If that is wrong, set task to {other}.",) if in_doubt else ()

@@ -50,7 +50,7 @@ _QUANTITY_SIGNS = {
     "date": rf"{_DAY}|\d年|^\d{{4}}-?W\d|^Q\d.\d{{4}}$",
     "number": rf"{_AMOUNT}|^[<>≤≥~≈=' -]{{0,3}}\p{{Nd}}+({_UNIT}{{1,3}} ?\d*){{0,4}}$",
 }
-_TIME_NAME = re.compile(r"t|time|trend|period|age|day|week|month|quarter|year", re.IGNORECASE)
+TIME_NAME = re.compile(r"(t|time|trend|period|age|day|week|month|quarter|year)([\W_].*)?", re.IGNORECASE)
 
 
 def check_header(table: Table, target: str | None) -> None:
@@ -159,7 +159,7 @@ def gap_code(table: Table, feature: Feature) -> float | None:
 def feature_warnings(table: Table, feature: Feature, is_alone: bool) -> list[str]:
     name, levels, warnings = quote(feature.spec.name), feature.spec.levels, list(feature.warnings)
     may_count = feature.spec.type == "number" and not is_alone and len(feature.values) >= _FEWEST_ROWS_TO_JUDGE
-    if may_count and _counts_rows(feature.values) and not _TIME_NAME.fullmatch(feature.spec.name):
+    if may_count and _counts_rows(feature.values) and not TIME_NAME.fullmatch(feature.spec.name):
         warnings.append(f"Column {name} counts up with the rows. If it is only a row number, list it in ignore.")
     if code := gap_code(table, feature):
         warnings.append(f"{quote(code)} in column {name} is far from the other values. {_IF_A_GAP}")
