@@ -97,6 +97,22 @@ def test_weights_set_a_leafs_shares(class_weight, sample_weight, share):
     assert forest.fit(np.zeros((4, 1)), list("aaab"), sample_weight).predict_proba([[0]])[0, 1] == pytest.approx(share)
 
 
+def test_rows_are_drawn_by_weight_as_in_scikit_learn():
+    x, y = make_classification(2000, 6, weights=[0.95], flip_y=0.05, random_state=0)
+
+    def mean_share(kind, class_weight):
+        return outputs(kind(40, class_weight=class_weight, random_state=0).fit(x[::2], y[::2]), x[1::2]).mean()
+
+    balanced = mean_share(RandomForestClassifier, "balanced")
+    assert balanced == pytest.approx(mean_share(ensemble.RandomForestClassifier, "balanced"), rel=0.1)
+    assert balanced > 1.25 * mean_share(RandomForestClassifier, None)
+
+
+def test_a_row_that_outweighs_all_others_keeps_its_share():
+    forest = RandomForestRegressor(50, random_state=0).fit(np.zeros((1001, 1)), [1] + [0] * 1000, [9000] + [1] * 1000)
+    assert forest.predict([[0]]) == pytest.approx(0.9, abs=0.01)
+
+
 def test_one_class_is_certain():
     assert RandomForestClassifier(2).fit([[0], [1]], ["a", "a"]).predict_proba([[2]]).tolist() == [[1.0]]
 

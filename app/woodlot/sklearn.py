@@ -40,6 +40,8 @@ _CRITERIA: dict[str, Criterion] = {
 }
 _MOST_FEATURES = _MOST_CLASSES = 65_535  # the engine numbers both in two bytes
 _MOST_SPARSE_CELLS = 1 << 28  # 2 GB, once they are dense
+_TICKETS_PER_DRAW = 8
+_MOST_DRAWS = 64  # of one row by one tree, on average; the engine counts them in a byte
 _FLOATS = (np.float64, np.float32)
 _CHECKS = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
 
@@ -63,6 +65,8 @@ class _Forest(ensemble._forest.BaseForest):  # type: ignore[misc]
         if weights is not None and not weights.any():
             raise ValueError("The sample and class weights leave every row with a weight of zero.")
         examples = Examples(x, y, n_classes, np.zeros(x.shape[1], np.int64), weights)
+        if weights is not None and self.bootstrap:
+            examples = _drawn_by_weight(examples, weights)
         forest = self._grow(examples, earlier)
         self.n_outputs_ = 1
         if self.oob_score:
@@ -136,12 +140,11 @@ class _Forest(ensemble._forest.BaseForest):  # type: ignore[misc]
 
     def _params(self, examples: Examples) -> ForestParams:
         n_rows, n_features = examples.x.shape
-        n_drawable = n_rows if examples.weights is None else int(np.count_nonzero(examples.weights))
         rules = {"sqrt": math.sqrt(n_features), "log2": math.log2(n_features), None: n_features}
         amount: Any = self.max_features
         max_features = rules[amount] if amount in rules else _count(amount, n_features, math.floor)
-        max_samples = _count(self.max_samples or 1.0, n_drawable, math.floor)
-        if max_samples > n_rows:
+        share_drawn = _count(self.max_samples or 1.0, n_rows, math.floor) / n_rows
+        if share_drawn > 1:
             _lacks("a max_samples above the number of rows")
         return ForestParams(
             n_estimators=int(self.n_estimators),
@@ -156,7 +159,7 @@ class _Forest(ensemble._forest.BaseForest):  # type: ignore[misc]
             min_impurity_decrease=float(self.min_impurity_decrease),
             min_weight_fraction_leaf=float(self.min_weight_fraction_leaf),
             bootstrap=bool(self.bootstrap),
-            max_samples=min(max_samples / n_drawable, 1.0),
+            max_samples=share_drawn if examples.tickets is None else share_drawn / _TICKETS_PER_DRAW,
             monotonic=self._monotonic(examples),
         )
 
@@ -249,6 +252,13 @@ def _lacks(feature: str) -> NoReturn:
 def _count(amount: float, total: int, rounding: Any) -> int:
     """An integer is a count, and a float a share."""
     return int(amount) if isinstance(amount, Integral) else max(1, int(rounding(amount * total)))
+
+
+def _drawn_by_weight(examples: Examples, weights: Floats) -> Examples:
+    """As scikit-learn's bootstrap draws them. What a whole number of tickets can't express stays a weight."""
+    weights = weights / weights.max()
+    tickets = np.rint(np.clip(weights / weights.mean(), 1 / _TICKETS_PER_DRAW, _MOST_DRAWS) * _TICKETS_PER_DRAW)
+    return replace(examples, weights=weights / tickets, tickets=tickets.astype(np.int64))
 
 
 def _is_usable(x: Floats2) -> bool:
