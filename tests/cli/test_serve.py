@@ -25,7 +25,9 @@ def fingerprint(server):
 def test_sigterm_drains_and_a_restart_carries_on(server, start_server):
     first = start_server(threads=1, ready=False)
     model = first.train(TIMES, target="when", features=["t"])  # held until the kernels are ready
-    assert ok(first.client.get("/ready"))["checks"] == {"database": True, "disk": True, "kernels": True}
+    assert ok(first.client.get("/ready"))["checks"] == dict.fromkeys(
+        ["database", "disk", "storage", "kernels", "aliases"], True
+    )
     expected = fingerprint(server)
     assert fingerprint(first) == expected
 
