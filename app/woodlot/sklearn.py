@@ -20,7 +20,7 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 
 from woodlot.container import available_threads
 from woodlot.diagnostics.out_of_bag import oob_outputs
-from woodlot.forest.arrays import Floats, Floats2, read_only
+from woodlot.forest.arrays import Floats, Floats2, Ints, read_only
 from woodlot.forest.examples import Examples
 from woodlot.forest.forest import Forest
 from woodlot.forest.joining import join
@@ -65,8 +65,10 @@ class _Forest(ensemble._forest.BaseForest):  # type: ignore[misc]
         if weights is not None and not weights.any():
             raise ValueError("The sample and class weights leave every row with a weight of zero.")
         examples = Examples(x, y, n_classes, np.zeros(x.shape[1], np.int64), weights)
-        if weights is not None and self.bootstrap:
-            examples = _drawn_by_weight(examples, weights)
+        chances = sample_weight if self.class_weight == "balanced_subsample" else weights
+        if self.bootstrap and weights is not None and chances is not None:
+            tickets = _tickets(chances)
+            examples = replace(examples, weights=weights / tickets, tickets=tickets)
         forest = self._grow(examples, earlier)
         self.n_outputs_ = 1
         if self.oob_score:
@@ -254,11 +256,11 @@ def _count(amount: float, total: int, rounding: Any) -> int:
     return int(amount) if isinstance(amount, Integral) else max(1, int(rounding(amount * total)))
 
 
-def _drawn_by_weight(examples: Examples, weights: Floats) -> Examples:
-    """As scikit-learn's bootstrap draws them. What a whole number of tickets can't express stays a weight."""
+def _tickets(weights: Floats) -> Ints:
+    """scikit-learn draws rows by weight. What a whole number of tickets can't express has to stay a weight."""
     weights = weights / weights.max()
-    tickets = np.rint(np.clip(weights / weights.mean(), 1 / _TICKETS_PER_DRAW, _MOST_DRAWS) * _TICKETS_PER_DRAW)
-    return replace(examples, weights=weights / tickets, tickets=tickets.astype(np.int64))
+    draws = np.clip(weights / weights.mean(), 1 / _TICKETS_PER_DRAW, _MOST_DRAWS)
+    return np.asarray(np.rint(draws * _TICKETS_PER_DRAW), np.int64)
 
 
 def _is_usable(x: Floats2) -> bool:
