@@ -89,7 +89,7 @@ def time_training(table: pa.Table, label: str, path: Path) -> Iterator[list[obje
 
 
 def training() -> Iterator[list[object]]:
-    shapes = [(150, 5, False), (5000, 30, True), (100, 6000, False), (1_000_000, 30, False), (1_000_000, 30, True)]
+    shapes = [(150, 5, False), (5000, 30, True), (500, 5000, False), (1_000_000, 30, False), (1_000_000, 30, True)]
     with tempfile.TemporaryDirectory() as folder:
         for n_rows, n_columns, mixed in shapes:
             label = f"{n_rows:,} x {n_columns:,}{' mixed' if mixed else ''}"

@@ -61,3 +61,8 @@ def test_mixed_objects_and_names_that_are_no_text():
 @pytest.mark.parametrize("source", [np.ones((2, 2)), {"x": 1, "y": "a"}, FRAME.y, None])
 def test_what_is_no_table(source):
     refusal("invalid_table", train_on, source)
+
+
+def test_a_table_that_was_read_takes_the_new_options():
+    options = ReadOptions(missing_values=["-1"])
+    assert read_table(read_table(TABLE, ReadOptions(), LIMITS), options, LIMITS).options == options

@@ -49,7 +49,7 @@ Source = Data | str | PathLike[str] | JsonBody | Table | Frame | list[Any] | dic
 def read_table(source: Source, options: ReadOptions, limits: Limits, needed: Container[str] | None = None) -> Table:
     """Columns whose casefolded name is not `needed` may be left unread."""
     if isinstance(source, Table):
-        return source
+        return replace(source, options=options)
     if isinstance(source, JsonBody | list):
         return (JsonBody.parsed(source) if isinstance(source, list) else source).table(options, limits)
     if isinstance(source, str | PathLike):
