@@ -14,6 +14,7 @@ _N_SLOTS = 64  # one bit each in a word
 # The scratch space has these fields one after another, each with an entry for every slot.
 _NODE, _ROW_START, _WALKER, _NODE_WORD, _NODE_VALUE, _CELL = range(0, 6 * _N_SLOTS, _N_SLOTS)
 _FEWEST_BYTES_PER_PASS = 1 << 18  # of rows: half of a small L2 cache
+_MOST_BYTES_STREAMED = 192  # the CPU fetches rows this short ahead by itself, for less than reading a tree again
 _CELLS_PER_LINE, _NODES_PER_LINE = 8, 4  # of the CPU's cache
 _MOST_CELLS_PREFETCHED = 64  # a walk reads little of a longer row
 
@@ -105,6 +106,8 @@ def prefetch_tree(trees: Trees, tree: int, n_rows: int) -> None:
 @inline
 def _rows_per_pass(trees: Trees, x: Matrix) -> int:
     """A pass sends some rows down every tree: few, to stay in the cache, but enough to be worth reading a tree for."""
+    if x.shape[1] * x.itemsize <= _MOST_BYTES_STREAMED:
+        return max(len(x), 1)
     tree_bytes = trees.nodes.itemsize * (trees.roots[-1] - trees.roots[0]) // (len(trees.roots) - 1)
     return int(max(max(_FEWEST_BYTES_PER_PASS, 3 * tree_bytes) // (x.shape[1] * x.itemsize), N_LANES))
 
