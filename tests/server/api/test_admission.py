@@ -56,3 +56,10 @@ def test_large_json_is_read_by_a_helper_as_small_json_is_read_here(server):
 
     sparse = [{"x": 1, f"key_{row}": "-" * 800} for row in range(3000)]
     assert_problem(post_table(client, server.path, sparse), 413, "too_large_for_memory")
+
+
+def test_large_json_is_read_with_the_options_that_a_retraining_inherits(server):
+    rows = [{"x": row % 40, "y": row % 7 + 0.5, "note": "-" * 3000} for row in range(1000)]
+    parent = server.train(rows[:80], target="y", features=["x"], missing_values=["3"], n_estimators=2)
+    child = post_table(server.client, f"/models/{parent['id']}/retrain", rows).json()
+    assert child["features"][0]["n_missing"] == 25
