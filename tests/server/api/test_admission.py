@@ -43,6 +43,8 @@ def test_long_labels_count_towards_a_reply(server):
             server.client, f"/models/{model['id']}/predict", b"x\n" + b"1\n" * 50_000, {"Accept": accept}
         )
         assert_problem(reply, 413, "too_large_for_memory")
+    small = post_table(server.client, f"/models/{model['id']}/predict", {"x": [1] * 2400})
+    assert_problem(small, 413, "too_large_for_memory")
 
 
 def test_large_json_is_read_by_a_helper_as_small_json_is_read_here(server):

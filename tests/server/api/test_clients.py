@@ -38,7 +38,7 @@ def model(train, singles):
 
 @pytest.fixture(scope="module")
 def impatient():
-    with running_server(client_timeout_seconds=0.6) as server:
+    with running_server(client_timeout_seconds=1.5) as server:
         server.model = server.train({"x": range(40), "y": ["a" * 2000, "b" * 2000] * 20}, target="y")["id"]
         yield server
 

@@ -5,6 +5,7 @@ from typing import Annotated, NamedTuple
 
 from fastapi import Depends, Request, Response
 
+from woodlot.limits import MIB
 from woodlot.model.model import Model
 from woodlot.model.operations import intervals
 from woodlot.model.operations.prediction import PredictOptions, is_quick, positive_class, predict
@@ -38,10 +39,11 @@ class Predictor(NamedTuple):
         return response
 
     def at_once(self, table: Source, options: PredictOptions) -> Result | None:
-        """For the event loop. None if it would take long."""
+        """For the event loop. None if it would take long, or make a reply that the memory budget must admit."""
         model, options = self.model, self._with_stored(options)
         encoded = model.encoder.read(table, options, model.limits)
-        if not is_quick(model, len(encoded.x), options):
+        n_rows = len(encoded.x)
+        if not is_quick(model, n_rows, options) or (n_rows > 1 and n_rows * _longest_label(model) > MIB):
             return None
         result = predict(model, encoded, options)
         self.usage.count(self.name, model.id, encoded, self.services.known_aliases)
@@ -56,6 +58,10 @@ class Predictor(NamedTuple):
             threshold = alias.threshold if options.threshold is None else options.threshold
             return options.model_copy(update={"threshold": threshold, "positive": alias.positive})
         return options
+
+
+def _longest_label(model: Model) -> int:
+    return model.cache.get("longest label", lambda: max((len(str(label)) for label in model.spec.classes), default=0))
 
 
 def find_predictor(name: str, model: Model | None, services: Services, usage: Usage) -> Predictor | None:

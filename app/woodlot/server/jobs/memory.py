@@ -122,6 +122,11 @@ def _size_of_items(items: Collection[object]) -> int:
     return sum(sizes) * len(items) // max(len(sizes), 1)
 
 
+def drop_traceback(error: BaseException) -> None:
+    """Its frames hold tables and uploads, in cycles that would keep them until the collector runs."""
+    error.__traceback__ = error.__context__ = None
+
+
 def release_freed_memory() -> None:
     """Allocators keep what a thread has freed for that thread, where it counts against the container's limit."""
     pa.default_memory_pool().release_unused()

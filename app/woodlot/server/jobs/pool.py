@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar, cast
 from woodlot.cache import Cache
 from woodlot.errors import UnavailableError
 from woodlot.limits import memory_accountant
-from woodlot.server.jobs.memory import MemoryBudget, MemoryShortage, Reservation, release_freed_memory
+from woodlot.server.jobs.memory import MemoryBudget, MemoryShortage, Reservation, drop_traceback, release_freed_memory
 from woodlot.server.jobs.stopping import StopSignal
 
 _Result = TypeVar("_Result")
@@ -72,7 +72,8 @@ class WorkPool:
             try:
                 task = self._threads.submit(copy_context().run, _claiming, function, work)
                 return await asyncio.wrap_future(task)
-            except MemoryShortage:
+            except MemoryShortage as shortage:
+                drop_traceback(shortage)
                 wanted = memory.claims
             memory.try_hold(earlier)
             deadline = time.monotonic() + _SECONDS_TO_WAIT_FOR_MEMORY
@@ -132,7 +133,7 @@ def _claiming(function: Callable[[], _Result], work: Work) -> _Result:
     try:
         return function()
     except BaseException as error:
-        traceback.clear_frames(error.__traceback__)  # or their tables would live until the collector runs
+        traceback.clear_frames(error.__traceback__)  # its tables go before its claims do
         if refusals:  # a library that called back, as orjson does, may have wrapped it in an error of its own
             raise refusals[0] from None
         raise

@@ -8,7 +8,6 @@ import functools
 import itertools
 import re
 import secrets
-import traceback
 from collections import defaultdict
 from collections.abc import Awaitable
 from datetime import UTC, datetime
@@ -27,6 +26,7 @@ from woodlot.server.api.problems import error_reply
 from woodlot.server.api.quick_connection import WHOLE_BODY
 from woodlot.server.api.root_path import route_path
 from woodlot.server.api.usage import Usage
+from woodlot.server.jobs.memory import drop_traceback
 from woodlot.server.jobs.services import Services
 
 SCOPE_KEY = "woodlot.operations"
@@ -81,7 +81,7 @@ class Operations:
         except Exception as error:
             if status == _CLIENT_LEFT:  # or else FastAPI has answered, and raises again only to tell the server
                 await error_reply(scope, error)(scope, receive, send_with_id)
-            traceback.clear_frames(error.__traceback__)  # or the upload would stay until the collector runs
+            drop_traceback(error)
         finally:
             if status != _CLIENT_LEFT or WHOLE_BODY not in scope:  # or else it will come again
                 if not self._finished:
