@@ -67,6 +67,7 @@ def test_a_column_that_gives_the_answer_away_is_named():
     classes, three = dear(frame, 750), frame.assign(y=pd.qcut(frame["y"], 3, ["low", "middle", "high"]))
     leaks = [
         frame.assign(leak=np.log(frame["y"]) + 0.005 * random.normal(size=400)),
+        frame.assign(leak=frame["y"].mask(frame.index % 5 == 0)),
         classes.assign(leak=np.where(classes["y"] == "yes", random.choice(["price", "moved"], 400), "none")),
         three.assign(leak=np.where(three["y"] == "low", random.normal(size=400), np.nan)),
     ]

@@ -8,7 +8,7 @@ from woodlot.diagnostics.losses import row_scores
 from woodlot.diagnostics.out_of_bag import oob_outputs
 from woodlot.diagnostics.sums import relative_weights, target_unit
 from woodlot.diagnostics.uncertainty import SIGNIFICANCE, estimate
-from woodlot.forest.arrays import Ints
+from woodlot.forest.arrays import Floats, Floats2, Ints
 from woodlot.forest.examples import Examples
 from woodlot.forest.ranking import rank
 from woodlot.forest.training import grow_trees
@@ -17,6 +17,7 @@ from woodlot.limits import Limits
 from woodlot.tables.dataset import Dataset
 
 _HARMLESS = 0.1  # the share of the loss that copies may hide
+_FEW_DISTINCT = 0.7  # rows by their features alone, over rows by features and target
 _MOST_ROWS, _MOST_CELLS = 4_000, 400_000  # in the trial forest
 _TRIAL = ForestOptions(n_estimators=30, aggregation="mean", random_state=0)
 
@@ -30,7 +31,7 @@ def keep_copies_together(dataset: Dataset, may_group: bool = True) -> tuple[Data
     if examples.groups is not None:
         n_copies -= _count_copies(copies * examples.n_rows + examples.groups)
     # Each copy has at most one original, so too few of them can't hide much.
-    if 2 * n_copies < _HARMLESS * examples.n_rows or 2 * _count_chance_copies(dataset) > n_copies:
+    if 2 * n_copies < _HARMLESS * examples.n_rows or _are_natural(dataset, copies):
         return dataset, []
     if not (hidden := _hidden_share(dataset, copies)):
         return dataset, []
@@ -50,12 +51,22 @@ def _count_copies(numbers: Ints) -> int:
     return len(numbers) - len(np.unique(numbers))
 
 
-def _count_chance_copies(dataset: Dataset) -> int:
-    """With each column shuffled. Where few rows are possible, new rows will repeat old ones too."""
-    examples, random = dataset.examples, np.random.default_rng(0)
-    shuffled = replace(examples, x=random.permuted(examples.x, axis=0), y=random.permutation(examples.y))
-    copies = replace(dataset, examples=shuffled).copies()
-    return 0 if copies is None else _count_copies(copies)
+def _are_natural(dataset: Dataset, copies: Ints) -> bool:
+    """Whether new rows will repeat old ones too.
+
+    They will if so few rows are possible that shuffled columns also repeat, or if the same features often come with
+    different targets, which entering a row twice can't cause.
+    """
+    examples, random, sizes = dataset.examples, np.random.default_rng(0), np.bincount(copies)
+
+    def count_distinct(x: Floats2, y: Floats) -> int:
+        found = replace(dataset, examples=replace(examples, x=x, y=y)).copies()
+        return len(y) if found is None else int(found.max()) + 1
+
+    if sizes.min() == 1 and count_distinct(examples.x, np.zeros(len(copies))) < _FEW_DISTINCT * len(sizes):
+        return True
+    n_shuffled = count_distinct(random.permuted(examples.x, axis=0), random.permutation(examples.y))
+    return 2 * (len(copies) - n_shuffled) > len(copies) - len(sizes)
 
 
 def _hidden_share(dataset: Dataset, copies: Ints) -> float:

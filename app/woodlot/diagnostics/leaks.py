@@ -11,7 +11,8 @@ _MOST_ROWS = 20_000
 _FEWEST_ROWS = 40
 _FEWEST_OF_A_CLASS = 10
 # What a leak leaves unexplained: of the variance of the target's ranks, or of the classes' impurity.
-_UNEXPLAINED_NUMBER, _UNEXPLAINED_CLASS = 0.005, 0.05
+_UNEXPLAINED_NUMBER, _UNEXPLAINED_CLASS = 0.005, 0.08
+_STRAY_GAPS = 0.1  # as a share of the class's rows
 _ADVICE = "If it is not known when a prediction is needed, list it in ignore: the model's error depends on it."
 
 
@@ -32,9 +33,14 @@ def leak_warnings(dataset: Dataset, gains: Floats) -> list[str]:
         lead = f"Column {quote(feature.name)} gives the answer away:"
         # A smooth series follows its own clock closely, and testing on later rows deals with that.
         is_clock = feature.type == "datetime" or feature.name == spec.time_column
-        if not is_clock and _tells_target(column, bool(feature.levels), y, bool(examples.n_classes), units):
+        gaps = np.isnan(column)
+        parts: list[slice | Bools] = [slice(None), ~gaps] if 0 < gaps.mean() <= 0.5 else [slice(None)]
+        if not is_clock and any(
+            _tells_target(column[part], bool(feature.levels), y[part], bool(examples.n_classes), units[part])
+            for part in parts
+        ):
             warnings.append(f"{lead} alone, it predicts {quote(spec.target)} almost perfectly. {_ADVICE}")
-        elif examples.n_classes and (told := _class_told_by_gaps(np.isnan(column), y.astype(np.int64))) is not None:
+        elif examples.n_classes and (told := _class_told_by_gaps(gaps, y.astype(np.int64))) is not None:
             warnings.append(f"{lead} its gaps tell the rows of class {quote(spec.classes[told])} apart. {_ADVICE}")
     return warnings
 
@@ -64,7 +70,7 @@ def _class_told_by_gaps(gaps: Bools, classes: Ints) -> int | None:
     smaller_side = np.minimum(sizes, len(classes) - sizes)
     for marked in (~gaps, gaps):
         n_exceptions = sizes + marked.sum() - 2 * np.bincount(classes[marked], minlength=len(sizes))
-        is_told = (smaller_side >= _FEWEST_OF_A_CLASS) & (n_exceptions <= 2 * _UNEXPLAINED_CLASS * smaller_side)
+        is_told = (smaller_side >= _FEWEST_OF_A_CLASS) & (n_exceptions <= _STRAY_GAPS * smaller_side)
         if is_told.any():
             return int(is_told.argmax())
     return None
