@@ -123,7 +123,7 @@ def later() -> None:
 
 
 def importance() -> None:
-    """Shuffled labels; then five columns of noise and one weak real one added to each table."""
+    """Shuffled labels; then five columns of noise and one real one added to each table."""
     false_runs, noise, weak = [], [], []
     for _, table, _ in real_tables(1_000):
         frame, target = table.frame, table.frame[table.target]

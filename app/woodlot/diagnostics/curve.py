@@ -13,7 +13,8 @@ from woodlot.diagnostics.sums import Number, ratio, target_unit, unsquare
 from woodlot.forest.arrays import Floats
 
 _MOST_POINTS = 1000
-_MOST_BLENDED_POINTS = 60  # each of these blends and calibrates every row
+_FEWEST_BLENDED_POINTS, _MOST_BLENDED_POINTS = 8, 60
+_CELLS_TO_BLEND = 50_000_000  # each point blends and calibrates every row's outputs
 _CELLS_PER_BLOCK = 1 << 21
 _FEWEST_TREES = 50  # with fewer, a row has so few voters that the curve can't show where it is going
 _LEAST_GAIN = 0.03
@@ -32,7 +33,9 @@ def forest_curve(errors: Floats) -> list[CurvePoint]:
 def blended_curve(held_out: HeldOut, weights: Floats) -> list[CurvePoint]:
     """`trees` counts the main forest's, and each other forest has the same share of its own."""
     examples, n_trees = held_out.examples, len(held_out.bags[0])
-    sizes, unit = _sizes(n_trees, _MOST_BLENDED_POINTS), 1.0 if examples.n_classes else target_unit(examples.y)
+    affordable = _CELLS_TO_BLEND // (examples.n_rows * held_out.ensemble.n_outputs)
+    sizes = _sizes(n_trees, min(max(affordable, _FEWEST_BLENDED_POINTS), _MOST_BLENDED_POINTS))
+    unit = 1.0 if examples.n_classes else target_unit(examples.y)
     n_rows_at_once = max(1, _CELLS_PER_BLOCK // held_out.ensemble.n_outputs)
     losses, covered = np.zeros((2, len(sizes)))
     for start in range(0, examples.n_rows, n_rows_at_once):

@@ -11,7 +11,7 @@ from woodlot.diagnostics.held_out import HeldOut
 from woodlot.diagnostics.metrics import variance
 from woodlot.diagnostics.out_of_bag import require_out_of_bag
 from woodlot.diagnostics.permutation import permutation_importance
-from woodlot.diagnostics.reliance import measure_reliance, n_rows_to_test
+from woodlot.diagnostics.reliance import measure_reliance, n_rows_to_test, n_trees_to_test
 from woodlot.diagnostics.sums import Number, ratio, relative_weights, unsquare
 from woodlot.diagnostics.trained_forest import TrainedForest
 from woodlot.diagnostics.uncertainty import SIGNIFICANCE, q_values
@@ -94,7 +94,8 @@ def permutation_report(trained: TrainedForest, held_out: HeldOut, sets: FeatureS
     fits = n_class_cells <= _MOST_CLASS_CELLS
     is_blend = len(held_out.bags) > 1 or held_out.ensemble.blend.trend is not None
     rows = trained.sample_rows(n_rows_to_test(examples.n_rows, n_sets))
-    found, p = measure_reliance(held_out, rows, sets.numbers, seed, fits and is_blend)
+    tested = held_out if is_blend else held_out.first_trees(n_trees_to_test(len(rows), n_sets))
+    found, p = measure_reliance(tested, rows, sets.numbers, seed, fits and is_blend)
     if not is_blend:
         found = permutation_importance(examples, trained.forest, seed, trained.workers, fits, sets.numbers)
     weights, q = relative_weights(examples.weights, examples.n_rows), q_values(p)

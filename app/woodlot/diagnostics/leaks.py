@@ -11,7 +11,8 @@ _MOST_ROWS = 20_000
 _FEWEST_ROWS = 40
 _FEWEST_OF_A_CLASS = 10
 # What a leak leaves unexplained: of the variance of the target's ranks, or of the classes' impurity.
-_UNEXPLAINED_NUMBER, _UNEXPLAINED_CLASS = 0.005, 0.08
+_UNEXPLAINED_NUMBER, _UNEXPLAINED_CLASS = 0.005, 0.04
+_MOST_CODES = 10  # a column with no more values is a code, not a measurement, and may leave twice as much of a class
 _STRAY_GAPS = 0.1  # as a share of the class's rows
 _ADVICE = "If it is not known when a prediction is needed, list it in ignore: the model's error depends on it."
 
@@ -61,7 +62,8 @@ def _tells_target(column: Floats, is_category: bool, y: Floats, has_classes: boo
     by_chance = len(first) - np.square(counts).sum() / len(first)
     n_borders = 0 if is_category else np.count_nonzero(counts) - 1  # even a perfect column changes class this often
     n_changes = np.count_nonzero(first != second) - n_borders
-    return bool(by_chance >= 1.5 * _FEWEST_OF_A_CLASS + n_borders and n_changes <= _UNEXPLAINED_CLASS * by_chance)
+    allowed = _UNEXPLAINED_CLASS * (2 if is_category or len(np.unique(column)) <= _MOST_CODES else 1)
+    return bool(by_chance >= 1.5 * _FEWEST_OF_A_CLASS + n_borders and n_changes <= allowed * by_chance)
 
 
 def _class_told_by_gaps(gaps: Bools, classes: Ints) -> int | None:

@@ -19,7 +19,8 @@ from woodlot.forest.arrays import Floats, Floats2, Ints
 from woodlot.forest.random import first_states
 from woodlot.forest.workers import SERIAL
 
-_MOST_ROWS, _FEWEST_ROWS = 50_000, 500
+_MOST_ROWS, _FEWEST_ROWS = 20_000, 500
+_FEWEST_TREES, _WALKS_WANTED = 100, 500_000
 _MOST_RISES = 20_000_000
 _CELLS_PER_BLOCK = 1 << 20
 _ROWS_PER_BLOCK = 2048
@@ -33,6 +34,11 @@ class Reliance(NamedTuple):
 
 def n_rows_to_test(n_rows: int, n_sets: int) -> int:
     return min(n_rows, _MOST_ROWS, max(_MOST_RISES // n_sets, _FEWEST_ROWS))
+
+
+def n_trees_to_test(n_rows: int, n_sets: int) -> int:
+    """Many rows make up for few trees, unless the features are so many that each is in few of them."""
+    return max(_FEWEST_TREES, n_sets, _WALKS_WANTED // n_rows)
 
 
 def measure_reliance(held_out: HeldOut, rows: Ints, sets: Ints, seed: int, by_class: bool) -> Reliance:

@@ -73,6 +73,7 @@ class _Side(NamedTuple):
 
 
 def compare(model: "Model", against: "Model", source: Source, options: ReadOptions) -> Result:
+    model, against = model.with_target, against.with_target
     if (model.spec.target, model.spec.task) != (against.spec.target, against.spec.task):
         first, second = (f"a {each.spec.task} of {quote(each.spec.target)}" for each in (model, against))
         raise InvalidInputError("invalid_option", f"This model is {first}, but `against` is {second}.")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from woodlot.diagnostics.held_out import HeldOut
-from woodlot.diagnostics.matching import NEW, match_rows
+from woodlot.diagnostics.matching import NEW, KnownRows
 from woodlot.diagnostics.out_of_bag import require_out_of_bag
 from woodlot.diagnostics.outcomes import Outcomes
 from woodlot.forest.examples import Examples
@@ -52,7 +52,8 @@ def new_table(model: "Model", examples: Examples, is_labelled: bool = True) -> N
     as_new = HeldOut.of_new_rows(examples, ensemble, model.workers)
     if model.training is None:
         return NewTable(as_new, None, False)
-    positions, by_chance = match_rows(model.dataset.examples, examples.x, examples.y if is_labelled else None)
+    known = model.cache.get(("known rows", is_labelled), lambda: KnownRows.of(model.dataset.examples, is_labelled))
+    positions, by_chance = known.match(examples.x, examples.y if is_labelled else None)
     is_seen = positions != NEW
     n_seen = int(is_seen.sum())
     if by_chance:  # such rows are new, and future rows will be helped by their twins just as much

@@ -62,7 +62,7 @@ class PredictReply(Reply):
 
 
 def predict(model: "Model", table: Source | Encoded, options: PredictOptions) -> Result:
-    spec, shares = model.spec, options.quantiles or ()
+    spec, shares = model.with_target.spec, options.quantiles or ()
     encoded = table if isinstance(table, Encoded) else model.encoder.read(table, options, model.limits)
     check_quantiles(spec, shares)
     check_interval(spec, options.interval)
