@@ -74,8 +74,9 @@ class FolderStore:
         return None
 
     def sizes(self) -> dict[str, int]:
-        with disk_errors():
-            keys = [path.relative_to(self.root).as_posix() for path in self.root.rglob("*") if path.is_file()]
+        # Unlike `rglob`, `walk` passes over a folder that is deleted while it works.
+        paths = [Path(folder, name) for folder, _, names in os.walk(self.root, followlinks=True) for name in names]
+        keys = [path.relative_to(self.root).as_posix() for path in paths]
         return {key: size for key in keys if (size := self.size(key)) is not None}
 
 
