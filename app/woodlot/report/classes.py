@@ -20,8 +20,8 @@ _FEWEST_ROWS = 10  # a threshold or a rate from fewer is mostly chance
 _WORTH_A_THRESHOLD = 0.02  # a gain in F1
 
 
-def class_notes(figures: Figures) -> list[str]:
-    """For the verdict: the classes that are always missed, and the rarest ones."""
+def class_notes(figures: Figures, needs_example: bool) -> list[str]:
+    """For the verdict: the classes that are always missed, and the rare ones, or if need be the smallest."""
     oob = figures.oob_if_allowed
     if not isinstance(oob, ClassEvaluation) or not figures.info.classes:
         return []
@@ -33,14 +33,15 @@ def class_notes(figures: Figures) -> list[str]:
         if len(names) > _MOST_NAMED:
             names[_MOST_NAMED:] = [f"{len(names) - _MOST_NAMED:,} more"]
         notes.append(f"The model always misses {series(names)}.")
-    rare = [at for at, each in tested.items() if _FEWEST_ROWS <= each.n_covered < _RARE * oob.n_covered / len(tested)]
-    for at in sorted(rare, key=lambda at: tested[at].n_covered)[:_MOST_NOTES]:
-        notes.append(_rare_note(figures, at, tested[at], tested[at].n_covered / oob.n_covered))
-    return notes
+    by_size = sorted((each.n_covered, at) for at, each in tested.items() if each.n_covered >= _FEWEST_ROWS)
+    n_rare = sum(size < _RARE * oob.n_covered / len(tested) for size, _ in by_size)
+    for size, at in by_size[: min(max(n_rare, needs_example), _MOST_NOTES)]:
+        notes.append(_rare_note(figures, at, tested[at], size / oob.n_covered))
+    return [*notes, figures.tested_scope] if notes and figures.tested_scope else notes
 
 
 def _rare_note(figures: Figures, at: int, each: ClassFigures, share: float) -> str:
-    note = f"{figures.named(at)} is rare: {percent(share)} of the rows."
+    note = f"{figures.named(at)} is {percent(share)} of the rows."
     if each.recall:
         note += f" The model finds {each.recall:.0%} of it, and is right {each.precision:.0%} of the times it says so."
     if (best := each.best_f1) and _f1(best.precision, best.recall) > each.f1 + _WORTH_A_THRESHOLD:

@@ -54,7 +54,7 @@ def importance(figures: Figures) -> Topic:
         scope.append(f"The top {len(bars)} of {len(report.features):,} features.")
     if report.method == "permutation":
         scope.append(figures.tested_scope)
-    if report.n_trees < figures.model.forest.n_trees:
+    if report.method == "permutation" and report.n_trees < figures.model.ensemble.n_trees:
         scope.append(f"To save time, it uses a sample of {report.n_trees:,} of the trees.")
     return Topic(
         key="importance",
@@ -82,7 +82,8 @@ def _importance_finding(figures: Figures) -> str:
     if not useful:
         return "No single column clearly matters: any of these bars may be chance."
     first, *others = (brief(feature.name) for feature in useful[:3])
-    finding = f"The model relies most on {first}" + (f", then on {series(others)}." if others else ".")
+    lead = "The model" if useful[0] is figures.importance.features[0] else "Of those that pass the test, the model"
+    finding = f"{lead} relies most on {first}" + (f", then on {series(others)}." if others else ".")
     if figures.importance.method == "impurity":
         return finding
     return f"{finding} Clearly more than chance: {len(useful):,} of {count_of(n_features, 'feature')}."
@@ -180,7 +181,7 @@ def _panel(
 def _dependence_scope(figures: Figures, curves: list[PartialDependence], trimmed: bool) -> list[str]:
     scope, names = [], {curve.feature for curve in curves}
     if len(curves) < len(figures.info.features):
-        scope.append(f"The top {count_of(len(curves), 'feature')}.")
+        scope.append(f"The top {len(curves)} of {len(figures.info.features):,} features.")
     if len(figures.class_names) > _MOST_LINES:
         scope.append(f"The {_MOST_LINES} classes that move most, of {number(len(figures.class_names))}.")
     if any(len(feature.levels) > _N_LEVELS for feature in figures.model.spec.features if feature.name in names):

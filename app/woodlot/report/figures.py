@@ -9,7 +9,8 @@ from woodlot.diagnostics.importance import ImportanceReport
 from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Ints
 from woodlot.model.model import Model
-from woodlot.model.operations.errors import oob_evaluation
+from woodlot.model.operations.errors import oob_evaluation, oob_outcomes
+from woodlot.model.operations.held_out import training_rows
 from woodlot.model.operations.importance import ImportanceOptions, importance_report
 from woodlot.model.training import class_counts
 from woodlot.report.charts.axes import Axis, linear_axis
@@ -22,9 +23,11 @@ MOST_POINTS = 1_500  # more only blot a scatter plot and swell the page
 
 # Pairs of a tree and a row. Each budget is a second or two of one core on a large forest.
 _PAIRS_TESTED = 12_000_000
-_PAIRS_SHUFFLED = 6_000_000
+_PAIRS_SCREENED = 6_000_000
+_PAIRS_SHUFFLED = 2_000_000
 _FEWEST_ROWS = 10_000
-_FEWEST_TREES = 10
+_FEWEST_TREES = 20
+_SHORTLIST = 2_000
 
 
 class Figures:
@@ -46,7 +49,7 @@ class Figures:
     @cached_property
     def tested(self) -> Model:
         """The model whose out-of-bag rows the charts show: this one, or if it is large, a view of some of its rows."""
-        size = max(_FEWEST_ROWS, _PAIRS_TESTED // sum(member.forest.n_trees for member in self.model.ensemble.members))
+        size = max(_FEWEST_ROWS, _PAIRS_TESTED // self.model.ensemble.n_trees)
         if self.model.stored or self.info.n_rows <= 2 * size:  # a smaller saving is not worth inexact counts
             return self.model
         weights = self.model.dataset.examples.weights
@@ -64,7 +67,7 @@ class Figures:
     @property
     def time_scope(self) -> str:
         is_later = self.info.expected_error is not None and self.info.expected_error.basis == "later_rows"
-        return "Out-of-bag rows from all times, not later rows." * is_later
+        return "These figures come from out-of-bag rows of all times, not from later rows." * is_later
 
     @cached_property
     def oob(self) -> Evaluation | None:
@@ -84,8 +87,19 @@ class Figures:
             return importance_report(self.model, ImportanceOptions(method="impurity"))
         if self.model.stored:
             return importance_report(self.model, ImportanceOptions())
-        n_trees = max(_FEWEST_TREES, _PAIRS_SHUFFLED // self.tested.info.n_rows)
-        return importance_report(self.tested, ImportanceOptions(max_trees=n_trees))
+        return importance_report(self.tested, ImportanceOptions(max_trees=_n_trees(self.tested, _PAIRS_SHUFFLED)))
+
+    def worst_misses(self, at_most: int) -> Ints:
+        """Of all rows, since a sample would miss a single slip. In a large model, a few trees screen them."""
+        rows = np.arange(self.info.n_rows)
+        if self.tested is self.model:
+            outcomes = oob_outcomes(self.model)
+        else:
+            held_out = training_rows(self.model)
+            rows = held_out.first_trees(_n_trees(self.model, _PAIRS_SCREENED)).judge().worst_first()[:_SHORTLIST]
+            outcomes = held_out.judge(rows=rows)
+        worst = outcomes.worst_first()[:at_most]
+        return np.asarray(rows[worst[outcomes.covered[worst] & (outcomes.predicted != outcomes.actual)[worst]]])
 
     @cached_property
     def class_styles(self) -> list[Style]:
@@ -112,3 +126,8 @@ class Figures:
         if self.info.task == "regression":
             return linear_axis("Typical miss (RMSE)", errors)
         return linear_axis("Share wrong", errors, percent=True)
+
+
+def _n_trees(model: Model, n_pairs: int) -> int:
+    """How many trees of each forest a budget affords."""
+    return max(_FEWEST_TREES, n_pairs // (model.info.n_rows * len(model.ensemble.members)))

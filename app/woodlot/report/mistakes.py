@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from woodlot.diagnostics.evaluation import ClassEvaluation
-from woodlot.model.operations.errors import oob_curves, oob_outcomes
+from woodlot.diagnostics.evaluation import ClassEvaluation, class_shares
+from woodlot.diagnostics.thresholds import threshold_curves
+from woodlot.model.operations.errors import oob_outcomes
+from woodlot.model.operations.held_out import training_rows
 from woodlot.model.operations.prediction import positive_class
 from woodlot.report.charts.axes import count_axis, linear_axis
 from woodlot.report.charts.matrix import WIDE_FROM, confusion_chart
@@ -76,8 +78,10 @@ def roc(figures: Figures) -> Topic | None:
     plot.guide((0, 0), (1, 1))
     plot.note((0.62, 0.45), "guessing")
     styles = figures.styles_for(drawn)
-    for at, style in styles.items():
-        points = oob_curves(figures.tested, at).roc
+    outcomes = oob_outcomes(figures.tested)
+    all_shares = class_shares(training_rows(figures.tested), outcomes, drawn)  # one pass for all the classes
+    for (at, style), shares in zip(styles.items(), all_shares, strict=True):
+        points = threshold_curves(at, outcomes.actual == at, shares, outcomes.weights).roc
         plot.line([(point.false_positive_rate, point.true_positive_rate) for point in points], style, mark_end=False)
         plot.points(
             [(point.false_positive_rate, point.true_positive_rate) for point in points[:: 1 + len(points) // 6]], style

@@ -4,7 +4,6 @@ import numpy as np
 
 from woodlot.diagnostics.proximity.overview import top_outliers
 from woodlot.forest.arrays import Ints
-from woodlot.model.operations.errors import oob_outcomes
 from woodlot.model.operations.replies import row_labels
 from woodlot.report.charts.axes import linear_axis
 from woodlot.report.charts.rows import Bar, bar_chart
@@ -22,9 +21,7 @@ def misses(figures: Figures) -> Topic | None:
     """A mistyped target leaves its row's features ordinary, so proximities alone would not find it."""
     if figures.info.target is None or not figures.info.oob:
         return None
-    outcomes = oob_outcomes(figures.model)  # of every row, since a sample would miss a single slip
-    worst = outcomes.worst_first()[:_N_ROWS]
-    positions = worst[outcomes.covered[worst] & (outcomes.predicted[worst] != outcomes.actual[worst])]
+    positions = figures.worst_misses(_N_ROWS)
     if not len(positions):
         return None
     how = "was surest of another class" if figures.class_names else "is furthest from the table's value"

@@ -39,8 +39,10 @@ def trials(figures: Figures) -> Topic | None:
         title="What was tried",
         finding=finding,
         reading=(
-            "A lower loss is better. The usual settings stay unless others clearly beat them. Trials are small and "
-            "quick, so compare their losses with each other, and not with the error at the top."
+            "A lower loss is better. A residual forest is scored together with what it corrects."
+            if is_blend
+            else "A lower loss is better, but the usual settings stay unless others clearly beat them. Trials are "
+            "small and quick, so compare their losses with each other, and not with the error at the top."
         ),
         scope=[f"The best {len(shown)} of {len(tried)}." if len(shown) < len(tried) else ""],
         table=Listing(["Candidate", f"Loss ({loss})", "Weight" if is_blend else "Kept"], rows, n_text=1),

@@ -60,7 +60,7 @@ def judge(figures: Figures) -> Verdict:
         conclusion = _UNPROVEN
     else:
         conclusion = (_on_classes if info.classes else _on_amounts)(figures, expected, skill)
-    notes = class_notes(figures) if has_skill else []
+    notes = class_notes(figures, needs_example=not _leads_clearly(expected)) if has_skill else []
     scores, method = _scores(figures, expected), _method(info, expected)
     return Verdict(scores, conclusion, method, _warnings(info), notes, poor=not has_skill)
 

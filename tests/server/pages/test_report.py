@@ -14,6 +14,7 @@ import woodlot
 from tests.support.server import PENGUINS
 from woodlot.cache import Cache
 from woodlot.limits import Limits
+from woodlot.report.wording import percent
 
 STEPS = np.arange(40.0)
 
@@ -182,7 +183,7 @@ def test_a_searched_model_of_a_rare_class_is_judged_by_what_it_finds(report, cli
     model = client.post(f"/models/{parent['id']}/tune", json=options).json()
     words, rare_class = verdict(report(model)), client.get(f"/models/{model['id']}/oob").json()["by_class"][1]
     assert "Don't rely" not in words
-    assert "“true” is rare: 2.0% of the rows" in words
+    assert "“true” is 2.0% of the rows" in words
     assert f"{rare_class['best_f1']['recall']:.0%} (recall), and {rare_class['best_f1']['precision']:.0%}" in words
 
 
@@ -329,7 +330,7 @@ def test_a_drawn_tree_keeps_the_cut_beside_a_long_name(client, train):
     assert f"{name} > 19.75" in "".join(drawing.itertext())
 
 
-def test_a_large_model_is_charted_from_a_sample_but_led_by_its_whole_error(report, train):
+def test_a_large_model_is_charted_from_a_sample_but_led_by_its_whole_error(report, client, train):
     x, noise = np.random.default_rng(0).normal(size=(2, 21_000))
     model = train({"x": x, "y": x + noise > 0}, target="y", n_estimators=1200, max_depth=1, max_samples=100)
     page = report(model)
@@ -338,4 +339,6 @@ def test_a_large_model_is_charted_from_a_sample_but_led_by_its_whole_error(repor
         assert "sample of 10,000 of the 21,000 rows" in section(page, key)
     cells = np.array([int(cell.replace(",", "")) for cell in re.findall(r"predicted as \w+: ([\d,]+)", page)])
     assert cells.sum() == 10_000
+    worst = client.get(f"/models/{model['id']}/oob/predictions?sort=worst&limit=1").json()["margins"][0]
+    assert f"({percent((1 - worst) / 2)})" in section(page, "misses")
     assert cells[1:3].sum() / 10_000 == pytest.approx(model["oob"]["error"], abs=0.015)
