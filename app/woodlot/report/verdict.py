@@ -147,7 +147,9 @@ def _on_amounts(figures: Figures, expected: ExpectedError, skill: Skill | None) 
     if error == 0:
         return "The model made no mistakes. Check that no column gives the answer away."
     sentences = []
-    if error < baseline:
+    if error < baseline and expected.basis == "later_rows":  # the old average is no measure of their variation
+        sentences.append(f"Its misses are {_whole_percent(1 - error / baseline)} smaller than those of guessing.")
+    elif error < baseline:
         explained = _whole_percent(1 - (error / baseline) ** 2)
         sentences.append(f"The model explains {explained} of the variation in {figures.target}.")
     if skill and skill.measure == "absolute_error":

@@ -24,8 +24,9 @@ from woodlot.server.api.replies import Reply, json_reply
 from woodlot.server.jobs.services import Services
 from woodlot.server.pages import answers
 from woodlot.server.pages.prediction_form import prediction_fields
-from woodlot.tables.infer.inference import ColumnPreview, preview_columns
+from woodlot.tables.infer.inference import preview_columns
 from woodlot.tables.options import ReadOptions
+from woodlot.tables.spec import ColumnType
 
 router = APIRouter(tags=["Pages"])
 router.include_router(answers.router)
@@ -65,8 +66,14 @@ _REFUSAL = _site_page("refusal.html")
 _DOCS = Page("docs.html", scripts=("docs.js",), may_call_api=True, folder=Path(__file__).parent, may_load_assets=True)
 
 
+class ColumnReply(Reply):
+    name: str
+    type: ColumnType | None = Field(description="Null if training would leave the column out, or refuse it.")
+    note: str | None = Field(description="Why it has no type.")
+
+
 class Columns(Reply):
-    columns: list[ColumnPreview]
+    columns: list[ColumnReply]
     sheets: list[str] = Field(description="A workbook's sheets, the one that was read first.")
 
 
@@ -92,7 +99,8 @@ async def list_columns(
 
     def reply() -> Response:
         table = upload.read()
-        return json_reply({"columns": preview_columns(table), "sheets": table.sheets})
+        columns = [ColumnReply(**column._asdict()) for column in preview_columns(table)]
+        return json_reply(Columns(columns=columns, sheets=list(table.sheets)))
 
     return await services.offload(reply)
 
