@@ -14,7 +14,7 @@ _N_SLOTS = 64  # one bit each in a word
 # The scratch space has these fields one after another, each with an entry for every slot.
 _NODE, _ROW_START, _WALKER, _NODE_WORD, _NODE_VALUE, _CELL = range(0, 6 * _N_SLOTS, _N_SLOTS)
 _FEWEST_BYTES_PER_PASS = 1 << 18  # of rows: half of a small L2 cache
-_MOST_BYTES_STREAMED = 192  # the CPU fetches rows this short ahead by itself, for less than reading a tree again
+_MOST_BYTES_STREAMED = 384  # of a row
 _CELLS_PER_LINE, _NODES_PER_LINE = 8, 4  # of the CPU's cache
 _MOST_CELLS_PREFETCHED = 64  # a walk reads little of a longer row
 
@@ -28,6 +28,7 @@ def descend(trees: Trees, x: Matrix, rows: Ints, at: Out[Ints], slots: Out[Ints]
     """
     n_started = min(n_walkers, _N_SLOTS)
     row_step, feature_step = x.strides[0] // x.itemsize, x.strides[1] // x.itemsize
+    is_streamed = _is_streamed(x)
     for slot in range(_N_SLOTS if n_walkers else 0):
         _start(row_step, rows, at, slots, slot, min(slot, n_walkers - 1))
     in_use = -1 if n_started == _N_SLOTS else (1 << n_started) - 1
@@ -40,8 +41,16 @@ def descend(trees: Trees, x: Matrix, rows: Ints, at: Out[Ints], slots: Out[Ints]
             if n_started < n_walkers:
                 _start(row_step, rows, at, slots, slot, n_started)
                 n_started += 1
+                if is_streamed:
+                    prefetch_row(x, rows[unsigned(min(n_started + _N_SLOTS, n_walkers - 1))])
             else:
                 in_use ^= 1 << slot
+
+
+@inline
+def _is_streamed(x: Matrix) -> bool:
+    """Whether rows are so short that fetching them ahead for each tree costs less than reading trees in passes."""
+    return bool(x.strides[0] <= _MOST_BYTES_STREAMED and x.strides[1] == x.itemsize)
 
 
 @inline
@@ -90,7 +99,7 @@ def _lanes_of(field: int, first_slot: int) -> int:
 
 
 @inline
-def prefetch_row(x: Floats2, row: int) -> None:
+def prefetch_row(x: Matrix, row: int) -> None:
     for at in range(row * x.shape[1], row * x.shape[1] + min(x.shape[1], _MOST_CELLS_PREFETCHED), _CELLS_PER_LINE):
         prefetch(x, at)
 
@@ -106,7 +115,7 @@ def prefetch_tree(trees: Trees, tree: int, n_rows: int) -> None:
 @inline
 def _rows_per_pass(trees: Trees, x: Matrix) -> int:
     """A pass sends some rows down every tree: few, to stay in the cache, but enough to be worth reading a tree for."""
-    if x.shape[1] * x.itemsize <= _MOST_BYTES_STREAMED:
+    if _is_streamed(x):
         return max(len(x), 1)
     tree_bytes = trees.nodes.itemsize * (trees.roots[-1] - trees.roots[0]) // (len(trees.roots) - 1)
     return int(max(max(_FEWEST_BYTES_PER_PASS, 3 * tree_bytes) // (x.shape[1] * x.itemsize), N_LANES))
