@@ -48,7 +48,7 @@ class BucketStore:
     def get(self, key: str) -> Path | None:
         path = self._cache.root / key
         with disk_errors(), suppress(FileNotFoundError):
-            os.utime(path)
+            os.utime(path, (time.time(), time.time()))  # the file system's own clock is too coarse to order uses
             return path
         with self._folder.scratch_file() as copy, _bucket_errors():
             try:
