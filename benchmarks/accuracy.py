@@ -3,7 +3,7 @@
     python -m benchmarks.accuracy [TABLE ...]    errors, and CPU time on one thread
     python -m benchmarks.accuracy --timing       whole requests on all threads, and one-row speed
 
-The peers take about a quarter of an hour the first time, and their scores are then kept in ~/.cache.
+The peers take about 20 minutes the first time, and their scores are then kept in ~/.cache.
 """
 
 import os

@@ -27,7 +27,9 @@ def score(test: Table, outputs: np.ndarray, classes: list, seconds: float) -> Sc
     actual = test.frame[test.target].to_numpy()
     if test.task == "regression":
         return Score(float(np.sqrt(np.mean((outputs - actual) ** 2))), np.nan, seconds)
-    is_actual = actual.astype(str)[:, None] == np.array(classes).astype(str)
+    actual, classes = (np.array([str(label).removesuffix(".0") for label in labels]) for labels in (actual, classes))
+    is_actual = actual[:, None] == classes
+    assert is_actual.any(), "the model spells its classes in another way"
     error = 1 - is_actual[np.arange(len(actual)), outputs.argmax(axis=1)].mean()
     return Score(error, -np.log((outputs * is_actual).sum(axis=1).clip(_LEAST_PROBABILITY)).mean(), seconds)
 

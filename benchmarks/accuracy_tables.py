@@ -55,7 +55,7 @@ _BUNDLED = {
     "diabetes": (datasets.load_diabetes, _R),
     "digits": (datasets.load_digits, _C),
 }
-LARGE = ("diamonds", "fertility", "films", "flights", "voters")  # over 50,000 rows
+LARGE = ("diamonds", "fertility", "films", "flights", "voters")  # 45,000 to 330,000 rows, all but voters over 50,000
 NAMES = (*sorted([*_PUBLIC, *_BUNDLED, "caravan", "email"]), *LARGE)
 HELD_OUT = NAMES[2::3]  # no choice in the presets was made with their results in view
 
