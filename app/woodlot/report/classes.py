@@ -22,8 +22,7 @@ _WORTH_A_THRESHOLD = 0.02  # a gain in F1
 
 def class_notes(figures: Figures, needs_example: bool) -> list[str]:
     """For the verdict: the classes that are always missed, and the rare ones, or if need be the smallest."""
-    oob = figures.oob_if_allowed
-    if not isinstance(oob, ClassEvaluation) or not figures.info.classes:
+    if not figures.info.classes or not isinstance(oob := figures.oob_if_allowed, ClassEvaluation):
         return []
     tested = {at: each for at, each in enumerate(oob.by_class) if each.n_covered}
     missed = [at for at, each in tested.items() if each.recall == 0]

@@ -17,19 +17,24 @@ from woodlot.tables.cells import count_of
 _MOST_SETTINGS = 12
 _TITLE = "How this model was chosen"
 _FLATTERS = "The best of many tries always looks a little better than it is."
+_SUMMARIES = {"select-features": "Features were selected.", "tune": "Settings were tuned.", "grow": "Trees were added."}
 _SCORE_TITLES = {"auc": "AUC (higher is better)", "log_loss": "Log loss (lower is better)"}
 
 
 def search_stages(figures: Figures) -> list[Topic]:
     """A section for each stage that led to the model, oldest first."""
-    if figures.info.search is None:
+    search = figures.info.search
+    if search is None:
         return []
-    stages = [*figures.info.search.earlier, figures.info.search]
-    topics = [_STAGES[stage.kind](figures, stage) for stage in stages]
-    if len(stages) == 1:
+    stages = [*search.earlier, search]
+    # Format 1 kept the steps of a model's last stage only.
+    unrecorded = [_SUMMARIES[stage.kind] for stage in search.lineage.stages[: -len(stages)]]
+    topics: list[Topic | None] = [Topic(key="search", title=_TITLE, finding=summary) for summary in unrecorded]
+    topics += [_STAGES[stage.kind](figures, stage) for stage in stages]
+    if len(topics) == 1:
         return [topic for topic in topics if topic]
     return [
-        replace(topic, key=f"search-{at}", title=f"{_TITLE}: step {at} of {len(stages)}")
+        replace(topic, key=f"search-{at}", title=f"{_TITLE}: step {at} of {len(topics)}")
         for at, topic in enumerate(topics, 1)
         if topic
     ]

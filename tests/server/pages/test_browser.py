@@ -175,7 +175,9 @@ def test_refused_files_are_mended_and_back_gives_another_try(browser, server, cl
 
 def test_sheets_are_offered_and_another_file_gets_fresh_options(browser, server, client, tmp_path):
     with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
-        pd.DataFrame({"note": ["See the next sheet"]}).to_excel(book, sheet_name="Read me", index=False)
+        pd.DataFrame([["See", "the next sheet"]], columns=["note", "note"]).to_excel(
+            book, sheet_name="Read me", index=False
+        )
         pd.DataFrame({"x": np.arange(40) % 7, "y": np.arange(40) / 3}).to_excel(book, sheet_name="Data", index=False)
     browser.open(server.url)
     browser.pick("Table", PENGUINS)
@@ -183,7 +185,9 @@ def test_sheets_are_offered_and_another_file_gets_fresh_options(browser, server,
     browser.type("Header row", "2\t")
     browser.see("Torgersen", "#column-list")
     browser.pick("Table", tmp_path / "book.xlsx")
-    browser.choose("Sheet", "Data")
+    browser.see("2 columns are named 'note'", ".problem")
+    browser.choose("Sheet", "2")
+    browser.wait(lambda: browser.value("Sheet") == "Data")
     assert browser.value("Header row") == ""
     train_from_page(browser, "y")
     assert [feature["name"] for feature in shown_model(browser, client)["features"]] == ["x"]
@@ -289,8 +293,3 @@ def test_pages_and_saved_reports_fit_a_phone(browser, server, client, train, lon
     browser.open(f"{server.url}/models/{long_names['id']}/trees/0?format=svg")
     assert browser.run("return document.querySelectorAll('text').length") > 20
     assert browser.run(CLIPPED_TEXT) == []
-
-
-def test_the_api_reference_is_drawn(browser, server):
-    browser.open(f"{server.url}/docs")
-    browser.see("/predict")

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.server.store.test_format_1 import unpack
 from tests.support.server import PENGUINS, post_table
 
 
@@ -97,3 +98,16 @@ def test_a_file_comes_back_as_it_was_sent_with_its_predictions(client, penguin_m
     returned = pd.read_csv(io.BytesIO(reply.content), dtype={"code": str})
     predictions = post_table(client, f"/models/{penguin_mass['id']}/predict", sent).json()["predictions"]
     pd.testing.assert_frame_equal(returned, table.assign(note="'=1+1", new_prediction=predictions))
+
+
+def test_models_of_format_1_have_their_pages(start_server, tmp_path):
+    unpack(tmp_path)
+    client = start_server(tmp_path, role="serve").client
+    ready = client.get("/models?status=ready").json()["items"]
+    assert len(ready) == 4
+    for model in ready:
+        assert f"models/{model['id']}/report" in client.get("/").text
+        assert "Try a prediction" in client.get("/", params={"model": model["id"]}).text
+        assert "Always guessing" in client.get(f"/models/{model['id']}/report").text
+        row = {"values": [""] * len(model["features"])}
+        assert "unknown" in client.post(f"/pages/{model['id']}/reasons", json=row).text

@@ -64,8 +64,9 @@ function setUpTraining(form) {
   let latest = null; // the reading whose columns are on offer, or will be; null if they are out of date
 
   function offerSheets(sheets) {
-    offer(form.elements.sheet, sheets.map((name) => [name, name]));
-    byId("sheets").hidden = sheets.length < 2;
+    const choices = sheets.length > 1 ? sheets.map((name) => [name, name]) : [];
+    offer(form.elements.sheet, choices);
+    byId("sheets").hidden = choices.length === 0;
   }
 
   async function askAndOffer(chosen, isWanted) {
