@@ -1,5 +1,7 @@
 """The application, put together from its parts."""
 
+import asyncio
+
 from fastapi import APIRouter, Depends, FastAPI
 from starlette.types import ASGIApp
 
@@ -7,7 +9,7 @@ from woodlot import __version__
 from woodlot.server.api import aliases, diagnose, health, improve, models, predict, proximity
 from woodlot.server.api.admission import with_budget
 from woodlot.server.api.inference import routes as inference
-from woodlot.server.api.intake import refuse_stray_options
+from woodlot.server.api.intake import FILES_UNPACKED_AT_ONCE, refuse_stray_options
 from woodlot.server.api.lifecycle import WarmUp, lifespan, wait_for_kernels
 from woodlot.server.api.openapi import complete_openapi
 from woodlot.server.api.operations import routes as operations
@@ -31,6 +33,7 @@ def create_app(services: Services, pages: APIRouter | None = None) -> ASGIApp:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.services = services
+    app.state.unpacking = asyncio.Semaphore(FILES_UNPACKED_AT_ONCE)
     app.state.usage = Usage()
     app.state.warm_up = WarmUp()
 

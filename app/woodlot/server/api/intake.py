@@ -31,6 +31,7 @@ InputKind = Literal["query", "body", "file", "table", "document"]
 _ReadOptionsT = TypeVar("_ReadOptionsT", bound=ReadOptions)
 
 SMALL_BODY_BYTES = 32 * 1024  # parsed in less time than a hand-over to a thread takes
+FILES_UNPACKED_AT_ONCE = 2  # more would only compete with small requests for the GIL
 _HEAD_BYTES = 4096
 _INPUTS: dict[object, tuple[InputKind, type[BaseModel]]] = {}  # by dependency
 
@@ -90,9 +91,13 @@ def with_table(model: type[_ReadOptionsT]) -> Any:
             source, beside = _table_in(body.content, given, limits, is_file=not is_json)
             return Upload(parse_options(model, [*given, *beside]), body.file_name or None, source, limits)
 
-        is_long = len(body.content) > SMALL_BODY_BYTES if _is_json(body.content) else is_compressed(body.content)
-        has_long_fields = sum(len(text) for _, text in body.fields or ()) > SMALL_BODY_BYTES
-        return await services_of(request).pool.run(parse) if is_long or has_long_fields else parse()
+        pool = services_of(request).pool
+        if is_compressed(body.content):
+            async with request.app.state.unpacking:
+                return await pool.run(parse)
+        n_to_parse = len(body.content) if _is_json(body.content) else 0
+        n_to_parse += sum(len(text) for _, text in body.fields or ())
+        return await pool.run(parse) if n_to_parse > SMALL_BODY_BYTES else parse()
 
     return _depends(take, "table", model)
 
