@@ -132,7 +132,7 @@ def test_each_rows_change_matches_predicting_it_again_with_a_donors_values(varie
         given = examples.x[[donors[draw(stream, len(donors))] for _ in x]]
         for each in range(3):
             expected[draws == 0, each] += tree.predict(np.where(sets == each, given, x)) - tree.predict(x)
-    found = shuffled_changes(examples, forest, rows, sets, np.array([7], np.uint64))
+    found = shuffled_changes(examples, forest, range(6), rows, sets, np.array([7], np.uint64))
     np.testing.assert_allclose(found * (forest.in_bag == 0).sum(axis=0)[:, None, None], expected, atol=1e-9)
 
 
@@ -171,3 +171,8 @@ def test_a_group_gets_the_credit_that_its_twins_share():
     assert (twins.name, twins.columns, twins.significant) == ("twins", ["x0", "x2"], True)
     assert twins.importance > 1.5 * max(alone["x0"], alone["x2"])
     assert {feature.name: feature.importance for feature in others} == {name: alone[name] for name in ("x1", "x3")}
+
+
+def test_a_weak_feature_of_an_overconfident_forest_is_found():
+    model = make_trained(make_examples(6000, 2, noise=5), n_estimators=60)
+    assert "x0" in significant(permutation_report(model))

@@ -1,10 +1,7 @@
 """Permutation importance: how much each tree's out-of-bag error grows when a feature is shuffled.
 
 Each tree shuffles its out-of-bag rows once, which gives every row a donor. Shuffling a feature then means taking that
-feature from the donor. The row's leaf can change only if the donor's value turns the other way at a node on the row's
-path, so one walk finds those forks, and only they are walked on.
-
-Features are shuffled in sets, which take their values from the donor together. By default each is a set of its own.
+feature from the donor. Features are shuffled in sets, which are taken together. By default each is a set of its own.
 """
 
 import functools
@@ -13,12 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from woodlot.diagnostics.forks import ACTIVE, DONOR, NODE, ROW, SET, WALKER, find_forks, follow_forks
 from woodlot.diagnostics.sums import fixed_chunks, ratio, relative_weights, target_unit
 from woodlot.forest.arrays import Bytes2, Floats, Floats2, Floats3, Ints, Ints2, Out, Words, read_only
 from woodlot.forest.examples import Examples
 from woodlot.forest.forest import Forest
 from woodlot.forest.jit import inline, kernel, subkernel, unsigned
-from woodlot.forest.nodes import Trees, add_leaf_output, child, leaf_prediction
+from woodlot.forest.nodes import Trees, add_leaf_output, leaf_prediction
 from woodlot.forest.random import draw_below, first_states
 from woodlot.forest.walking import prefetch_row, prefetch_tree
 from woodlot.forest.workers import SERIAL, Workers
@@ -27,8 +25,6 @@ _MOST_CHUNKS = 32
 _WALKS_WORTH_A_CHUNK = 20_000
 _N_WALKERS = 128
 _SHUFFLING_KEY = (0x5348, 0x5546)  # sets these streams apart from those that grew the trees
-_ROW, _DONOR, _NODE, _ACTIVE = range(4)  # what is kept about each walker
-_WALKER, _SET = range(2)  # and about each fork, which also has a _NODE and an _ACTIVE entry
 
 
 @dataclass(frozen=True)
@@ -87,12 +83,15 @@ def permutation_importance(
     return Importance(mean, std_error, ratio(increases[:, 2:], n_trees[2:]) if shape[1] > 2 else None, unit)
 
 
-def shuffled_changes(examples: Examples, forest: Forest, rows: Ints, sets: Ints, stream: Out[Words]) -> Floats3:
-    """(n_rows, n_sets, n_outputs) how a shuffle changes each row's out-of-bag output. The bags are those of `rows`."""
+def shuffled_changes(
+    examples: Examples, forest: Forest, trees: range, rows: Ints, sets: Ints, stream: Out[Words]
+) -> Floats3:
+    """(n_rows, n_sets, n_outputs) what a shuffle in `trees` adds to each out-of-bag output. The bags are of `rows`."""
     n_sets = int(sets.max()) + 1
     changes = np.zeros((len(rows) * n_sets, forest.n_outputs))
     donors = np.empty(0, np.int64) if examples.weights is None else np.flatnonzero(examples.weights)
-    _add_changes(forest.trees, forest.in_bag, examples.x, rows, donors, sets, stream, changes)
+    part = forest.part(trees.start, trees.stop)
+    _add_changes(part.trees, part.in_bag, examples.x, rows, donors, sets, stream, changes)
     n_voters = (forest.in_bag == 0).sum(axis=0).clip(1)
     return np.asarray(changes.reshape(len(rows), n_sets, -1) / n_voters[:, None, None])
 
@@ -116,65 +115,18 @@ def _pair_rows(draws: Bytes2, table: _Table, stream: Out[Words], pairs: Out[Ints
     """
     n_pairs = 0
     for row in range(len(draws)):
-        pairs[_ROW, unsigned(n_pairs)] = row
+        pairs[ROW, unsigned(n_pairs)] = row
         n_pairs += (draws[row] == 0) & (table.weights[row] > 0)
     for column in range(len(totals)):
         totals[column] = 0
     for pair in range(n_pairs):
-        row, other = unsigned(pairs[_ROW, pair]), unsigned(draw_below(stream, pair + 1))
-        pairs[_DONOR, pair] = pairs[_DONOR, other]
-        pairs[_DONOR, other] = row
+        row, other = unsigned(pairs[ROW, pair]), unsigned(draw_below(stream, pair + 1))
+        pairs[DONOR, pair] = pairs[DONOR, other]
+        pairs[DONOR, other] = row
         totals[0] += table.weights[row]
         if len(totals) > 2:
             totals[2 + int(table.y[row])] += table.weights[row]
     return n_pairs
-
-
-@subkernel
-def _find_forks(
-    trees: Trees, x: Floats2, sets: Ints, walkers: Out[Ints2], n_active: int, forked: Out[Bytes2], forks: Out[Ints2]
-) -> int:
-    """Walk rows to their leaves. List each set's first node where the donor turns away, and return their number.
-
-    `forked` (walker, set) is set for every fork listed. Walkers step in turn, so their cache misses overlap.
-    """
-    n_forks = 0
-    while n_active:
-        n_kept = 0
-        for slot in range(n_active):
-            walker = unsigned(walkers[_ACTIVE, slot])
-            here = walkers[_NODE, walker]
-            feature = trees.nodes[unsigned(here)]["feature"]
-            own = child(trees, here, x[unsigned(walkers[_ROW, walker]), feature])
-            donated = child(trees, here, x[unsigned(walkers[_DONOR, walker]), feature])
-            fork, shuffled = unsigned(n_forks), unsigned(sets[feature])
-            forks[_WALKER, fork], forks[_SET, fork], forks[_NODE, fork] = walker, shuffled, donated
-            n_forks += (own != donated) & (forked[walker, shuffled] == 0)
-            forked[walker, shuffled] |= own != donated
-            walkers[_NODE, walker] = own
-            walkers[_ACTIVE, unsigned(n_kept)] = walker
-            n_kept += own != here
-        n_active = n_kept
-    return n_forks
-
-
-@subkernel
-def _follow_forks(trees: Trees, x: Floats2, sets: Ints, walkers: Ints2, forks: Out[Ints2], n_active: int) -> None:
-    """Move each fork to its leaf, with its set's features from the donor and all others from the row."""
-    for fork in range(n_active):
-        forks[_ACTIVE, fork] = fork
-    while n_active:
-        n_kept = 0
-        for slot in range(n_active):
-            fork = unsigned(forks[_ACTIVE, slot])
-            here = forks[_NODE, fork]
-            feature = trees.nodes[unsigned(here)]["feature"]
-            source = walkers[unsigned(sets[feature] == forks[_SET, fork]), unsigned(forks[_WALKER, fork])]
-            there = child(trees, here, x[unsigned(source), feature])
-            forks[_NODE, fork] = there
-            forks[_ACTIVE, unsigned(n_kept)] = fork
-            n_kept += there != here
-        n_active = n_kept
 
 
 @kernel
@@ -196,19 +148,19 @@ def _add_increases(trees: Trees, in_bag: Bytes2, table: _Table, streams: Out[Wor
         for first in range(0, n_pairs, _N_WALKERS):
             n_walkers = min(_N_WALKERS, n_pairs - first)
             for walker in range(n_walkers):
-                walkers[_ROW, walker] = pairs[_ROW, first + walker]
-                walkers[_DONOR, walker] = pairs[_DONOR, first + walker]
-                walkers[_NODE, walker], walkers[_ACTIVE, walker] = trees.roots[tree], walker
+                walkers[ROW, walker] = pairs[ROW, first + walker]
+                walkers[DONOR, walker] = pairs[DONOR, first + walker]
+                walkers[NODE, walker], walkers[ACTIVE, walker] = trees.roots[tree], walker
                 upcoming = min(first + walker + _N_WALKERS, n_pairs - 1)
-                prefetch_row(table.x, pairs[_ROW, upcoming])
-                prefetch_row(table.x, pairs[_DONOR, upcoming])
-            n_forks = _find_forks(trees, table.x, table.sets, walkers, n_walkers, forked, forks)
-            _follow_forks(trees, table.x, table.sets, walkers, forks, n_forks)
+                prefetch_row(table.x, pairs[ROW, upcoming])
+                prefetch_row(table.x, pairs[DONOR, upcoming])
+            n_forks = find_forks(trees, table.x, table.sets, walkers, n_walkers, forked, forks)
+            follow_forks(trees, table.x, table.sets, walkers, forks, n_forks)
             for fork in range(n_forks):
-                walker, shuffled = forks[_WALKER, fork], forks[_SET, fork]
-                row, forked[walker, shuffled] = walkers[_ROW, walker], 0
-                before = _loss(trees, walkers[_NODE, walker], table, row)
-                increase = table.weights[row] * (_loss(trees, forks[_NODE, fork], table, row) - before)
+                walker, shuffled = forks[WALKER, fork], forks[SET, fork]
+                row, forked[walker, shuffled] = walkers[ROW, walker], 0
+                before = _loss(trees, walkers[NODE, walker], table, row)
+                increase = table.weights[row] * (_loss(trees, forks[NODE, fork], table, row) - before)
                 increases[shuffled] += increase
                 if len(totals) > 2:
                     column = 2 + int(table.y[row])
@@ -257,13 +209,13 @@ def _add_changes(
             n_walkers = min(_N_WALKERS, n_left_out - first)
             for walker in range(n_walkers):
                 donor = donors[draw_below(stream, len(donors))] if len(donors) else draw_below(stream, len(x))
-                walkers[_ROW, walker], walkers[_DONOR, walker] = rows[left_out[first + walker]], donor
-                walkers[_NODE, walker], walkers[_ACTIVE, walker] = trees.roots[tree], walker
+                walkers[ROW, walker], walkers[DONOR, walker] = rows[left_out[first + walker]], donor
+                walkers[NODE, walker], walkers[ACTIVE, walker] = trees.roots[tree], walker
                 prefetch_row(x, donor)
-            n_forks = _find_forks(trees, x, sets, walkers, n_walkers, forked, forks)
-            _follow_forks(trees, x, sets, walkers, forks, n_forks)
+            n_forks = find_forks(trees, x, sets, walkers, n_walkers, forked, forks)
+            follow_forks(trees, x, sets, walkers, forks, n_forks)
             for fork in range(n_forks):
-                walker, shuffled = forks[_WALKER, fork], forks[_SET, fork]
+                walker, shuffled = forks[WALKER, fork], forks[SET, fork]
                 line, forked[walker, shuffled] = left_out[first + walker] * n_sets + shuffled, 0
-                add_leaf_output(trees, walkers[_NODE, walker], -1.0, out, line)
-                add_leaf_output(trees, forks[_NODE, fork], 1.0, out, line)
+                add_leaf_output(trees, walkers[NODE, walker], -1.0, out, line)
+                add_leaf_output(trees, forks[NODE, fork], 1.0, out, line)

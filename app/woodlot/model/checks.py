@@ -41,8 +41,8 @@ def checked(model: "Model", later: LaterRows | None = None, oob_outputs: Floats2
     if expected and expected.basis == "later_rows" and out_of_bag and not dataset.spec.time_is_named:
         warnings.append(
             "The out-of-bag error flatters this model: it does clearly worse on rows that are later by "
-            f"{quote(dataset.spec.time_column)}. Go by expected_error. If that order means nothing, set "
-            "time_column=none."
+            f"{quote(dataset.spec.time_column)}. Go by the expected error. If that order means nothing, set "
+            "time_column to none."
         )
     if dataset.spec.time_is_named and info.search is None and later is None:
         warnings.append(_NO_LATER_ROWS)

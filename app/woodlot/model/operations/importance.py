@@ -49,6 +49,6 @@ def importance_report(model: "Model", options: ImportanceOptions) -> ImportanceR
         n_rows + n_tested
     ) * n_trees * _STEPS_PER_ROW_AND_TREE + n_rises * model.forest.n_outputs * _STEPS_PER_CHANGE
     check_steps(n_steps, model.limits, f"Permuting in {n_trees:,} trees", "Lower `max_trees`")
-    claim_memory("importance", 24 * n_rises)
+    claim_memory("importance", 48 * n_rises)
     key = ("permutation", n_trees, repr(options.groups))
     return model.cache.get(key, lambda: permutation_report(trained, held_out, sets))
