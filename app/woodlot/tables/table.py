@@ -86,7 +86,8 @@ def check_size(n_rows: int, n_columns: int, limits: Limits) -> None:
         if count > (limit := getattr(limits, f"max_{noun}")):
             detail = f"The table has more than {limit:,} {noun}. Send fewer, or raise {setting_name(f'max_{noun}')}."
             raise InvalidInputError(f"too_many_{noun}", detail)
-    claim_memory("cells", 24 * n_rows * n_columns + 40 * n_rows)
+    if n_columns:
+        claim_memory("cells", 24 * n_rows * n_columns + 40 * n_rows)
 
 
 def check_line_count(n_lines: int, limits: Limits) -> None:

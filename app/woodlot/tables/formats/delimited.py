@@ -67,12 +67,12 @@ def _read_quickly(data: Data, body: pa.Buffer, dialect: Dialect, limits: Limits)
             quoted_strings_can_be_null=not bare_na or data.find(b'"NA"', dialect.start) < 0,
         ),
     )
+    claim_memory("cells", 24 * min(n_lines * width, body.size) + 40 * n_lines)
+    claim_memory("text", 2 * body.size)
     try:
         if n_lines > limits.max_rows or n_lines * width > limits.max_cells:
             for n_rows in itertools.accumulate(map(len, pyarrow.csv.open_csv(pa.BufferReader(body), *arguments))):
                 check_size(n_rows, width, limits)  # the rows are counted without being kept
-        claim_memory("cells", 24 * min(n_lines * width, body.size) + 40 * n_lines)
-        claim_memory("text", 2 * body.size)
         table = pyarrow.csv.read_csv(pa.BufferReader(body), *arguments)
     except pa.ArrowInvalid:
         return None

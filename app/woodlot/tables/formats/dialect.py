@@ -51,7 +51,7 @@ def split_records(lines: Iterable[str], delimiter: str, *, strict: bool = False)
 
 def with_doubled_quotes(data: Data) -> Data:
     """Some programs write a quote in a quoted cell as \\" rather than as two."""
-    first = data.find(b'\\"')
+    first = data.find(b'\\"', data.find(b"\\"))  # one byte is found far faster than two
     if first < 0 or not _ESCAPED_QUOTE.search(data, max(first - _SAMPLE_BYTES, 0), first + _LONGEST_SAMPLE):
         return data
     return re.sub(rb'\\([\\"])', lambda escape: b'""' if escape[1] == b'"' else escape[1], data)

@@ -98,7 +98,7 @@ def _rows_where(table: Table, names: list[str], test: Callable[[Values, str], An
 
 def _are_blank(values: Values, name: str = "") -> Any:
     text = as_arrow(values)
-    is_empty = pc.equal(pc.utf8_trim_whitespace(text), "") if pa.types.is_string(text.type) else text.is_null()
+    is_empty = pc.utf8_is_space(text) if pa.types.is_string(text.type) else text.is_null()
     return is_empty.fill_null(True).to_numpy()
 
 
