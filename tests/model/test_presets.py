@@ -8,10 +8,12 @@ import onnx
 import onnxruntime
 import pyarrow as pa
 import pytest
+from sklearn.datasets import make_classification
 
 import woodlot
 from tests.support.examples import make_dataset, make_examples, make_model
 from tests.support.services import refused
+from woodlot.forest.examples import Examples
 from woodlot.forest.workers import SERIAL, Workers
 from woodlot.limits import Limits
 from woodlot.model.model import Model
@@ -90,6 +92,12 @@ def test_tuned_takes_large_leaves_for_a_noisy_target_and_small_ones_for_a_clean_
         for noise in (0.0, 6.0)
     ]
     assert leaves[0] == 1 < leaves[1]
+
+
+def test_the_noise_of_a_few_deep_trees_does_not_lose_them_the_race():
+    x, y = make_classification(5000, 16, n_informative=12, n_classes=26, flip_y=0.1, random_state=0)
+    examples = Examples(np.ascontiguousarray(x), y.astype(float), 26, np.zeros(16, np.int64))
+    assert make_model(examples, preset="tuned", n_estimators=2).info.params["min_samples_leaf"] == 1
 
 
 @presets

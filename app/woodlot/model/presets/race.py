@@ -71,16 +71,19 @@ def _losses(holdout: Holdout, forest: Forest) -> Floats:
     if holdout.examples.n_classes:
         softmax = holdout.softmax_fitter(covered).fit((one + other) / 2, weights)
         one, other = softmax.apply(one), softmax.apply(other)
-    elif holdout.rows is not None:  # by later rows, a regression gets no line
+    if holdout.rows is not None:  # by later rows, a regression gets no line, and a softmax no correction
         one, other = _along_line(wanted, one, other, weights)
     losses[covered] = np.einsum("ij,ij->i", wanted - one, wanted - other)
     return losses * float(holdout.weights.sum() / weights.sum())
 
 
 def _along_line(wanted: Floats2, one: Floats2, other: Floats2, weights: Floats) -> tuple[Floats2, Floats2]:
-    """Stretched about the mean by least squares. Their covariance stands for the variance without noise."""
+    """Stretched about the mean by least squares, with their covariance for the variance without noise.
+
+    This also undoes the caution of a softmax that was fitted to a few noisy votes.
+    """
     mean = np.average(wanted, 0, weights)
     wanted, one, other = wanted - mean, one - mean, other - mean
     signal = np.einsum("ij,ij,i", one, other, weights)
-    slope = np.clip(np.einsum("ij,ij,i", wanted, one + other, weights) / 2 / signal, 0, 2) if signal > 0 else 0.0
+    slope = np.clip(np.einsum("ij,ij,i", wanted, one + other, weights) / 2 / signal, 0, 4) if signal > 0 else 0.0
     return mean + slope * one, mean + slope * other
