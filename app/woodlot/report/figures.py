@@ -58,8 +58,12 @@ class Figures:
         )
 
     @property
+    def is_sampled(self) -> bool:
+        return self.tested is not self.model
+
+    @property
     def tested_scope(self) -> str:
-        if self.tested is self.model:
+        if not self.is_sampled:
             return self.time_scope
         sample = f"Measured on a random sample of {self.tested.info.n_rows:,} of the {self.info.n_rows:,} rows."
         return f"{sample} {self.time_scope}".strip()
@@ -92,7 +96,7 @@ class Figures:
     def worst_misses(self, at_most: int) -> Ints:
         """Of all rows, since a sample would miss a single slip. In a large model, a few trees screen them."""
         rows = np.arange(self.info.n_rows)
-        if self.tested is self.model:
+        if not self.is_sampled:
             outcomes = oob_outcomes(self.model)
         else:
             held_out = training_rows(self.model)

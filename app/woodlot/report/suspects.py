@@ -30,7 +30,7 @@ def misses(figures: Figures) -> Topic | None:
         title="Rows worth a second look",
         finding=f"For these rows the model {how}.",
         reading=f"The trees that answered never saw them. Check {figures.target} there for a slip or a wrong label.",
-        scope=[_numbering(figures)],
+        scope=[_numbering(figures), "To save time, a few trees made a shortlist first." * figures.is_sampled],
         table=_answers(figures, positions),
     )
 

@@ -6,7 +6,6 @@ from woodlot.report.topic import Listing, Topic
 from woodlot.report.wording import number, series
 from woodlot.tables.cells import count_of
 
-_MOST_TRIALS = 20
 _SETTINGS = {
     "max_features": "features per split {}",
     "min_samples_leaf": "smallest leaf {}",
@@ -31,8 +30,7 @@ def trials(figures: Figures) -> Topic | None:
         finding = f"Of {count_of(len(tried), 'candidate')}, the model is the {_describe(chosen[0])}."
     if figures.model.ensemble.blend.calibration is not None:
         finding += " Its outputs are then calibrated on rows that the trees did not see."
-    shown = sorted(tried, key=lambda trial: (not trial.chosen, trial.loss is None, trial.loss))[:_MOST_TRIALS]
-    rows = [(_describe(each), "" if each.loss is None else number(each.loss, 4), _use(each)) for each in shown]
+    rows = [(_describe(each), "" if each.loss is None else number(each.loss, 4), _use(each)) for each in tried]
     loss = "RMSE" if figures.info.task == "regression" else "Brier score"
     return Topic(
         key="trials",
@@ -41,10 +39,9 @@ def trials(figures: Figures) -> Topic | None:
         reading=(
             "A lower loss is better. A residual forest is scored together with what it corrects."
             if is_blend
-            else "A lower loss is better, but the usual settings stay unless others clearly beat them. Trials are "
+            else "A lower loss is better, but the first candidate stays unless another clearly beats it. Trials are "
             "small and quick, so compare their losses with each other, and not with the error at the top."
         ),
-        scope=[f"The best {len(shown)} of {len(tried)}." if len(shown) < len(tried) else ""],
         table=Listing(["Candidate", f"Loss ({loss})", "Weight" if is_blend else "Kept"], rows, n_text=1),
         layout="wide",
     )
