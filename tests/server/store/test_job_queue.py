@@ -27,7 +27,9 @@ def ready(record):
 
 def test_a_record_comes_back_exactly(database):
     queue = JobQueue(database, "a", 60, 1)
-    record = add_job(queue, name="\0'; DROP é", classes=(True, 1, 2.0, "1", 10**30), oob={"error": math.inf})
+    expected = {"value": 0.1, "std_error": 0.01, "baseline": 1.0, "basis": "out_of_bag", "reason": "", "n_rows": 1}
+    figures = {"oob": {"error": math.inf}, "expected_error": expected}
+    record = add_job(queue, name="\0'; DROP é", classes=(True, 1, 2.0, "1", 10**30), **figures)
     assert repr(Catalog(database).get(record.id).classes) == repr(record.classes)
     assert Catalog(database).get(record.id) == record
 
