@@ -29,8 +29,7 @@ from woodlot.model.operations import (
 from woodlot.model.operations.replies import PageOptions
 from woodlot.model.options import RetrainOptions, TrainOptions
 from woodlot.model.retraining import prepare_retraining
-from woodlot.model.state import ModelState
-from woodlot.model.state import TrainingData as TrainingData
+from woodlot.model.state import ModelState, TrainingData
 from woodlot.model.training import Fit, Run, fit, outline_child, prepare, timed
 from woodlot.options import check_options
 from woodlot.results import Result

@@ -9,7 +9,8 @@ from woodlot.errors import ConflictError, NotFoundError
 from woodlot.forest.workers import Workers
 from woodlot.limits import MIB
 from woodlot.model.files import ModelFile
-from woodlot.model.model import Model, TrainingData
+from woodlot.model.model import Model
+from woodlot.model.state import TrainingData
 from woodlot.server.jobs.model_cache import BudgetedCache, ModelCache
 from woodlot.server.settings import Settings
 from woodlot.server.store.records import Alias, ModelRecord
