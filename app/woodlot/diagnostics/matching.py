@@ -6,6 +6,7 @@ import numpy as np
 
 from woodlot.forest.arrays import Floats, Floats2, Ints, Words
 from woodlot.forest.examples import Examples
+from woodlot.tables.scans import hash_rows
 
 NEW = -1
 
@@ -46,9 +47,4 @@ class KnownRows(NamedTuple):
 
 
 def _hash_rows(x: Floats2, y: Floats | None) -> Words:
-    """Two different rows share a hash once in 2**64 times."""
-    hashes = np.zeros(len(x), np.uint64)
-    for column in [*x.T] if y is None else [*x.T, y]:
-        hashes = (hashes ^ (hashes >> np.uint64(29))) + np.where(np.isnan(column), np.inf, column + 0.0).view(np.uint64)
-        hashes = (hashes ^ (hashes >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
-    return hashes
+    return hash_rows(x, np.zeros(len(x)) if y is None else y)

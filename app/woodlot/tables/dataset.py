@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from woodlot.forest.arrays import Floats, Ints
 from woodlot.forest.examples import Examples
+from woodlot.tables.scans import hash_rows
 from woodlot.tables.spec import TableSpec
 
 
@@ -21,12 +22,5 @@ class Dataset:
 
     def copies(self) -> Ints | None:
         """(n_rows,) numbered from 0, and equal where all features and the target are. None if no row has a copy."""
-        columns = [*self.examples.x.T, self.examples.y]
-        hashes = np.zeros(self.examples.n_rows, np.uint64)
-        for count, values in enumerate(columns, 1):
-            hashes = (hashes ^ (hashes >> np.uint64(29))) + (values + 0.0).view(np.uint64)
-            hashes = (hashes ^ (hashes >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
-            # Most tables show within a column or two that their rows differ.
-            if (count & (count - 1) == 0 or count == len(columns)) and np.diff(np.sort(hashes)).all():
-                return None
-        return np.unique(hashes, return_inverse=True)[1]
+        hashes = hash_rows(self.examples.x, self.examples.y)
+        return None if np.diff(np.sort(hashes)).all() else np.unique(hashes, return_inverse=True)[1]
