@@ -73,6 +73,21 @@ def test_an_index_out_of_range_is_refused_although_the_checksums_hold(name, valu
         woodlot.load(b"".join(serialize(facts, arrays)))
 
 
+@pytest.mark.parametrize(
+    ("bundle", "damage"),
+    [
+        (0, lambda facts: facts["spec"].update(n_rows=-1)),
+        (0, lambda facts: facts["figures"]["oob"].update(calibration_class=0.5)),
+        (9, lambda facts: facts["group_labels"].pop()),
+    ],
+)
+def test_facts_that_disagree_are_refused(bundle, damage):
+    facts, arrays = read_arrays(sound_bundles()[bundle])
+    damage(facts)
+    with refused("invalid_bundle"):
+        woodlot.load(b"".join(serialize(facts, arrays)))
+
+
 def test_a_damaged_bundle_is_refused_or_works():
     n_accepted = sum(is_accepted(damaged_bundle(seed)) for seed in range(150))
     assert 10 < n_accepted < 100

@@ -105,7 +105,8 @@ def _damage_array(arrays, random):
         if chance < 0.35:
             cells[at] = cells[random.integers(array.size)]
         elif chance < 0.7 and array.dtype.kind == "f":
-            cells[at] = random.choice(_ODD_FLOATS)
+            with np.errstate(over="ignore"):
+                cells[at] = random.choice(_ODD_FLOATS)
         else:
             cells.view(np.uint8)[random.integers(array.nbytes)] ^= 1 << random.integers(8)
 

@@ -46,6 +46,7 @@ def check_spec(spec: TableSpec, limits: Limits) -> None:
     _check_labels(spec.classes)
     for feature in spec.features:
         require(bool(feature.levels) == (feature.type == "category"), "a feature's levels don't suit its type")
+        require(0 <= feature.n_missing <= (spec.n_rows or limits.max_rows), "a feature has more gaps than rows")
         _check_labels(feature.levels)
     for date_format in {feature.date_format for feature in spec.features}:
         ReadOptions(date_format=date_format)
@@ -92,6 +93,7 @@ def check_stored(stored: Stored, ensemble: Ensemble, spec: TableSpec) -> None:
     if isinstance(oob, ClassEvaluation):
         sizes = {len(oob.by_class), len(oob.confusion_matrix), *map(len, oob.confusion_matrix)}
         require(sizes == {len(spec.classes)}, "its out-of-bag figures are for other classes")
+        require(oob.calibration_class in (None, *oob.classes), "its calibration is for another class")
     if importance is not None:
         named = sorted(feature.name for feature in importance.features)
         require(named == sorted(feature.name for feature in spec.features), "its importance is for other features")
@@ -127,6 +129,7 @@ def check_table(dataset: Dataset, info: ModelInfo, limits: Limits) -> None:
     if (labels := dataset.group_labels) is not None:
         require(groups is not None and not pa.types.is_nested(labels.type), "its groups' labels can't be used")
         require(len(labels.unique()) == len(labels) <= n_rows, "its groups' labels are not distinct")
+        require(groups is None or groups.max() < len(labels), "a group has no label")
 
 
 def check_bags(

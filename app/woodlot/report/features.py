@@ -46,7 +46,7 @@ def importance(figures: Figures) -> Topic:
             "test across the rows, so that on average 5% of the green bars at most are chance. Columns that say the "
             "same thing cover for each other, so a grey one may be useful but not needed."
         )
-    shown = [feature for feature in report.features[:_MOST_BARS] if not math.isnan(_weight(feature))]
+    shown = [feature for feature in report.features[:_MOST_BARS] if math.isfinite(_weight(feature))]
     bars = [Bar(each.name, _weight(each), percent(_weight(each)), faint=each.significant is False) for each in shown]
     axis = linear_axis(_importance_title(figures), [0, *(bar.value for bar in bars)], percent=True)
     scope = []
