@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 # pip is told not to compile, to install sooner, so Python must be free to keep the bytecode of what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-bounds lint bench constraints clean
+.PHONY: run kernels test test-bounds lint bench constraints clean
 .PRECIOUS: $(VENV)/installed-%
 
 # make run ARGS="--port 9000"
@@ -14,9 +14,12 @@ run: $(VENV)/installed-all
 	$(BIN)/woodlot serve $(ARGS)
 
 # Compiling first spares each test process from doing it.
-test: $(VENV)/installed-test
+kernels: $(VENV)/installed-test
 	$(BIN)/woodlot compile
-	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+# Many tests wait for a server, so three processes suit even two cores.
+test: kernels
+	$(BIN)/pytest --quiet --numprocesses 3 --dist loadfile $(ARGS)
 
 # Kernels don't check their indices unless told to.
 test-bounds: $(VENV)/installed-test

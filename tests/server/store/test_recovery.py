@@ -50,7 +50,7 @@ def status(services, model_id):
 def test_a_backup_that_a_search_ends_during_is_whole(live, restored, caught_forest):
     gate = Gate()
     gate.opened.set()
-    with running_services(live, gate.trainer) as services:
+    with running_services(live, gate.trainer, lease_seconds=2) as services:  # the backup's job waits for its lease
         parent = run(services.load(trained(services).id))
         gate.opened.clear()
         plan = services.planner(parent).tuning(TuningOptions(grid={"max_depth": [1, 3]}, validation_folds=0))

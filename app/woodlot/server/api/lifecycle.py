@@ -32,7 +32,7 @@ class WarmUp:
         self.over = asyncio.Event()
 
     def start(self) -> None:
-        _log.info("Loading the kernels. The first start compiles them, which takes about half a minute")
+        _log.info("Loading the kernels. The first start compiles them, which takes about a minute")
         # A daemon, so that a server that is stopped while it compiles doesn't wait for the compiler.
         threading.Thread(target=self._compile, args=[asyncio.get_running_loop()], name="warm-up", daemon=True).start()
 
