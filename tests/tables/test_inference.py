@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.tables.support import build, parquet, read, refusal
+from woodlot.diagnostics.matching import find_copies
 from woodlot.limits import Limits
 from woodlot.options import check_options
 from woodlot.tables.infer.inference import preview_columns
@@ -171,11 +172,15 @@ def test_a_name_in_another_case_matches_with_a_warning():
     assert "case" in warnings[0]
 
 
+def copies_in(dataset):
+    return find_copies(dataset.examples.x, dataset.examples.y)
+
+
 def test_copies_share_a_number():
-    twice = build({"x": NOISE * 2, "y": [*SORTED_LABELS, *SORTED_LABELS[:-1], "a"]})[0].copies()
+    twice = copies_in(build({"x": NOISE * 2, "y": [*SORTED_LABELS, *SORTED_LABELS[:-1], "a"]})[0])
     assert (twice[:N_ROWS] == twice[N_ROWS:]).tolist() == [True] * 149 + [False]
     assert sorted(set(twice)) == list(range(151))
-    assert build({"x": NOISE, "y": SORTED_LABELS})[0].copies() is None
+    assert copies_in(build({"x": NOISE, "y": SORTED_LABELS})[0]) is None
 
 
 def test_rows_that_share_an_id_are_a_group():

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from woodlot.diagnostics.losses import row_scores
+from woodlot.diagnostics.matching import find_copies
 from woodlot.diagnostics.out_of_bag import oob_outputs
 from woodlot.diagnostics.sums import relative_weights, target_unit
 from woodlot.diagnostics.uncertainty import SIGNIFICANCE, estimate
@@ -25,7 +26,7 @@ _TRIAL = ForestOptions(n_estimators=30, aggregation="mean", random_state=0)
 def keep_copies_together(dataset: Dataset, may_group: bool = True) -> tuple[Dataset, list[str]]:
     """Make each row a group with its copies, if they would otherwise flatter the out-of-bag error."""
     examples = dataset.examples
-    if dataset.spec.target is None or (copies := dataset.copies()) is None:
+    if dataset.spec.target is None or (copies := find_copies(examples.x, examples.y)) is None:
         return dataset, []
     n_copies = _count_copies(copies)
     if examples.groups is not None:
@@ -60,7 +61,7 @@ def _are_natural(dataset: Dataset, copies: Ints) -> bool:
     examples, random, sizes = dataset.examples, np.random.default_rng(0), np.bincount(copies)
 
     def count_distinct(x: Floats2, y: Floats) -> int:
-        found = replace(dataset, examples=replace(examples, x=x, y=y)).copies()
+        found = find_copies(x, y)
         return len(y) if found is None else int(found.max()) + 1
 
     if sizes.min() == 1 and count_distinct(examples.x, np.zeros(len(copies))) < _FEW_DISTINCT * len(sizes):

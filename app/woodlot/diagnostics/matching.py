@@ -1,4 +1,4 @@
-"""Find the rows of a table that a model was trained on."""
+"""Find rows that are alike: copies within a table, and the rows of another that a model was trained on."""
 
 from typing import NamedTuple
 
@@ -6,9 +6,10 @@ import numpy as np
 
 from woodlot.forest.arrays import Floats, Floats2, Ints, Words
 from woodlot.forest.examples import Examples
-from woodlot.tables.scans import hash_rows
+from woodlot.forest.jit import inline, kernel
 
 NEW = -1
+_ODD, _OTHER_ODD = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)  # multipliers that mix bits well
 
 
 class Matches(NamedTuple):
@@ -46,5 +47,32 @@ class KnownRows(NamedTuple):
         return Matches(positions, bool(is_seen.mean() <= chance + margin and not holds_all))
 
 
+def find_copies(x: Floats2, y: Floats) -> Ints | None:
+    """(n_rows,) numbered from 0, and equal where all features and the target are. None if no row has a copy."""
+    hashes = _hash_rows(x, y)
+    return None if np.diff(np.sort(hashes)).all() else np.unique(hashes, return_inverse=True)[1]
+
+
 def _hash_rows(x: Floats2, y: Floats | None) -> Words:
-    return hash_rows(x, np.zeros(len(x)) if y is None else y)
+    return _hash_cells(x, np.zeros(len(x)) if y is None else y)
+
+
+@kernel
+def _hash_cells(x: Floats2, y: Floats) -> Words:
+    """Of each row with its target. Two different rows share a hash about once in 2**64 times."""
+    hashes = np.empty(len(x), np.uint64)
+    for row in range(len(x)):
+        total = _hash_cell(y[row], x.shape[1])
+        for column in range(x.shape[1]):
+            total += _hash_cell(x[row, column], column)
+        hashes[row] = total
+    return hashes
+
+
+@inline
+def _hash_cell(value: float, column: int) -> np.uint64:
+    """Every NaN gives one hash, and so do 0 and -0."""
+    bits = np.float64(value + 0.0 if value == value else np.inf).view(np.uint64)
+    mixed = (bits ^ (bits >> np.uint64(32))) * _ODD + np.uint64(column + 1) * _OTHER_ODD
+    mixed = (mixed ^ (mixed >> np.uint64(29))) * _OTHER_ODD
+    return np.uint64(mixed ^ (mixed >> np.uint64(32)))

@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 
 from woodlot.forest.arrays import Floats, Ints
 from woodlot.forest.examples import Examples
-from woodlot.tables.scans import hash_rows
 from woodlot.tables.spec import TableSpec
 
 
@@ -19,8 +17,3 @@ class Dataset:
     ids: pa.Array | None = None  # (n_rows,) the id column's values
     times: Floats | None = None  # (n_rows,) the time column's seconds since 1970, or its numbers; NaN for a gap
     group_labels: pa.Array | None = None  # (n_groups,) by these, rows that are appended later join their groups
-
-    def copies(self) -> Ints | None:
-        """(n_rows,) numbered from 0, and equal where all features and the target are. None if no row has a copy."""
-        hashes = hash_rows(self.examples.x, self.examples.y)
-        return None if np.diff(np.sort(hashes)).all() else np.unique(hashes, return_inverse=True)[1]

@@ -1,12 +1,11 @@
-"""One pass over a matrix: what its columns span in training, how new rows compare, and which rows are alike."""
+"""One pass over a matrix: what its columns span in training, and how new rows compare."""
 
 import numpy as np
 
-from woodlot.forest.arrays import Floats, Floats2, Ints2, Words
-from woodlot.forest.jit import inline, kernel
+from woodlot.forest.arrays import Floats2, Ints2
+from woodlot.forest.jit import kernel
 
 _LARGEST = float(np.finfo(np.float64).max)
-_ODD, _OTHER_ODD = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)  # multipliers that mix bits well
 
 
 @kernel
@@ -47,24 +46,3 @@ def count_odd_cells(x: Floats2, bounds: Floats2) -> Ints2:
     for kind in range(3):
         counts[kind, -1] = counts[kind].sum()
     return counts
-
-
-@kernel
-def hash_rows(x: Floats2, y: Floats) -> Words:
-    """Of each row with its target. Two different rows share a hash about once in 2**64 times."""
-    hashes = np.empty(len(x), np.uint64)
-    for row in range(len(x)):
-        total = _hash_cell(y[row], x.shape[1])
-        for column in range(x.shape[1]):
-            total += _hash_cell(x[row, column], column)
-        hashes[row] = total
-    return hashes
-
-
-@inline
-def _hash_cell(value: float, column: int) -> np.uint64:
-    """Every NaN gives one hash, and so do 0 and -0."""
-    bits = np.float64(value + 0.0 if value == value else np.inf).view(np.uint64)
-    mixed = (bits ^ (bits >> np.uint64(32))) * _ODD + np.uint64(column + 1) * _OTHER_ODD
-    mixed = (mixed ^ (mixed >> np.uint64(29))) * _OTHER_ODD
-    return np.uint64(mixed ^ (mixed >> np.uint64(32)))
