@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from tests.support.examples import make_examples, make_trained
-from woodlot.diagnostics.out_of_bag import oob_metrics, oob_outputs
+from woodlot.diagnostics.metrics import summarize
+from woodlot.diagnostics.out_of_bag import oob_outcomes, oob_outputs
 from woodlot.diagnostics.permutation import permutation_importance
 from woodlot.forest.ranking import rank
 from woodlot.forest.workers import SERIAL, Workers
@@ -39,7 +40,7 @@ def test_selection_equals_training_and_ranking_by_hand(n_classes, rerank):
         assert numbers(step.features).tolist() == features.tolist()
         part = examples.take_features(features)
         forest = make_trained(part).forest
-        assert step.oob_error == pytest.approx(oob_metrics(part, forest).error)
+        assert step.oob_error == pytest.approx(summarize(oob_outcomes(part, forest)).error)
         if rerank or step is steps[0]:
             best_first = features[np.argsort(-permutation_importance(part, forest, 0).mean)]
 

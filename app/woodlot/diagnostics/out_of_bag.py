@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from woodlot.diagnostics.metrics import ClassMetrics, Metrics, summarize
+from woodlot.diagnostics.metrics import ClassMetrics, Metrics
 from woodlot.diagnostics.outcomes import Outcomes, Outputs, judge
 from woodlot.diagnostics.skill import Skill
 from woodlot.ensemble.ensemble import mean_out_of_bag
@@ -33,11 +33,6 @@ def oob_outputs(
 def oob_outcomes(examples: Examples, forest: Forest, workers: Workers = SERIAL) -> Outcomes:
     outputs = Outputs(lambda rows: oob_outputs(examples, forest, workers, rows), examples.n_rows, forest.n_outputs)
     return judge(examples.y, outputs, examples.weights, groups=examples.groups)
-
-
-def oob_metrics(examples: Examples, forest: Forest, workers: Workers = SERIAL) -> Metrics | None:
-    """None if no row is ever out of bag."""
-    return summarize(oob_outcomes(examples, forest, workers))
 
 
 def require_out_of_bag(examples: Examples, forest: Forest, alternative: str) -> None:

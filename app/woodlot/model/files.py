@@ -63,7 +63,7 @@ def model_contents(model: "Model", stored: Stored | None) -> tuple[Facts, Arrays
     blends, arrays = blend_contents([model.ensemble.blend, *model.ensemble.fold_blends])
     for number, member in enumerate(members):
         own = {name: array for name, array in to_arrays(member.forest).items() if not is_bag(name)}
-        own |= {"covers": _narrowed(stored.covers[number])} if stored else bags_to_arrays(model.bags[number])
+        own |= {"covers": _compact_covers(stored.covers[number])} if stored else bags_to_arrays(model.bags[number])
         # The first member's arrays have plain names, as in format 1.
         arrays |= {f"{number}/{name}" if number else name: array for name, array in own.items()}
     info = model.info
@@ -105,7 +105,7 @@ def is_bag(name: str) -> bool:
     return name.endswith(("in_bag", "in_bag_shape"))
 
 
-def _narrowed(weights: Floats) -> NDArray[Any]:
+def _compact_covers(weights: Floats) -> NDArray[Any]:
     """Without row or class weights they are counts, which take fewer bytes."""
     counts = weights.astype(np.min_scalar_type(int(weights.max())))
     return counts if (counts == weights).all() else weights

@@ -110,7 +110,7 @@ class ModelState:
     @property
     def dataset(self) -> Dataset:
         """The training table, with this model's features only. This and the next two may read the disk."""
-        return self.cache.get("table", lambda: _narrowed(self.read_full_table(), self.spec))
+        return self.cache.get("table", lambda: _with_features_of(self.read_full_table(), self.spec))
 
     @property
     def bags(self) -> Sequence[Bytes2]:
@@ -146,7 +146,7 @@ class ModelState:
         return self.ensemble.out_of_bag(self.dataset.examples.x[rows], bags, self.folds[rows], self.workers)
 
 
-def _narrowed(table: Dataset, spec: TableSpec) -> Dataset:
+def _with_features_of(table: Dataset, spec: TableSpec) -> Dataset:
     if spec.features == table.spec.features:
         return replace(table, spec=spec)
     positions = {feature.name: position for position, feature in enumerate(table.spec.features)}

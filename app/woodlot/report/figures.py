@@ -9,8 +9,8 @@ from woodlot.diagnostics.importance import ImportanceReport
 from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Ints
 from woodlot.model.model import Model
-from woodlot.model.operations.errors import oob_evaluation, oob_outcomes
-from woodlot.model.operations.held_out import training_rows
+from woodlot.model.operations.errors import oob_evaluation
+from woodlot.model.operations.held_out import oob_outcomes, training_rows
 from woodlot.model.operations.importance import ImportanceOptions, importance_report
 from woodlot.model.training import class_counts
 from woodlot.report.charts.axes import Axis, linear_axis

@@ -7,8 +7,7 @@ import numpy as np
 
 from woodlot.diagnostics.evaluation import ClassEvaluation, class_shares
 from woodlot.diagnostics.thresholds import threshold_curves
-from woodlot.model.operations.errors import oob_outcomes
-from woodlot.model.operations.held_out import training_rows
+from woodlot.model.operations.held_out import oob_outcomes, training_rows
 from woodlot.model.operations.prediction import positive_class
 from woodlot.report.charts.axes import count_axis, linear_axis
 from woodlot.report.charts.matrix import WIDE_FROM, confusion_chart

@@ -14,7 +14,8 @@ import numpy as np
 import pytest
 
 from tests.support.services import finish, refused, running_services
-from woodlot.diagnostics.out_of_bag import oob_metrics
+from woodlot.diagnostics.metrics import summarize
+from woodlot.diagnostics.out_of_bag import oob_outcomes
 from woodlot.server.store.database import SQLITE_FILE
 from woodlot.tables.options import ReadOptions
 from woodlot.tables.table import table_from_columns
@@ -42,7 +43,7 @@ def test_a_model_predicts_and_scores_as_it_did(services, alias):
     columns = {name: [row[name] for row in EXPECTED["rows"]] for name in EXPECTED["rows"][0]}
     x = loaded.encoder.encode(table_from_columns(columns, ReadOptions(), services.settings)).x
     np.testing.assert_allclose(loaded.forest.predict(x), EXPECTED["outputs"][alias], rtol=1e-12)
-    metrics = oob_metrics(loaded.dataset.examples, loaded.trained.forest)
+    metrics = summarize(oob_outcomes(loaded.dataset.examples, loaded.trained.forest))
     assert metrics.error == pytest.approx(loaded.info.oob["error"])
 
 

@@ -15,8 +15,7 @@ from woodlot.diagnostics.uncertainty import estimate
 from woodlot.errors import ConflictError, InvalidInputError
 from woodlot.forest.arrays import Bools, Floats2, Ints
 from woodlot.model.operations.columns import sent_column, training_column
-from woodlot.model.operations.held_out import new_table, training_rows
-from woodlot.model.operations.held_out import oob_outcomes as oob_outcomes
+from woodlot.model.operations.held_out import new_table, oob_outcomes, training_rows
 from woodlot.model.operations.intervals import IntervalOptions, check_interval, intervals
 from woodlot.model.operations.prediction import DecisionOptions, Share, check_quantiles, decision_rule, positive_class
 from woodlot.model.operations.replies import Paged, PageOptions, RowLabels, check_reply_cells, row_labels
