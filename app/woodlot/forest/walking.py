@@ -6,7 +6,7 @@ from woodlot.forest.arrays import Bytes2, Floats2, Indices2, Ints, Matrix, Out
 from woodlot.forest.jit import inline, kernel, signed, subkernel, unsigned
 from woodlot.forest.lanes import N_LANES, gather, load, store
 from woodlot.forest.nodes import LEVEL_LIST, Trees, add_leaf_output, child, passes_right, unpack
-from woodlot.forest.words import gather_nodes, load_words, lowest_bit, mask_bits, prefetch
+from woodlot.forest.words import gather_nodes, load_words, lowest_bit, mask_bits, prefetch, touch
 
 N_WALKERS = 2048  # enough that few steps are left when the slots begin to empty
 
@@ -109,7 +109,7 @@ def prefetch_tree(trees: Trees, tree: int, n_rows: int) -> None:
     """When the rows will touch much of a tree, reading all of it in order beats missing the cache node by node."""
     if 16 * n_rows > trees.roots[tree + 1] - trees.roots[tree]:
         for at in range(trees.roots[tree], trees.roots[tree + 1], _NODES_PER_LINE):
-            prefetch(trees.nodes, at)
+            touch(trees.nodes, at)
 
 
 @inline

@@ -53,6 +53,15 @@ def prefetch(array: NDArray[Any], at: int) -> None:
     """Ask the CPU to start loading an element of the flattened array into its cache. `at` may be out of bounds."""
 
 
+def touch(array: NDArray[Any], at: int) -> None:
+    """Load an element into the cache. A CPU drops prefetches that come too fast, but it can't drop this."""
+
+
+def _emit_touch(builder: Any, array: Memory, at: Any) -> None:
+    address = builder.bitcast(builder.gep(array.data, [at]), ir.IntType(8).as_pointer())
+    builder.load_atomic(address, "monotonic", 1)  # the compiler would remove a plain load
+
+
 def _emit_prefetch(builder: Any, array: Memory, at: Any) -> None:
     address, flag = builder.bitcast(builder.gep(array.data, [at]), ir.IntType(8).as_pointer()), ir.IntType(32)
     signature = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
@@ -87,6 +96,7 @@ _PAIRS = [(WORDS, WORDS), (WORDS, _NUMBER)]
 define(load_words, WORDS, [_ROW], lambda b, array, row: array.load(b, row_start(b, row), N_LANES))
 define(gather_nodes, types.Tuple((LANES, WORDS)), [(types.Array, *_ROW)], _emit_gather_nodes)
 define(prefetch, types.none, [_ROW], _emit_prefetch)
+define(touch, types.none, [_ROW], _emit_touch)
 define(shifted_bits, WORDS, [(LANES, LANES)], _emit_shifted_bits)
 define(shifted_bits, types.int64, [(types.Float, types.Float)], _emit_shifted_bits)
 define(all_ones_if, WORDS, [(MASK,)], lambda b, mask: b.sext(mask, WORDS.layout))
