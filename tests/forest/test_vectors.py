@@ -6,6 +6,7 @@ import numpy as np
 from woodlot.forest.growth.quads import full_quad, lane_maxima, load_quad, repeat_lanes, repeat_row, store_quad
 from woodlot.forest.growth.scoring import times_log2
 from woodlot.forest.lanes import (
+    N_LANES,
     add_pair,
     gather,
     largest,
@@ -47,7 +48,7 @@ def test_compiled_vector_functions_equal_their_definitions():
         nodes["value"] = random.normal(size=9)
         nodes["step"], nodes["feature"], nodes["kind"] = random.integers(3, size=(3, 9))
         x = random.choice([np.nan, 0, 7, 40, 62, 63, 1e30], (4, 3)).astype(np.float32)
-        walkers = np.concatenate([random.integers(9, size=8), 3 * random.integers(4, size=8)])
+        walkers = np.concatenate([random.integers(9, size=N_LANES), 3 * random.integers(4, size=N_LANES)])
         expected = [random.uniform(0, 255, 48), random.integers(256, size=48, dtype=np.uint8), nodes, x, walkers]
         found = [array.copy() for array in expected]
         use_everything(*expected)
@@ -59,7 +60,7 @@ def test_compiled_vector_functions_equal_their_definitions():
 def test_the_logarithm_is_as_precise_as_the_librarys():
     @numba.njit
     def apply(values):
-        for row in range(len(values) // 8):
+        for row in range(len(values) // N_LANES):
             store(values, times_log2(load(values, row)), row)
 
     x = np.concatenate([10 ** np.random.default_rng(0).uniform(-200, 200, 400), np.linspace(0.5, 2, 398)])

@@ -1,4 +1,4 @@
-"""Eight floats that kernels treat as one value, so that eight features cost the instructions of one.
+"""Four floats that kernels treat as one value, so that four features cost the instructions of one.
 
 Arithmetic and comparisons work lane by lane, and accept a float on either side. Each function's Python body is its
 definition; kernels get the code that its emitter writes.
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from woodlot.forest.arrays import Floats, Ints
 from woodlot.forest.vectors import Memory, Spread, VectorType, define, define_arithmetic, define_comparison
 
-N_LANES = 8
+N_LANES = 4  # one AVX2 register; with two, the search for a cut runs out of registers
 Lanes = NDArray[np.float64]
 
 LANES, MASK, WORDS = (VectorType(element, N_LANES) for element in (ir.DoubleType(), ir.IntType(1), ir.IntType(64)))
@@ -23,7 +23,7 @@ _INTS = ir.VectorType(ir.IntType(32), N_LANES)
 
 
 def load(array: NDArray[Any], row: int = 0) -> Lanes:
-    """A row of the array, seen as (n, 8) floats."""
+    """A row of the array, seen as (n, 4) floats."""
     return np.array(array.view(np.float64).reshape(-1, N_LANES)[row])
 
 
@@ -32,7 +32,7 @@ def store(array: NDArray[Any], lanes: NDArray[Any], row: int = 0) -> None:
 
 
 def load_pairs(array: Floats, row: int) -> tuple[Lanes, Lanes]:
-    """The firsts and the seconds of a row of the array, seen as (n, 8, 2)."""
+    """The firsts and the seconds of a row of the array, seen as (n, 4, 2)."""
     pairs = array.reshape(-1, N_LANES, 2)[row]
     return pairs[:, 0].copy(), pairs[:, 1].copy()
 
@@ -42,7 +42,7 @@ def store_pairs(array: Floats, firsts: Lanes, seconds: Lanes, row: int) -> None:
 
 
 def gather(array: NDArray[np.floating], start: int, offsets: Ints, row: int) -> Lanes:
-    """The elements that lie in memory at eight offsets from `start`: a row of `offsets`, seen as (n, 8)."""
+    """The elements that lie in memory at four offsets from `start`: a row of `offsets`, seen as (n, 4)."""
     return np.array(array.ravel("K")[start + offsets.reshape(-1, N_LANES)[row]], np.float64)
 
 
@@ -106,7 +106,7 @@ def _emit_add_pair(builder: Any, array: Memory, at: Any, *amounts: Any) -> None:
 
 
 def _emit_largest(builder: Any, lanes: Any) -> Any:
-    for distance in (4, 2, 1):
+    for distance in (2, 1):
         other = LANES.shuffle(builder, lanes, lanes, distance.__xor__)
         lanes = builder.select(builder.fcmp_ordered(">", lanes, other), lanes, other)
     return builder.extract_element(lanes, ir.IntType(32)(0))

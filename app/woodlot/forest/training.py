@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -28,9 +28,8 @@ _CRITERIA = {
 }
 _METHODS = {"histogram": state.HISTOGRAM, "exact": state.EXACT}
 # A batch is long enough to hide the cost of calling a kernel, and short enough for progress and cancelling.
-_FEWEST_CELLS_PER_BATCH = 20_000
+_FEWEST_CELLS_PER_BATCH = 12_000
 _MOST_CELLS_PER_BATCH = 2_000_000
-_BATCHES_PER_THREAD = 12
 _SCRATCH_BYTES_PER_ROW = 150
 _ROOM_TO_STORE = 1.8  # the forest, and its arrays on their way to the disk
 
@@ -52,11 +51,16 @@ def grow_trees(
         if on_progress:
             on_progress(batch.stop - batch.start)
 
-    cells_per_tree = examples.n_rows * params.max_features
-    even_share = len(trees) // (_BATCHES_PER_THREAD * workers.n_threads) if workers.n_threads > 1 else len(trees)
-    size = max(1, _FEWEST_CELLS_PER_BATCH // cells_per_tree, min(even_share, _MOST_CELLS_PER_BATCH // cells_per_tree))
-    workers.map(grow, workers.blocks(len(trees), size, size))
+    workers.map(grow, _batches(len(trees), examples.n_rows * params.max_features, workers.n_threads))
     return joiner.finish()
+
+
+def _batches(n_trees: int, cells_per_tree: int, n_threads: int) -> Iterator[slice]:
+    """They get shorter, so that the threads end together."""
+    start, fewest, most = 0, _FEWEST_CELLS_PER_BATCH // cells_per_tree, _MOST_CELLS_PER_BATCH // cells_per_tree
+    while start < n_trees:
+        size = max(1, fewest, min((n_trees - start) // (3 * n_threads), most))
+        yield slice(start, start := min(start + size, n_trees))
 
 
 def estimate_bytes(examples: Examples, params: ForestParams, n_threads: int) -> int:

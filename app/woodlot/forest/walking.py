@@ -23,7 +23,7 @@ _MOST_CELLS_PREFETCHED = 64  # a walk reads little of a longer row
 def descend(trees: Trees, x: Matrix, rows: Ints, at: Out[Ints], slots: Out[Ints], n_walkers: int) -> None:
     """Move each walker w from node `at[w]` to the leaf for `x[rows[w]]`. `slots` is scratch space, N_WALKERS long.
 
-    Sixty-four walkers step in turn, eight at once and without branches, so that their cache misses overlap. One that
+    Sixty-four walkers step in turn, four at once and without branches, so that their cache misses overlap. One that
     arrives gives its slot to the next.
     """
     n_started = min(n_walkers, _N_SLOTS)
@@ -94,8 +94,8 @@ def _step(trees: Trees, x: Matrix, rows: Ints, slots: Out[Ints]) -> None:
 
 @inline
 def _lanes_of(field: int, first_slot: int) -> int:
-    """The row of the scratch space, seen as (n, 8), that has a field of eight slots."""
-    return (field + first_slot) >> 3
+    """The row of the scratch space, seen as (n, 4), that has a field of four slots."""
+    return (field + first_slot) >> 2
 
 
 @inline
@@ -118,7 +118,7 @@ def _rows_per_pass(trees: Trees, x: Matrix) -> int:
     if _is_streamed(x):
         return max(len(x), 1)
     tree_bytes = trees.nodes.itemsize * (trees.roots[-1] - trees.roots[0]) // (len(trees.roots) - 1)
-    return int(max(max(_FEWEST_BYTES_PER_PASS, 3 * tree_bytes) // (x.shape[1] * x.itemsize), N_LANES))
+    return int(max(max(_FEWEST_BYTES_PER_PASS, 3 * tree_bytes) // (x.shape[1] * x.itemsize), 2 * N_LANES))
 
 
 @inline

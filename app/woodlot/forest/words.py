@@ -1,4 +1,4 @@
-"""Eight 64-bit integers as one value, beside `woodlot.forest.lanes`, with what it takes to route eight rows at once."""
+"""Four 64-bit integers as one value, beside `woodlot.forest.lanes`, with what it takes to route four rows at once."""
 
 from typing import Any
 
@@ -18,12 +18,12 @@ _WORD = ir.IntType(64)
 
 
 def load_words(array: Ints, row: int) -> WordLanes:
-    """A row of the array, seen as (n, 8)."""
+    """A row of the array, seen as (n, 4)."""
     return np.array(array.reshape(-1, N_LANES)[row])
 
 
 def gather_nodes(nodes: NDArray[np.void], numbers: Ints, row: int) -> tuple[Lanes, WordLanes]:
-    """The two halves of the nodes whose numbers are in a row of `numbers`, seen as (n, 8)."""
+    """The two halves of the nodes whose numbers are in a row of `numbers`, seen as (n, 4)."""
     found = nodes[load_words(numbers, row)]
     return found["value"], found.view(np.int64)[1::2]
 

@@ -32,7 +32,7 @@ def search_histograms(data: GrowthData, rules: Rules, scratch: Scratch, summary:
     _gather_codes(data, scratch, summary, batch)
     _find_ranges(scratch, summary, batch)
     for lane in range(batch.n_lanes):
-        feature = scratch.features[unsigned(batch.first + lane)]
+        feature = scratch.candidates[unsigned(batch.first + lane)]
         narrow = search["high_code"][lane] - search["low_code"][lane] < min(summary.n_rows >> 1, _FEWEST_CODES)
         if (data.n_levels[unsigned(feature)] > 2) | (data.merged[unsigned(feature)] & narrow):
             _recode(data, rules, scratch, summary, batch, lane)
@@ -41,10 +41,13 @@ def search_histograms(data: GrowthData, rules: Rules, scratch: Scratch, summary:
     n_bins = TOP_CODE if is_near_root else min(_FEWEST_BINS + summary.n_rows // _ROWS_PER_BIN, TOP_CODE)
     n_slots = _place_rows(scratch, summary, batch, n_bins) + 1
     clear_histogram(scratch, n_slots * count_pairs(rules, summary))
+    is_regression = rules.criterion == SQUARED_ERROR
     if rules.min_samples_leaf > 1:
-        _count_rows(scratch, summary, batch, n_slots, rules.criterion == SQUARED_ERROR, True)
-    elif rules.criterion == SQUARED_ERROR:
+        _count_rows(scratch, summary, batch, n_slots, is_regression, True)
+    elif is_regression:
         _count_rows(scratch, summary, batch, n_slots, True, False)
+    elif summary.n_channels == 2:
+        _count_rows(scratch, summary, batch, 0, False, False)  # a single pair needs no stride
     else:
         _count_rows(scratch, summary, batch, n_slots, False, False)
     score_cuts(rules, scratch, summary, n_slots, 0)
@@ -82,6 +85,7 @@ def _count_rows(
     """The flags are constants where it matters, so that the common cases get loops of their own."""
     for at in range(summary.n_rows):
         increment = row_increment(scratch, summary, at, n_slots, is_regression, is_counted)
+        # A loop of fixed length is unrolled, which leaves one well-predicted test a lane.
         for lane in range(N_LANES):
             if lane < batch.n_lanes:
                 position = signed(scratch.positions[unsigned((batch.block + at) * N_LANES + lane)])
@@ -91,14 +95,13 @@ def _count_rows(
 @inline
 def _gather_codes(data: GrowthData, scratch: Scratch, summary: Summary, batch: Batch) -> None:
     source, row_step, feature_step = code_layout(data, summary.n_rows)
-    for lane in range(batch.n_lanes):
-        scratch.offsets[lane] = scratch.features[unsigned(batch.first + lane)] * feature_step
+    drawn, last = scratch.candidates[batch.first :], batch.n_lanes - 1
+    features = drawn[0], drawn[min(1, last)], drawn[min(2, last)], drawn[unsigned(last)]  # a tuple stays in registers
     for at in range(summary.n_rows):
         row_start = scratch.samples[unsigned(summary.start + at)]["row"] * row_step
-        # A loop of fixed length is unrolled, which leaves one well-predicted test a lane.
         for lane in range(N_LANES):
             if lane < batch.n_lanes:
-                code = source[unsigned(row_start + scratch.offsets[lane])]
+                code = source[unsigned(row_start + features[lane] * feature_step)]
                 scratch.codes[unsigned((batch.block + at) * N_LANES + lane)] = code
     store_quad(scratch.codes, batch.block + summary.n_rows, full_quad(MISSING))  # rounds off the last quad
 
@@ -117,7 +120,7 @@ def _find_ranges(scratch: Scratch, summary: Summary, batch: Batch) -> None:
 @inline
 def _recode(data: GrowthData, rules: Rules, scratch: Scratch, summary: Summary, batch: Batch, lane: int) -> None:
     """Replace a lane's codes with the node's own: its values, spread evenly over all the codes."""
-    feature, values = scratch.features[unsigned(batch.first + lane)], scratch.values
+    feature, values = scratch.candidates[unsigned(batch.first + lane)], scratch.values
     n_values = fill_values(data, rules, scratch, summary, feature, lane)
     low, high = np.inf, -np.inf
     for at in range(n_values):

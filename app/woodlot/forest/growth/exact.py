@@ -17,7 +17,7 @@ def search_exactly(data: GrowthData, rules: Rules, scratch: Scratch, summary: Su
     store(search["last_position"], spread(0.0))
     store(search["spare"], spread(0.0))  # how many of each lane's sorted rows have been counted
     for lane in range(batch.n_lanes):
-        fill_row_values(data, rules, scratch, summary, scratch.features[batch.first + lane], lane)
+        fill_row_values(data, rules, scratch, summary, scratch.candidates[batch.first + lane], lane)
         search["last_position"][lane] = _rank_rows(scratch, summary.n_rows, lane)
 
     n_ranks = int(largest(load(search["last_position"])))

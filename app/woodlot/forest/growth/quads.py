@@ -1,4 +1,4 @@
-"""A quad is the codes of four rows in eight lanes, as one value of unsigned 16-bit integers that wrap around.
+"""A quad is the codes of four rows in four lanes, as one value of unsigned 16-bit integers that wrap around.
 
 As in `forest.lanes`, each function's Python body is its definition. `where` and the operators work on quads too.
 """
@@ -23,7 +23,7 @@ _BYTES, _ROW_OF_INTS = ir.VectorType(ir.IntType(8), _SIZE), ir.VectorType(ir.Int
 
 
 def load_quad(array: Bytes, row: int) -> Quad:
-    """Four rows of the array, seen as (n, 8)."""
+    """Four rows of the array, seen as (n, 4)."""
     return array.reshape(-1, N_LANES)[row : row + QUAD_ROWS].astype(np.uint16)
 
 

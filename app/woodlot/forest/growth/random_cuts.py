@@ -50,7 +50,7 @@ def _gather_cells(
     """Fill `scratch.cells`, and "spare" with the cuts' fractions. Returns the ranges, and whether a cell is missing."""
     for lane in range(N_LANES):
         drawn = unsigned(batch.first + min(lane, batch.n_lanes - 1))
-        scratch.offsets[lane], scratch.search["spare"][lane] = scratch.features[drawn], scratch.fractions[drawn]
+        scratch.offsets[lane], scratch.search["spare"][lane] = scratch.candidates[drawn], scratch.fractions[drawn]
     low, high, poisoned = spread(np.inf), spread(-np.inf), spread(0.0)
     for at in range(summary.n_rows):
         upcoming = scratch.samples[unsigned(summary.start + min(at + _ROWS_AHEAD, summary.n_rows - 1))]["row"]

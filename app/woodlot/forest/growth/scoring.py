@@ -1,4 +1,4 @@
-"""The best cut through a histogram, for eight features at once."""
+"""The best cut through a histogram, for four features at once."""
 
 import math
 

@@ -109,7 +109,7 @@ class Summary(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Features that are searched together: `Scratch.features[first : first + n_lanes]`."""
+    """Features that are searched together: `Scratch.candidates[first : first + n_lanes]`."""
 
     first: int
     n_lanes: int
@@ -120,9 +120,11 @@ class Scratch(NamedTuple):
     stream: Out[Words]
     samples: Out[Samples]  # two halves: a split moves a node's rows to the same place in the other half
     features: Out[Ints]  # a permutation that starts with the features drawn for the node
-    fractions: Out[Floats]  # in the order of `features`: how far along its range each one's random cut lies
+    candidates: Out[Ints]  # those of them that are not known to be constant
+    constant_in: Out[Indices2]  # (n_features, 2) the first place and the number of rows of a node where it is constant
+    fractions: Out[Floats]  # in the order of `candidates`: how far along its range each one's random cut lies
     cells: Out[Floats]  # (row, lane) flattened: the values that random cuts are made in
-    offsets: Out[Ints]  # (lane,) where each feature's codes start
+    offsets: Out[Ints]  # (lane,) each feature's place in a row of `x`
     codes: Out[Bytes]  # (2, row, lane) flattened: one block is filled while the other keeps the best feature so far
     positions: Out[Bytes]  # like `codes`: places in the histogram; 0 for a missing value
     histogram: Out[Floats]  # (pair of channels, position, lane, 2) flattened; a last pair may count rows
@@ -137,7 +139,7 @@ class Scratch(NamedTuple):
     level_codes: Out[Bytes]  # and in a histogram
     level_bits: Out[Indices]  # a bit for each level; zero between uses
     levels: Out[Indices]  # the level codes present in the node
-    ratios: Out[Floats2]  # (n_features, 2) each drawn feature's gain and gain ratio
+    ratios: Out[Floats2]  # (n_features, 2) each candidate's gain and gain ratio
     sorting: Out[Indices2]  # for exact search: per lane the rows in order, then their ranks
     nodes: Out[Nodes]  # the tree, in order of creation
     node_gains: Out[Floats]
@@ -166,6 +168,8 @@ def new_scratch(n_rows: int, n_levels: Ints, n_classes: int, rules: Rules, n_ext
         stream=np.zeros(1, np.uint64),
         samples=np.empty(2 * n_rows, SAMPLE),
         features=np.arange(len(n_levels)),
+        candidates=np.empty(len(n_levels), np.int64),
+        constant_in=np.empty((len(n_levels), 2), np.uint32),
         fractions=np.empty(len(n_levels)),
         cells=_aligned_rows(n_rows if rules.method == RANDOM else 0),
         offsets=np.zeros(N_LANES, np.int64),
@@ -196,7 +200,7 @@ def new_scratch(n_rows: int, n_levels: Ints, n_classes: int, rules: Rules, n_ext
 
 
 def _aligned_rows(n_rows: int) -> Floats:
-    """Zeroed rows of lanes, each on one cache line."""
-    room = np.zeros((n_rows + 1) * N_LANES)
+    """Zeroed rows of lanes, from the start of a cache line."""
+    room = np.zeros(n_rows * N_LANES + 8)
     skip = -room.ctypes.data % 64 // room.itemsize
     return room[skip : skip + n_rows * N_LANES]

@@ -99,7 +99,7 @@ def _grow(data: GrowthData, rules: Rules, scratch: Scratch, counts: Bytes) -> tu
 def _fill_bag(data: GrowthData, scratch: Scratch, counts: Bytes) -> tuple[int, float]:
     """Start a tree afresh. Returns how many distinct rows it has, and their weight."""
     for feature in range(len(scratch.features)):
-        scratch.features[feature] = feature
+        scratch.features[feature], scratch.constant_in[feature, 1] = feature, 0
     n_rows, weight = 0, 0.0
     for at in range(len(data.rows)):
         sample, count = scratch.samples[unsigned(n_rows)], counts[unsigned(data.rows[at])]
