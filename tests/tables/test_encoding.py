@@ -24,6 +24,7 @@ from tests.tables.support import (
     to_bytes,
 )
 from woodlot.errors import WoodlotError
+from woodlot.tables import blocks
 from woodlot.tables.encode.decoding import decode_dataset, decode_values, fill_gaps
 from woodlot.tables.encode.encoding import Encoder
 from woodlot.tables.formats.json_body import JsonBody
@@ -234,7 +235,7 @@ def test_blocks_give_what_single_columns_give(write, monkeypatch):
     assert sum(len(names) for names, _ in quantities.read_blocks(read(source), frame, frozenset())) == 12
     in_blocks, warnings = build(source, missing_values=["-3"])
     encoded = encode(in_blocks, source)
-    monkeypatch.setattr(quantities, "_BLOCK_CELLS", 0)
+    monkeypatch.setattr(blocks, "_BLOCK_CELLS", 0)
     singly, expected = build(source, missing_values=["-3"])
     assert (in_blocks.spec, warnings) == (singly.spec, expected)
     assert listed(in_blocks.examples.x) == listed(encoded.x) == listed(singly.examples.x)

@@ -15,6 +15,7 @@ from woodlot.forest.ranking import rank
 from woodlot.forest.training import grow_trees
 from woodlot.hyperparameters import ForestOptions, resolve
 from woodlot.limits import Limits
+from woodlot.tables.column import table_workers
 from woodlot.tables.dataset import Dataset
 
 _HARMLESS = 0.1  # the share of the loss that copies may hide
@@ -28,9 +29,9 @@ def keep_copies_together(dataset: Dataset, may_group: bool = True) -> tuple[Data
     examples = dataset.examples
     if dataset.spec.target is None or (copies := find_copies(examples.x, examples.y)) is None:
         return dataset, []
-    n_copies = _count_copies(copies)
+    n_copies = len(copies) - 1 - int(copies.max())
     if examples.groups is not None:
-        n_copies -= _count_copies(copies * examples.n_rows + examples.groups)
+        n_copies -= len(copies) - len(np.unique(copies * examples.n_rows + examples.groups))
     # Each copy has at most one original, so too few of them can't hide much.
     if 2 * n_copies < _HARMLESS * examples.n_rows or _are_natural(dataset, copies):
         return dataset, []
@@ -46,10 +47,6 @@ def keep_copies_together(dataset: Dataset, may_group: bool = True) -> tuple[Data
         return dataset, [f"{warning}Remove them, or leave group_column unset so that they are kept together."]
     grouped = replace(dataset, examples=replace(examples, groups=copies))
     return grouped, [f"{warning}Each row was kept together with its copies, so the error is that on new rows."]
-
-
-def _count_copies(numbers: Ints) -> int:
-    return len(numbers) - len(np.unique(numbers))
 
 
 def _are_natural(dataset: Dataset, copies: Ints) -> bool:
@@ -74,10 +71,10 @@ def _hidden_share(dataset: Dataset, copies: Ints) -> float:
     """How much of a small forest's squared loss the copies hide. 0 unless that is clearly too much."""
     sample = _sample(replace(dataset.examples, groups=copies))
     assert sample.groups is not None
-    params = resolve(_TRIAL, replace(dataset, examples=sample), Limits())
-    forest = grow_trees(rank(sample), params, range(params.n_estimators))
-    unseen = oob_outputs(sample, forest)
-    seen = oob_outputs(sample, replace(forest, in_bag=(forest.in_bag == 0).view(np.uint8)))
+    params, workers = resolve(_TRIAL, replace(dataset, examples=sample), Limits()), table_workers()
+    forest = grow_trees(rank(sample, workers), params, range(params.n_estimators), workers)
+    unseen = oob_outputs(sample, forest, workers)
+    seen = oob_outputs(sample, replace(forest, in_bag=(forest.in_bag == 0).view(np.uint8)), workers)
     # Without groups, this share of the trees that leave a row out would have drawn one of its copies.
     leaked = -np.expm1(1.0 - np.bincount(sample.groups)[sample.groups])[:, None]
     weights = relative_weights(sample.weights, sample.n_rows) * ~np.isnan(seen + unseen)[:, 0]

@@ -7,7 +7,7 @@ from woodlot.tables.cells import quote
 from woodlot.tables.dataset import Dataset
 
 _N_SUSPECTS = 4
-_MOST_ROWS = 20_000
+_MOST_ROWS = 20_000  # which 16 bits can number
 _FEWEST_ROWS = 40
 _FEWEST_OF_A_CLASS = 10
 # What a leak leaves unexplained: of the variance of the target's ranks, or of the classes' impurity.
@@ -26,7 +26,8 @@ def leak_warnings(dataset: Dataset, gains: Floats) -> list[str]:
     rows = np.random.default_rng(0).choice(rows, min(len(rows), _MOST_ROWS), replace=False)  # ties fall at random
     y = examples.y[rows]
     if not examples.n_classes:
-        y = np.sort(y).searchsorted(y).astype(np.float64)  # ranks
+        _, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
+        y = (counts.cumsum() - counts)[codes].astype(np.float64)  # ranks
     units = rows if examples.groups is None else examples.groups[rows]
     warnings = []
     for position in np.argsort(-gains, kind="stable")[:_N_SUSPECTS]:
@@ -48,8 +49,9 @@ def leak_warnings(dataset: Dataset, gains: Floats) -> list[str]:
 
 def _tells_target(column: Floats, is_category: bool, y: Floats, has_classes: bool, units: Ints) -> bool:
     """Whether rows that are next to each other in the column's order have nearly the same target."""
-    order = np.argsort(column, kind="stable")
-    column, y, units = np.nan_to_num(column[order], nan=np.inf), y[order], units[order]
+    values, codes = np.unique(np.where(np.isnan(column), np.inf, column), return_inverse=True)
+    order = np.argsort(codes.astype(np.uint16), kind="stable")  # a stable sort of floats takes four times as long
+    column, y, units = codes[order], y[order], units[order]
     is_pair = units[1:] != units[:-1]
     if is_category:
         is_pair &= column[1:] == column[:-1]
@@ -62,7 +64,7 @@ def _tells_target(column: Floats, is_category: bool, y: Floats, has_classes: boo
     by_chance = len(first) - np.square(counts).sum() / len(first)
     n_borders = 0 if is_category else np.count_nonzero(counts) - 1  # even a perfect column changes class this often
     n_changes = np.count_nonzero(first != second) - n_borders
-    allowed = _UNEXPLAINED_CLASS * (2 if is_category or len(np.unique(column)) <= _MOST_CODES else 1)
+    allowed = _UNEXPLAINED_CLASS * (2 if is_category or len(values) <= _MOST_CODES else 1)
     return bool(by_chance >= 1.5 * _FEWEST_OF_A_CLASS + n_borders and n_changes <= allowed * by_chance)
 
 

@@ -10,7 +10,6 @@
 Numbers are little-endian. Later versions keep the first four parts, so that damage can be told from novelty.
 """
 
-import json
 import math
 import os
 import struct
@@ -23,6 +22,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, ValidationError
+from pydantic_core import to_json
 from xxhash import xxh3_64
 from xxhash import xxh3_64_intdigest as checksum
 
@@ -68,7 +68,7 @@ def serialize(facts: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> l
         {"name": name, "dtype": array.dtype.str, "shape": array.shape, "checksum": checksum(content)}
         for (name, array), content in zip(arrays.items(), contents, strict=True)
     ]
-    header = json.dumps({"facts": facts, "arrays": listing}, separators=(",", ":")).encode()
+    header = to_json({"facts": facts, "arrays": listing}, ensure_ascii=True, inf_nan_mode="constants")
     sealed = _LAYOUT.pack(FORMAT_VERSION, len(header)) + header
     return [_SEAL.pack(_MAGIC, checksum(sealed)), sealed, *contents]
 

@@ -71,7 +71,7 @@ def model_contents(model: "Model", stored: Stored | None) -> tuple[Facts, Arrays
         info = info.model_copy(update={"class_counts": class_counts(model.dataset)})
     facts = {
         "info": info.model_dump(mode="json", include=set(ModelInfo.model_fields)),
-        "spec": model.spec.model_dump(mode="json"),
+        "spec": model.spec,
         "members": [{"params": asdict(member.params), "direction": member.direction} for member in members],
         "blends": blends,
         "figures": stored and stored.figures.model_dump(mode="json"),
@@ -120,7 +120,7 @@ def _member_facts(facts: Mapping[str, Any]) -> list[dict[str, Any]]:
 def write_table(path: Path, dataset: Dataset) -> None:
     labels = {name: getattr(dataset, name) for name in LABELS}
     arrays = table_arrays(dataset) | {name: _arrow_stream(own) for name, own in labels.items() if own is not None}
-    write_arrays(path, {"spec": dataset.spec.model_dump(mode="json")}, arrays)
+    write_arrays(path, {"spec": dataset.spec}, arrays)
 
 
 def read_table(path: Path) -> Dataset:

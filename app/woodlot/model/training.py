@@ -80,6 +80,7 @@ def outline(
     )
     learned = supervised(dataset, seed)
     fields = {"kind": "train", **fields, **_fields(given, dataset, learned, Fitter(given, learned, limits).usual)}
+    fields |= spec_fields(spec)
     return ModelInfo(options=given, preset=preset, warnings=warnings, table_warnings=warnings, **fields)
 
 
@@ -109,6 +110,7 @@ def fit(info: ModelInfo, dataset: Dataset, run: Run, grown: Member | None = None
     if later and fitted.later_outputs is not None:
         later = later._replace(outputs=fitted.later_outputs)
     fields = _fields(info.options, dataset, learned, fitted.ensemble.members[0].params) | {
+        **({} if info.kind in ("train", "retrain") else spec_fields(dataset.spec)),  # a search may drop features
         "trials": fitted.trials if grown is None else info.trials,
         "warnings": tuple(dict.fromkeys([*info.warnings, *run.compute.warnings])),
         "engine_version": ENGINE_VERSION,
@@ -129,7 +131,7 @@ def _fields(options: Mapping[str, Any], dataset: Dataset, learned: Dataset, main
     if options["preset"] == "best":  # its forests differ in these
         params |= {name: None for name in CHOSEN if options.get(name) is None}
     counts = {"n_rows": dataset.examples.n_rows, "class_counts": class_counts(dataset)}
-    return spec_fields(dataset.spec) | counts | {"params": params}
+    return counts | {"params": params}
 
 
 def spec_fields(spec: TableSpec) -> dict[str, Any]:

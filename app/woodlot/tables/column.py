@@ -29,12 +29,16 @@ _KINDS |= {each.id: "datetime" for each in (pa.date32(), pa.date64(), pa.timesta
 _SAMPLE_ROWS = 256
 _TILE_ROWS, _TILE_COLUMNS = 2000, 32
 # Threads pay only where Arrow and NumPy, which release the GIL, take longer than the Python around them.
-_PARALLEL_ROWS = 20_000
+_PARALLEL_CELLS = 20_000
 _workers = functools.cache(Workers)
 
 
-def in_parallel(function: Callable[[_Item], _Result], items: Iterable[_Item], n_rows: int) -> list[_Result]:
-    return _workers(pa.cpu_count() if n_rows >= _PARALLEL_ROWS else 1).map(function, items)
+def table_workers() -> Workers:
+    return _workers(pa.cpu_count())
+
+
+def in_parallel(function: Callable[[_Item], _Result], items: Iterable[_Item], cells_each: int) -> list[_Result]:
+    return table_workers().map(function, items) if cells_each >= _PARALLEL_CELLS else list(map(function, items))
 
 
 def stack_columns(columns: Sequence[Floats], n_rows: int) -> Floats2:
@@ -45,7 +49,8 @@ def stack_columns(columns: Sequence[Floats], n_rows: int) -> Floats2:
         rows, across = slice(corner[0], corner[0] + _TILE_ROWS), slice(corner[1], corner[1] + _TILE_COLUMNS)
         x[rows, across] = np.array([values[rows] for values in columns[across]]).T
 
-    in_parallel(fill, itertools.product(range(0, n_rows, _TILE_ROWS), range(0, len(columns), _TILE_COLUMNS)), n_rows)
+    corners = itertools.product(range(0, n_rows, _TILE_ROWS), range(0, len(columns), _TILE_COLUMNS))
+    in_parallel(fill, corners, n_rows * min(len(columns), _TILE_COLUMNS) // 8)
     return x
 
 

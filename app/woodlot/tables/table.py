@@ -11,6 +11,7 @@ import pyarrow as pa
 from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Ints
 from woodlot.limits import Limits, claim_memory, setting_name
+from woodlot.tables.blocks import BlockedColumns, InBlock
 from woodlot.tables.cells import clean_text, label_text, quote, quote_some
 from woodlot.tables.options import ReadOptions
 from woodlot.tables.values import Values, to_values
@@ -20,7 +21,7 @@ UNNAMED = "Unnamed: "  # pandas' name for a column with none, so that both find 
 
 @dataclass(frozen=True)
 class Table:
-    columns: dict[str, Values]
+    columns: Mapping[str, Values]
     n_rows: int
     options: ReadOptions
     warnings: tuple[str, ...] = ()
@@ -36,6 +37,11 @@ class Table:
     @property
     def names(self) -> list[str]:
         return list(self.columns)
+
+    @property
+    def cells(self) -> Mapping[str, Values | InBlock]:
+        """`columns`, without taking any out of its block."""
+        return self.columns.cells if isinstance(self.columns, BlockedColumns) else self.columns
 
     def numbers(self) -> Ints:
         """(n_rows,) each row's position among the upload's data rows."""
@@ -62,8 +68,9 @@ class Table:
 
     def matching(self, wanted: Collection[str]) -> Self:
         """A wanted column that is absent takes over the one column whose name differs from it only in case."""
-        absent = {name.casefold(): name for name in wanted if name not in self.columns}
-        spare = [name for name in set(self.columns).difference(wanted) if name.casefold() in absent] if absent else []
+        cells = self.cells
+        absent = {name.casefold(): name for name in wanted if name not in cells}
+        spare = [name for name in set(cells).difference(wanted) if name.casefold() in absent] if absent else []
         counts = Counter(name.casefold() for name in spare)
         if not (renamed := {name: absent[name.casefold()] for name in sorted(spare) if counts[name.casefold()] == 1}):
             return self
@@ -96,8 +103,7 @@ def check_line_count(n_lines: int, limits: Limits) -> None:
 
 
 def column_names(header: Sequence[Any]) -> list[str]:
-    texts = (label_text(cell) if isinstance(cell, int | float) else "" if cell is None else cell for cell in header)
-    names = [clean_text(str(text)) for text in texts]
+    names = [clean_text(cell if type(cell) is str else _name_text(cell)) for cell in header]
     taken = set(names)
     for position in (position for position, name in enumerate(names) if not name):
         names[position] = f"{UNNAMED}{position}"
@@ -110,22 +116,31 @@ def column_names(header: Sequence[Any]) -> list[str]:
     return names
 
 
+def _name_text(cell: Any) -> str:
+    return label_text(cell) if isinstance(cell, int | float) else "" if cell is None else str(cell)
+
+
 def table_from_columns(columns: Any, options: ReadOptions, limits: Limits) -> Table:
     """From a dict, or from pairs of a name and its cells."""
     pairs = list(columns.items() if hasattr(columns, "items") else columns)
-    names, n_rows = column_names([name for name, _ in pairs]), len(pairs[0][1]) if pairs else 0
+    names, n_rows = column_names([name for name, _ in pairs]), _length(pairs[0][1]) if pairs else 0
     check_size(n_rows, len(names), limits)
-    values, unusable, partly, nulls = {}, {}, set(), pa.chunked_array([pa.nulls(n_rows)])
+    values: dict[str, Values | InBlock] = {}
+    unusable, partly, nulls = {}, set(), pa.chunked_array([pa.nulls(n_rows)])
     for name, (_, cells) in zip(names, pairs, strict=True):
-        if len(cells) != n_rows:
-            detail = f"Column {quote(name)} has {len(cells):,} values, but {quote(names[0])} has {n_rows:,}."
+        if _length(cells) != n_rows:
+            detail = f"Column {quote(name)} has {_length(cells):,} values, but {quote(names[0])} has {n_rows:,}."
             raise InvalidInputError("ragged_row", detail)
         try:
-            values[name] = to_values(cells)
+            values[name] = cells if type(cells) is InBlock else to_values(cells)
         except TypeError:
             values[name], unusable[name] = nulls, "lists, objects or bytes"
             if isinstance(cells, list) and any(isinstance(cell, int | float | str) for cell in cells):
                 row = next(row for row, cell in enumerate(cells) if not isinstance(cell, int | float | str | None))
                 unusable[name] = f"a list or an object in row {row} (counted from 0)"
                 partly.add(name)
-    return Table(values, n_rows, options, unusable=unusable, partly_unusable=partly)
+    return Table(BlockedColumns(values), n_rows, options, unusable=unusable, partly_unusable=partly)
+
+
+def _length(cells: Any) -> int:
+    return len(cells.block if type(cells) is InBlock else cells)

@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Collection
-from datetime import datetime
 from typing import Any, NamedTuple
 
 import sqlalchemy as sql
+from pydantic_core import to_json
 
 from woodlot.errors import ConflictError, InvalidInputError, NotFoundError
 from woodlot.server.store.database import Database
@@ -46,8 +46,8 @@ def model_columns(record: ModelRecord) -> dict[str, Any]:
         "created_at": record.created_at.timestamp(),
         "name": json.dumps(record.name),
         "tree_bytes": record.tree_bytes,
-        # pydantic's own JSON turns an infinite error into null, which would not read back as a number.
-        "record": json.dumps(record.model_dump(), default=datetime.isoformat, separators=(",", ":")),
+        # A model's own JSON turns an infinite error into null, which would not read back as a number.
+        "record": to_json(record.model_dump(), ensure_ascii=True, inf_nan_mode="constants").decode(),
     }
 
 

@@ -1,6 +1,7 @@
 """New rows into the matrix that a model takes, by the spec that it stored at training."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from operator import length_hint
 
 import numpy as np
@@ -34,11 +35,21 @@ class Encoder:
     def __init__(self, spec: TableSpec) -> None:
         self.spec = spec
         self._names = [feature.name for feature in spec.features]
-        self._indexes = {each.name: LevelIndex(each.levels, each.gap_level) for each in spec.features if each.levels}
-        self._rows = RowPacker(spec)
-        self._novelty = NoveltyCheck(spec)
         self._plain = [each.name for each in spec.features if each.type == "number" and not (each.decimal or each.unit)]
         self._needed = {name.casefold() for name in (*self._names, spec.id_column or "")}
+
+    # Each is made on first use: for a wide table that takes a while, and a model may be trained only to be stored.
+    @cached_property
+    def _indexes(self) -> dict[str, LevelIndex]:
+        return {each.name: LevelIndex(each.levels, each.gap_level) for each in self.spec.features if each.levels}
+
+    @cached_property
+    def _rows(self) -> RowPacker:
+        return RowPacker(self.spec)
+
+    @cached_property
+    def _novelty(self) -> NoveltyCheck:
+        return NoveltyCheck(self.spec)
 
     def read(self, source: Source, options: ReadOptions, limits: Limits) -> Encoded:
         if isinstance(source, JsonBody | list):
@@ -49,16 +60,18 @@ class Encoder:
         table = self.with_model_names(table)
         self.require(table, self._names)
         blocks = read_blocks(table, self._plain, self.column(table, self._names[0]).missing)
-        plain = {name: (values, 0, "") for names, block in blocks for name, values in zip(names, block, strict=True)}
-        found = in_parallel(lambda f: plain.get(f.name) or self._encode(table, f), self.spec.features, table.n_rows)
+        columns = {name: values for names, block in blocks for name, values in zip(names, block, strict=True)}
+        others = [position for position, name in enumerate(self._names) if name not in columns]
+        found = in_parallel(lambda at: self._encode(table, self.spec.features[at]), others, table.n_rows)
+        columns |= {self._names[at]: values for at, (values, *_) in zip(others, found, strict=True)}
         warnings = [*table.warnings, *first_warnings([warning for *_, warning in found if warning])]
         if table.blank_rows is not None:
             rows = f"{count_of(len(table.blank_rows), 'row')}, from {table.place(int(table.blank_rows[0]))}"
             warnings.append(f"Every cell is empty in {rows}. Such a row is taken as all missing values.")
-        x, ids = stack_columns([values for values, *_ in found], table.n_rows), None
+        x, ids = stack_columns([columns[name] for name in self._names], table.n_rows), None
         if self.spec.id_column in table.columns:
             ids = roles.read_ids(self.column(table, self.spec.id_column), numeric=self.spec.numeric_ids)
-        unseen = {position: n_unseen for position, (_, n_unseen, _) in enumerate(found) if n_unseen}
+        unseen = {position: n_unseen for position, (_, n_unseen, _) in zip(others, found, strict=True) if n_unseen}
         return self._novelty.encoded(x, ids, warnings, unseen)
 
     def encode_json(self, body: JsonBody, options: ReadOptions, limits: Limits) -> Encoded:
@@ -131,12 +144,13 @@ class Encoder:
     def require(self, table: Table, names: Sequence[str]) -> None:
         if not table.n_rows:
             raise InvalidInputError("empty_table", "The table has no rows. Send one or more.")
-        if absent := [name for name in names if name not in table.columns]:
+        cells = table.cells
+        if absent := [name for name in names if name not in cells]:
             advice = suggest(absent[0], sorted(table.columns.keys() - names) or table.names, "It has")
             needs = f"The model needs {'column' if len(absent) == 1 else 'columns'} {quote_some(absent, 10)}"
             detail = " ".join((f"{needs}, which the table lacks.", advice, *table.warnings, _FOR_A_GAP))
             raise InvalidInputError("missing_column", detail)
-        for name in names:
+        for name in names if table.absent_keys or table.unusable else ():
             if name in table.absent_keys:
                 detail = f"The model needs {quote(name)}, but row {table.absent_keys[name]} (from 0) lacks that key."
                 raise InvalidInputError("missing_column", f"{detail} {_FOR_A_GAP}")

@@ -1,7 +1,7 @@
 """Parquet and Arrow files. Their sizes are checked from their metadata, before anything is unpacked."""
 
 import itertools
-from collections.abc import Container
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
 import orjson
@@ -11,12 +11,14 @@ import pyarrow.ipc
 import pyarrow.parquet
 
 from woodlot.limits import Limits, claim_memory
+from woodlot.tables.blocks import InBlock, plan_blocks
 from woodlot.tables.cells import clean_text
+from woodlot.tables.column import table_workers
 from woodlot.tables.formats.arrow_sizes import measure
 from woodlot.tables.formats.text import Data
 from woodlot.tables.formats.unpacking import check_unpacked_size, reporting_damage
 from woodlot.tables.options import ReadOptions
-from woodlot.tables.table import Table, check_size, table_from_columns
+from woodlot.tables.table import Table, check_size, column_names, table_from_columns
 from woodlot.tables.values import as_arrow, is_text, is_usable
 
 ARROW_FILE = b"ARROW1\0\0"
@@ -41,23 +43,36 @@ def read_parquet(data: Data, options: ReadOptions, limits: Limits, needed: Conta
         _check_bytes(sum(group.total_byte_size for group in groups), limits)
 
         # Nested columns, which have several leaves, are never read: a short list can be repeated into gigabytes.
-        owners = schema.names if metadata.num_columns == len(schema) else [path[0] for path in reader.column_paths]
-        types = dict(zip(schema.names, schema.types, strict=True))
-        wanted = types if needed is None else {own for own in types if clean_text(own).casefold() in needed or not own}
-        leaves = [leaf for leaf, own in enumerate(owners) if own in wanted and is_usable(types[own])]
-        texts = [leaf for leaf in leaves if is_text(types[owners[leaf]])]
-        threaded = n_rows * len(leaves) > _THREADED_CELLS
-        try:
-            # A long string can be repeated too, so each is kept once.
-            read = (opened(metadata=metadata, read_dictionary=texts) if texts else reader).read_all(leaves, threaded)
-        except OSError:
-            # Arrow can't do that for delta encodings. Asking it for a column's encoding first is no option:
-            # `RowGroupMetaData.column` aborts the process on damaged metadata.
-            batches = reader.iter_batches(256, range(len(groups)), texts, use_threads=False)
-            for n_bytes in itertools.accumulate(batch.nbytes for batch in batches):
-                _check_bytes(n_bytes, limits)  # such strings have no size on record
-            read = reader.read_all(leaves, threaded)
-        return _to_table(schema, read, options, limits)
+        names, types = schema.names, schema.types
+        leaves: Sequence[int] = range(len(names))
+        if metadata.num_columns != len(names):
+            column_names(names)  # refuses a name that two have
+            by_name = {path[0]: leaf for leaf, path in enumerate(reader.column_paths)}
+            leaves = [by_name[name] for name in names]
+
+        def read_others(fields: Sequence[int]) -> pa.Table:
+            texts = [leaves[field] for field in fields if is_text(types[field])]
+            arguments = [leaves[field] for field in fields], n_rows * len(fields) > _THREADED_CELLS
+            try:
+                # A long string can be repeated too, so each is kept once.
+                return (opened(metadata=metadata, read_dictionary=texts) if texts else reader).read_all(*arguments)
+            except OSError:
+                # Arrow can't do that for delta encodings. Asking it for a column's encoding first is no option:
+                # `RowGroupMetaData.column` aborts the process on damaged metadata.
+                batches = reader.iter_batches(256, range(len(groups)), texts, use_threads=False)
+                for n_bytes in itertools.accumulate(batch.nbytes for batch in batches):
+                    _check_bytes(n_bytes, limits)  # such strings have no size on record
+                return reader.read_all(*arguments)
+
+        wanted = [at for at, name in enumerate(names) if needed is None or name in needed or _may_be_in(name, needed)]
+        blocks = plan_blocks(types, wanted, n_rows)
+        parts = table_workers().map(lambda block: reader.read_all([leaves[at] for at in block], False), blocks)
+        cells = _cells(types, wanted, zip(blocks, parts, strict=True), read_others)
+        return _to_table(names, cells, _pandas_index(schema) if needed is None else (), options, limits)
+
+
+def _may_be_in(name: str, needed: Container[str]) -> bool:
+    return not name or clean_text(name).casefold() in needed
 
 
 def read_arrow(data: Data, options: ReadOptions, limits: Limits) -> Table:
@@ -68,7 +83,30 @@ def read_arrow(data: Data, options: ReadOptions, limits: Limits) -> Table:
         n_rows, n_bytes = measure(buffer, is_file=is_file)
         check_size(n_rows, len(reader.schema), limits)
         _check_bytes(n_bytes, limits)
-        return _to_table(reader.schema, reader.read_all(), options, limits)
+        table = reader.read_all()
+        table.validate()
+        return _to_table(table.schema.names, arrow_cells(table), _pandas_index(table.schema), options, limits)
+
+
+def arrow_cells(table: pa.Table) -> list[Any]:
+    """Each column, for `table_from_columns`."""
+    types, fields = table.schema.types, range(table.num_columns)
+    blocks = [(block, table.select(block)) for block in plan_blocks(types, fields, len(table))]
+    return _cells(types, fields, blocks, table.select)
+
+
+def _cells(
+    types: Sequence[pa.DataType],
+    wanted: Iterable[int],
+    blocks: Iterable[tuple[Sequence[int], pa.Table]],
+    read_others: Callable[[Sequence[int]], pa.Table],
+) -> list[Any]:
+    """A column that is not wanted, or not usable, is left unread."""
+    found: dict[int, Any] = {field: InBlock(part, at) for block, part in blocks for at, field in enumerate(block)}
+    others = read_others(fields := [field for field in wanted if field not in found and is_usable(types[field])])
+    found |= zip(fields, others.columns, strict=True)
+    unread = pa.chunked_array([pa.nulls(len(others), pa.struct([]))])
+    return [found.get(field, unread) for field in range(len(types))]
 
 
 def _check_bytes(n_bytes: int, limits: Limits) -> None:
@@ -76,22 +114,21 @@ def _check_bytes(n_bytes: int, limits: Limits) -> None:
     claim_memory("text", 2 * n_bytes)
 
 
-def _to_table(schema: pa.Schema, read: pa.Table, options: ReadOptions, limits: Limits) -> Table:
-    """`read` may lack the columns that are unusable or not needed."""
-    columns = dict(zip(read.schema.names, read.columns, strict=True))
-    # pandas puts its index last here, but first in a CSV file.
-    names = sorted(schema.names, key=set(_pandas_index(schema)).__contains__, reverse=True)
-    unread = pa.chunked_array([pa.nulls(len(read), pa.struct([]))])
-    table = table_from_columns([(name, columns.get(name, unread)) for name in names], options, limits)
+def _to_table(names: list[str], cells: list[Any], index: Container[str], options: ReadOptions, limits: Limits) -> Table:
+    pairs = list(zip(names, cells, strict=True))
+    if index:  # pandas puts its index last here, but first in a CSV file
+        pairs.sort(key=lambda pair: pair[0] not in index)
+    table = table_from_columns(pairs, options, limits)
     # A dictionary's strings count once for each row.
-    encoded = [values for values in map(as_arrow, table.columns.values()) if type(values.type) is pa.DictionaryType]
+    loose = (as_arrow(values) for values in table.cells.values() if not isinstance(values, InBlock))
+    encoded = [values for values in loose if type(values.type) is pa.DictionaryType]
     sizes = (pc.binary_length(chunk.dictionary).take(chunk.indices) for values in encoded for chunk in values.chunks)
     _check_bytes(sum(pc.sum(each).as_py() or 0 for each in sizes), limits)
     return table
 
 
-def _pandas_index(schema: pa.Schema) -> list[str]:
+def _pandas_index(schema: pa.Schema) -> set[str]:
     try:
-        return [name for name in orjson.loads(schema.metadata[b"pandas"])["index_columns"] if isinstance(name, str)]
+        return {name for name in orjson.loads(schema.metadata[b"pandas"])["index_columns"] if isinstance(name, str)}
     except (TypeError, KeyError, ValueError):
-        return []
+        return set()

@@ -7,9 +7,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
 
+import pyarrow as pa
+
 from woodlot.limits import Limits, claim_memory
 from woodlot.tables.cells import quote_some
-from woodlot.tables.formats.columnar import ARROW_FILE, read_arrow, read_parquet
+from woodlot.tables.formats.columnar import ARROW_FILE, arrow_cells, read_arrow, read_parquet
 from woodlot.tables.formats.delimited import read_delimited
 from woodlot.tables.formats.json_body import JsonBody, looks_like_json
 from woodlot.tables.formats.text import Data, to_utf8, unsupported_format
@@ -57,6 +59,9 @@ def read_table(source: Source, options: ReadOptions, limits: Limits, needed: Con
             source = map_file(file)
     if isinstance(source, Data):
         return _read_file(unpack(source, limits), options, limits, needed)
+    if hasattr(source, "__arrow_c_stream__") and hasattr(source, "schema") and not hasattr(source, "iterrows"):
+        frame = pa.table(source)
+        return table_from_columns(zip(frame.schema.names, arrow_cells(frame), strict=True), options, limits)
     return table_from_columns(frame_columns(source), options, limits)
 
 

@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from woodlot.forest.arrays import Floats
+from woodlot.tables.blocks import InBlock
 from woodlot.tables.cells import LARGEST_EXACT_INTEGER, date_text, quote, quote_some
-from woodlot.tables.column import Column, kind_of
+from woodlot.tables.column import Column, in_parallel, kind_of
 from woodlot.tables.dates import CENTURY, NO_ORDER, cell_type, epoch_format, has_short_year
 from woodlot.tables.infer.quantities import DATES, NUMBERS, Reading, has_padding, read_blocks, read_plain_numbers
 from woodlot.tables.labels import are_abbreviations, find_levels
@@ -82,10 +83,12 @@ class FeatureReader:
 
     def read_many(self, names: Iterable[str]) -> dict[str, Feature]:
         """What `read` gives, but quickly, for those of the columns that are plain numbers too small to be codes."""
+        blocks = read_blocks(self.table, names, self._missing) if self._mark == "." else []
+        summaries = in_parallel(summarise, [numbers for _, numbers in blocks], blocks[0][1].size if blocks else 0)
         return {
             name: Feature(_spec(name, "number", summary), values)
-            for block, numbers in (read_blocks(self.table, names, self._missing) if self._mark == "." else ())
-            for name, values, summary in zip(block, numbers, summarise(numbers).tolist(), strict=True)
+            for (block, numbers), own in zip(blocks, summaries, strict=True)
+            for name, values, summary in zip(block, numbers, own.tolist(), strict=True)
             if max(-summary[1], summary[2]) < LARGEST_EXACT_INTEGER
         }
 
@@ -100,7 +103,8 @@ class FeatureReader:
         return _feature(column, "category", values, warnings, levels=levels, gap_level=next(iter(spelled_gaps), None))
 
     def _holding(self, text: str, *, sample: bool) -> "itertools.islice[Column]":
-        columns = (self.column(name) for name, values in self.table.columns.items() if kind_of(values) != "number")
+        loose = ((name, cells) for name, cells in self.table.cells.items() if not isinstance(cells, InBlock))
+        columns = (self.column(name) for name, values in loose if kind_of(values) != "number")
         parts = (column.sample() if sample else column for column in columns)
         return itertools.islice((part for part in parts if part.holds(text)), _MOST_COLUMNS_CONSULTED)
 

@@ -5,9 +5,9 @@ Text can be written in more than one notation: 1,200 has two decimal marks to ch
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,14 +15,14 @@ import pyarrow.compute as pc
 
 from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Bools, Floats, Floats2
+from woodlot.tables.blocks import InBlock, in_runs
 from woodlot.tables.cells import MISSING_AMONG_NUMBERS, Cell, is_missing_number
-from woodlot.tables.column import Column, kind_of, to_floats
+from woodlot.tables.column import Column, in_parallel, kind_of, to_floats, widen
 from woodlot.tables.dates import EPOCH_UNITS, likely_orders, parse_known_date
 from woodlot.tables.numbers import EITHER_MARK, MARKS, parse_number
 from woodlot.tables.table import Table
 from woodlot.tables.values import as_arrow
 
-_BLOCK_CELLS = 1 << 16  # a block stays in the processor's cache
 _UNPADDED = re.compile(r"-?(0|[1-9]\d*)(\.\d*)?([eE][-+]?\d+)?")
 _MISSING_SPELLINGS = ["NaT", *{spell(word) for word in MISSING_AMONG_NUMBERS for spell in (str, str.upper, str.title)}]
 
@@ -109,26 +109,38 @@ def read_plain_numbers(column: Column, mark: str) -> Floats | None:
     return _cast(column, pc.replace_substring(column.values, ",", ".") if "," in mark else column.values, pa.float64())
 
 
-def read_blocks(table: Table, names: Iterable[str], missing: Collection[str]) -> Iterator[tuple[list[str], Floats2]]:
-    """Those columns that are plain finite numbers, as (n_columns, n_rows) blocks. The caller reads the rest.
-
-    Short columns of one type are joined into a long one, since Python would take longer for each than its cells do.
-    """
+def read_blocks(table: Table, names: Iterable[str], missing: Collection[str]) -> list[tuple[list[str], Floats2]]:
+    """Those columns that are plain finite numbers, as (n_columns, n_rows) blocks. The caller reads the rest."""
     if table.delimiter == ";" or table.options.decimal or table.options.date_format:
-        return
-    by_type = defaultdict(list)
+        return []
+    by_block, by_type, cells = defaultdict(list), defaultdict(list), table.cells
     for name in names:
-        kind = kind_of(values := table.columns[name])
-        if kind == "number" or (kind == "text" and _UNPADDED.fullmatch(str(values[0]))):
+        if isinstance(values := cells[name], InBlock):
+            by_block[id(values.block)].append(name)
+        elif (kind := kind_of(values)) == "number" or (kind == "text" and _UNPADDED.fullmatch(str(values[0]))):
             by_type[as_arrow(values).type.id].append(name)
-    width = _BLOCK_CELLS // table.n_rows
-    for same in by_type.values() if width > 4 else ():
-        for block in (same[start : start + width] for start in range(0, len(same), width)):
-            chunks = [chunk for name in block for chunk in as_arrow(table.columns[name]).chunks]
+
+    def read(block: list[str]) -> tuple[list[str], Floats2] | None:
+        columns: list[Any] = [cells[name] for name in block]
+        if isinstance(columns[0], InBlock):
+            numbers = _block_numbers(columns[0].block, [column.position for column in columns])
+        else:
+            chunks = [chunk for column in columns for chunk in column.chunks]
             joined = Column(table, block[0], missing, pa.chunked_array([pa.concat_arrays(chunks)]))
-            numbers = read_plain_numbers(joined, ".")
-            if numbers is not None and not np.isinf(numbers).any() and not has_padding(joined, numbers):
-                yield block, drop_missing_numbers(numbers, missing).reshape(len(block), -1)
+            if (numbers := read_plain_numbers(joined, ".")) is None or has_padding(joined, numbers):
+                return None
+        is_finite = not np.isinf(numbers).any()
+        return (block, drop_missing_numbers(numbers, missing).reshape(len(block), -1)) if is_finite else None
+
+    blocks = [*by_block.values(), *(list(run) for same in by_type.values() for run in in_runs(same, table.n_rows))]
+    return list(filter(None, in_parallel(read, blocks, table.n_rows * max(map(len, blocks), default=0))))
+
+
+def _block_numbers(block: pa.Table, positions: list[int]) -> Floats:
+    """The columns, one after another."""
+    chosen = block if positions == list(range(block.num_columns)) else block.select(positions)
+    numbers = chosen.to_tensor(null_to_nan=True, row_major=False).to_numpy().ravel("F")
+    return widen(numbers) if pa.types.is_float32(block.field(0).type) else numbers.astype(np.float64, copy=False)
 
 
 def has_padding(column: Column, numbers: Floats) -> bool:

@@ -50,6 +50,7 @@ _QUANTITY_SIGNS = {
     "date": rf"{_DAY}|\d年|^\d{{4}}-?W\d|^Q\d.\d{{4}}$",
     "number": rf"{_AMOUNT}|^[<>≤≥~≈=' -]{{0,3}}\p{{Nd}}+({_UNIT}{{1,3}} ?\d*){{0,4}}$",
 }
+_DIGIT = re.compile(r"\d")
 TIME_NAME = re.compile(r"(t|time|trend|period|age|day|week|month|quarter|year)([\W_].*)?", re.IGNORECASE)
 
 
@@ -77,6 +78,8 @@ def _check_not_quantities(column: Column, feature: Feature | None) -> Feature | 
     cells: Sequence[Cell] = feature.spec.levels if feature else column.sample().present()
     words = [cell for cell in cells[:: len(cells) // 300 + 1] if isinstance(cell, str) and not is_code(cell)]
     may_be = len(words) >= _FEWEST_QUANTITIES and _name_kind(column.name) not in ("index", "id")
+    # Every sign has a digit, and Arrow takes 10 ms to compile a pattern.
+    may_be = may_be and sum(map(bool, map(_DIGIT.search, words))) >= 0.8 * len(words)
     for noun, pattern in _QUANTITY_SIGNS.items() if may_be else ():
         found = [w for w in pc.filter(words, pc.match_substring_regex(words, pattern)).to_pylist() if len(w) < 50]
         if len(found) >= 0.8 * len(words) and (unread := {each for each in found if cell_type(each) == "category"}):
@@ -148,7 +151,10 @@ def gap_code(table: Table, feature: Feature) -> float | None:
         return None
     (low, high), values = feature.spec.extent, feature.values
     for code in [low] * (low < 0 and low.is_integer()) + [high] * (high in _NINES):
-        if np.count_nonzero(values == code) > 1 and len(others := np.unique(values[np.abs(values - code) > 0])) > 2:
+        if (
+            np.count_nonzero(values == code) > 1
+            and len(others := np.unique(values[(values < code) | (values > code)])) > 2
+        ):
             # Below values that are never negative, a smaller distance tells.
             usual = 5 * np.median(np.diff(others)) if code < 0 <= others[0] else np.inf
             if np.abs(others - code).min() > max(8, min(usual, others[-1] - others[0])):
@@ -157,9 +163,14 @@ def gap_code(table: Table, feature: Feature) -> float | None:
 
 
 def feature_warnings(table: Table, feature: Feature, is_alone: bool) -> list[str]:
-    name, levels, warnings = quote(feature.spec.name), feature.spec.levels, list(feature.warnings)
-    may_count = feature.spec.type == "number" and not is_alone and len(feature.values) >= _FEWEST_ROWS_TO_JUDGE
-    if may_count and _counts_rows(feature.values) and not TIME_NAME.fullmatch(feature.spec.name):
+    spec, levels, warnings = feature.spec, feature.spec.levels, list(feature.warnings)
+    if spec.extent and not (spec.extent[0].is_integer() or spec.extent[1].is_integer()):
+        return warnings  # what follows is about whole numbers and levels
+    name, may_count = (
+        quote(spec.name),
+        spec.type == "number" and not is_alone and len(feature.values) >= _FEWEST_ROWS_TO_JUDGE,
+    )
+    if may_count and _counts_rows(feature.values) and not TIME_NAME.fullmatch(spec.name):
         warnings.append(f"Column {name} counts up with the rows. If it is only a row number, list it in ignore.")
     if code := gap_code(table, feature):
         warnings.append(f"{quote(code)} in column {name} is far from the other values. {_IF_A_GAP}")
