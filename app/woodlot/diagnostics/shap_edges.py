@@ -63,7 +63,7 @@ def _enter(trees: Trees, covers: Floats, path: Path, depth: int) -> tuple[bool, 
 
 @inline
 def _coefficients(points: Floats2, path: Path, depth: int, group: int, follows: float) -> tuple[Lanes, Lanes]:
-    """An edge's factor and weighted gain at eight points, for a row that has followed its feature's earlier edges.
+    """An edge's factor and weighted gain at four points, for a row that has followed its feature's earlier edges.
 
     `follows` is 1 if the row follows this edge too, else 0.
     """
@@ -125,7 +125,7 @@ def step_down_alone(walk: Walk, path: Path, depth: int, value: float) -> None:
     was_following = 1.0 * (path.states[unsigned(path.earlier[unsigned(depth)]), 0] == FOLLOWS)
     follows = was_following * (goes_right(node, walk.columns[node["feature"], 0], walk.trees.extras) == is_right)
     path.states[unsigned(depth), 0] = follows * FOLLOWS
-    for group in range(walk.points.shape[1] >> 3):
+    for group in range(walk.points.shape[1] >> 2):
         factor, gain = _coefficients(walk.points, path, depth, group, follows)
         product = load(path.products[unsigned(depth - 1)], group)
         product = product * (factor * was_following + passing * (1 - was_following))
@@ -140,5 +140,5 @@ def step_up_alone(walk: Walk, path: Path, depth: int, credit: Out[Floats]) -> No
     for point in range(walk.n_points):
         total += sums[point, 0] * path.coefficients[unsigned(depth), _GAIN, point]
     credit[0] = total
-    for group in range(walk.points.shape[1] >> 3):
+    for group in range(walk.points.shape[1] >> 2):
         store(above, load(above, group) + load(sums, group), group)

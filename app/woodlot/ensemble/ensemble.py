@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -63,7 +64,7 @@ class Ensemble:
     def n_outputs(self) -> int:
         return self.members[0].forest.n_outputs
 
-    @property
+    @cached_property
     def n_trees(self) -> int:
         return sum(member.forest.n_trees for member in self.members)
 

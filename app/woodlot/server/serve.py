@@ -1,5 +1,6 @@
 """Run the server."""
 
+import gc
 import logging
 import os
 import signal
@@ -27,6 +28,7 @@ logger = logging.getLogger(__name__)
 _SECONDS_TO_KEEP_ALIVE = 620  # longer than load balancers keep an idle connection, so that they close it first
 _SECONDS_FOR_A_WORKER_TO_ANSWER = 60  # a long pause on a busy machine is no reason to kill a worker
 _SECONDS_BETWEEN_THREAD_SWITCHES = 0.0005
+_OBJECTS_BETWEEN_COLLECTIONS = (20_000, 2, 3)  # a wide table makes a few objects for each column, and none in a cycle
 # By default they reserve 2 GB of address space. They read these as the process starts.
 _FRUGAL_ALLOCATORS = {"MALLOC_ARENA_MAX": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
 
@@ -64,6 +66,7 @@ def build_app() -> ASGIApp:
     """Called once in each server process."""
     # A small prediction gives up the GIL several times, and beside a busy thread waits this long for it each time.
     sys.setswitchinterval(_SECONDS_BETWEEN_THREAD_SWITCHES)
+    gc.set_threshold(*_OBJECTS_BETWEEN_COLLECTIONS)
     on_parent_exit(lambda: os.kill(os.getpid(), signal.SIGTERM))
     services = Services(Settings())
     Connection.stall_seconds = services.settings.client_timeout_seconds

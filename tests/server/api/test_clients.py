@@ -3,7 +3,10 @@
 import gzip
 import http.client
 import json
+import signal
+import socket
 import zlib
+from contextlib import ExitStack
 
 import httpx
 import numpy as np
@@ -68,6 +71,23 @@ def test_small_predictions_keep_their_order_among_pipelined_requests(server, cli
         received = b"".join(iter(lambda: connection.recv(1 << 16), b""))
     replies = [reply.partition(b"\r\n\r\n")[2] for reply in received.split(b"HTTP/1.1 ")[1:]]
     assert replies == [client.post(path, content=body).content for body in (*bodies, bodies[0])]
+
+
+def test_requests_that_come_together_each_get_their_own_reply(server, client, model):
+    path = f"/models/{model['id']}/predict"
+    bodies = [json.dumps({"rows": [{"a": at / 8, "b": 3}] * (1 if at % 5 else 900)}).encode() for at in range(40)]
+    with ExitStack() as stack:
+        connections = [stack.enter_context(send(server, f"POST {path}", length=len(body))) for body in bodies]
+        server.process.send_signal(signal.SIGSTOP)  # so that it finds them all in one turn of its loop
+        try:
+            for connection, body in zip(connections, bodies, strict=True):
+                connection.sendall(body)
+            connections[1].shutdown(socket.SHUT_WR)
+            connections[2].close()
+        finally:
+            server.process.send_signal(signal.SIGCONT)
+        del connections[2], bodies[2]
+        assert list(map(read_reply, connections)) == [(200, client.post(path, content=body).content) for body in bodies]
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)

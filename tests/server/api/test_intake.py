@@ -48,7 +48,8 @@ def test_large_uploads_take_turns_from_the_disk_and_are_removed(server, client, 
     expected = predict(client, penguins, PENGUINS)
     with ThreadPoolExecutor() as pool:
         assert list(pool.map(lambda _: predict(client, penguins, padded), range(3))) == [expected] * 3
-    assert ok(client.post(f"/models/{penguins['id']}/predict", content=padded)) == expected
+    for content in (padded, iter([padded])):  # only a body of known length may stay in memory
+        assert ok(client.post(f"/models/{penguins['id']}/predict", content=content)) == expected
     held = psutil.Process(server.process.pid).memory_maps
     wait_until(lambda: not [each for each in held() if each.path.startswith(str(server.data_dir / "scratch"))])
 

@@ -73,6 +73,15 @@ def test_the_shortcut_and_the_route_give_the_same_bytes(server, client, fault_mo
         assert (took_shortcut(server, again), took_shortcut(server, full)) == (True, False)
 
 
+def test_a_small_explanation_takes_the_shortcut_once_its_model_is_prepared(server, client, train, faults):
+    path = f"/models/{train(faults, target='fault', id_column='serial')['id']}/explain"
+    one, many = (json.dumps({"rows": [{"serial": "new", "x": 0.7}] * n_rows}).encode() for n_rows in (1, 900))
+    replies = [client.post(path, content=body) for body in (one, one, many)]
+    assert [took_shortcut(server, reply) for reply in replies] == [False, True, False]
+    assert (replies[1].status_code, replies[1].content) == (200, replies[0].content)
+    assert_problem(client.post(path + "?threshold=1", content=one), 422, "unknown_option")
+
+
 def test_inference_requests_take_the_shortcut_too(server, client, fault_model):
     path = f"/v2/models/{fault_model['id']}/infer"
     body = json.dumps({"inputs": [{"name": "x", "datatype": "FP64", "shape": [1], "data": [0.7]}]}).encode()

@@ -15,12 +15,15 @@ from woodlot.limits import check_steps
 from woodlot.model.operations.replies import Reply, check_reply_cells
 from woodlot.options import Options, nearest_name, quote
 from woodlot.results import Result
+from woodlot.tables.encode.encoding import Encoded
 from woodlot.tables.formats.reading import Source
 from woodlot.tables.options import ReadOptions
 from woodlot.tables.spec import Label, TableSpec
 
 if TYPE_CHECKING:
     from woodlot.model.model import Model
+
+_QUICK_STEPS, _STEPS_PER_CELL = 100_000, 10
 
 
 class DependenceOptions(Options):
@@ -58,9 +61,9 @@ def dependence_curve(model: "Model", options: DependenceOptions) -> dependence.P
     return dependence.partial_dependence(dataset, model.ensemble, feature, options.n_values, n_rows, model.workers)
 
 
-def explain(model: "Model", table: Source, options: ReadOptions) -> Result:
+def explain(model: "Model", table: Source | Encoded, options: ReadOptions) -> Result:
     spec, limits = model.spec, model.limits
-    encoded = model.encoder.read(table, options, limits)
+    encoded = table if isinstance(table, Encoded) else model.encoder.read(table, options, limits)
     n_rows = len(encoded.x)
     check_reply_cells(encoded.x.size * model.forest.n_outputs, limits, "Send fewer rows at a time.")
     explainers = model.cache.get(
@@ -83,6 +86,17 @@ def explain(model: "Model", table: Source, options: ReadOptions) -> Result:
     if encoded.ids is not None:
         fields["ids"] = encoded.ids
     return Result(fields | {"warnings": encoded.warnings}, spec.id_column)
+
+
+def explain_at_once(model: "Model", table: Source, options: ReadOptions) -> Result | None:
+    """None unless it takes only a millisecond or two, and needs nothing from the disk."""
+    if (prepared := model.cache.peek("explainers")) is None:
+        return None
+    if (steps_per_row := sum(explainer.steps_per_row for explainer in prepared.value)) > _QUICK_STEPS:
+        return None
+    encoded = model.encoder.read(table, options, model.limits)
+    n_steps = len(encoded.x) * steps_per_row + _STEPS_PER_CELL * encoded.x.size * model.forest.n_outputs
+    return explain(model, encoded, options) if n_steps <= _QUICK_STEPS else None
 
 
 def _attribute(model: "Model", explainers: Sequence[shap.Explainer], x: Matrix) -> tuple[Floats, Floats3]:

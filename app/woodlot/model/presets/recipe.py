@@ -14,7 +14,7 @@ from woodlot.model.info import Trial
 from woodlot.model.presets.holdout import Holdout
 from woodlot.search.compute import Compute
 
-_LEAST_KEPT_SHARE = 1 / 16  # joining copies the whole forest, which costs more than growing so few trees again
+_LEAST_KEPT_SHARE = 1 / 10  # joining copies the whole forest, which costs more than growing so few trees again
 
 
 @dataclass(frozen=True)

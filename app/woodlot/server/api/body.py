@@ -1,8 +1,9 @@
 """Receiving a request's body: within its limit, in memory while it is small and in a temporary file beyond."""
 
+import mmap
 from collections.abc import AsyncGenerator
 from contextlib import suppress
-from tempfile import SpooledTemporaryFile
+from tempfile import TemporaryFile
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -23,7 +24,8 @@ Chunks = AsyncGenerator[bytes, None]
 
 FILE_FIELD = "file"
 
-_MOST_BYTES_IN_MEMORY = 8 * MIB
+_USUAL_BYTES_IN_MEMORY = 8 * MIB
+_MOST_DECLARED_BYTES_IN_MEMORY = 64 * MIB  # on a server with memory to spare
 _BYTES_IN_SCARCE_MEMORY = 64 * 1024
 # Arrow's gzip also reads HTTP's `deflate`. Under any other name, the bytes are taken as they come.
 _CODECS = {"gzip": "gzip", "x-gzip": "gzip", "deflate": "gzip", "br": "brotli", "zstd": "zstd"}
@@ -44,14 +46,17 @@ async def receive_body(request: Request, limit: str = "max_upload_bytes") -> Bod
     if media_type.lower() == b"application/json" and limits.max_json_bytes < getattr(limits, limit):
         limit = "max_json_bytes"
     check_size(declared_size(request), limits, limit)
-    in_memory = _claim_buffer(declared_size(request))
-    chunks = _limited(_received(request, in_memory // 8), limits, limit)
-    if codec := _CODECS.get(request.headers.get("content-encoding", "").lower()):
+    codec = _CODECS.get(request.headers.get("content-encoding", "").lower())
+    is_form = media_type.lower() == b"multipart/form-data" and b"boundary" in parameters
+    n_declared = declared_size(request)
+    in_memory, chunks = _claim_buffer(n_declared), _limited(_received(request), limits, limit)
+    if codec:
         decoded = _decoded(await _spooled(chunks, in_memory), codec, services_of(request))
         chunks = _limited(decoded, limits, limit if limit == "max_json_bytes" else "max_unpacked_bytes")
-    if media_type.lower() == b"multipart/form-data" and b"boundary" in parameters:
-        return await _receive_form(request, chunks, in_memory)
-    return Body(await _spooled(chunks, in_memory))
+    if is_form:
+        return await _receive_form(request, _gathered(chunks, in_memory), in_memory)
+    is_mapped = not codec and MIB < n_declared <= in_memory
+    return Body(await (_mapped(chunks, n_declared) if is_mapped else _spooled(chunks, in_memory)))
 
 
 def declared_size(request: Request) -> int:
@@ -81,24 +86,32 @@ def _claim_buffer(n_declared: int) -> int:
     """The bytes to keep in memory. Uploads can stall, so they go to disk once a quarter of the budget is taken."""
     memory = current_work().memory
     has_room = memory.budget.n_taken < memory.budget.n_bytes // 4
-    n_bytes = min(n_declared or _MOST_BYTES_IN_MEMORY, _MOST_BYTES_IN_MEMORY)
-    if has_room and memory.try_hold({"body": 2 * n_bytes}):  # it is copied once
-        return _MOST_BYTES_IN_MEMORY
+    is_modest = n_declared <= min(_MOST_DECLARED_BYTES_IN_MEMORY, memory.budget.n_bytes // 64)
+    most = max(_USUAL_BYTES_IN_MEMORY, n_declared * is_modest)
+    if has_room and memory.try_hold({"body": 2 * min(n_declared or most, most)}):  # it may be copied once
+        return most
     return _BYTES_IN_SCARCE_MEMORY
 
 
-async def _received(request: Request, least_bytes: int) -> Chunks:
-    """Chunks are gathered, because each write to disk is handed to a thread."""
-    stop, stream, pending = current_work().stop, request.stream(), bytearray()
+async def _received(request: Request) -> Chunks:
+    stop, stream = current_work().stop, request.stream()
     while True:
         async with stop.watching():
             chunk = await anext(stream)
-        pending += chunk
-        if len(pending) >= least_bytes or not chunk:
-            yield bytes(pending)
-            pending.clear()
         if not chunk:
             return
+        yield chunk
+
+
+async def _gathered(chunks: Chunks, in_memory: int) -> Chunks:
+    """Longer chunks, because each write to disk is handed to a thread."""
+    pending = bytearray()
+    async for chunk in chunks:
+        pending += chunk
+        if len(pending) >= min(in_memory // 8, MIB):
+            yield bytes(pending)
+            pending.clear()
+    yield bytes(pending)
 
 
 async def _limited(chunks: Chunks, limits: Limits, limit: str) -> Chunks:
@@ -119,10 +132,30 @@ async def _decoded(content: Data, codec: str, services: Services) -> Chunks:
         yield chunk
 
 
+async def _mapped(chunks: Chunks, n_bytes: int) -> Data:
+    """Memory that takes each byte once, in pages that the system provides as they arrive."""
+    content = mmap.mmap(-1, n_bytes, access=mmap.ACCESS_COPY)
+    with suppress(AttributeError, OSError):  # Linux only
+        content.madvise(mmap.MADV_HUGEPAGE)
+    async for chunk in chunks:
+        content.write(chunk)
+    content.seek(0)  # where `find` starts
+    return content
+
+
 async def _spooled(chunks: Chunks, in_memory: int) -> Data:
-    file = UploadFile(SpooledTemporaryFile(in_memory), size=0)  # type: ignore[arg-type]  # noqa: SIM115
+    head = bytearray()
+    async for chunk in chunks:
+        head += chunk
+        if len(head) > in_memory:
+            break
+    else:
+        return bytes(head)
+    file = UploadFile(TemporaryFile(), size=0)  # noqa: SIM115
     try:
-        async for chunk in chunks:
+        await file.write(bytes(head))
+        head.clear()
+        async for chunk in _gathered(chunks, in_memory):
             await file.write(chunk)
         return await _content(file, in_memory)
     finally:

@@ -1,6 +1,7 @@
 """Routes that describe a model. Each passes its options, and any table, to a method of the model."""
 
 import functools
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Path, Response
@@ -19,8 +20,13 @@ from woodlot.server.api.calls import get_route, post_route
 from woodlot.server.api.dependencies import AppServices, ReadyModel, stoppable
 from woodlot.server.api.formats import TABLE_RESPONSES, ReplyFormat, result_reply
 from woodlot.server.api.intake import Upload, from_query, with_table
+from woodlot.server.api.options import Given
+from woodlot.server.api.predictor import Predictor
 from woodlot.server.api.replies import json_reply
+from woodlot.server.api.shortcut import Shortcut, table_and_options
 from woodlot.tables.options import ReadOptions
+
+_NO_OPTIONS = ReadOptions()
 
 router = APIRouter(prefix="/models/{id}", tags=["Diagnose"])
 get, post = functools.partial(get_route, router), functools.partial(post_route, router)
@@ -55,6 +61,14 @@ get(
 )
 post("/explain", "explain", Model.explain, ReadOptions, explanations.Explanation)
 post("/drift", "drift", Model.drift, ReadOptions, drift.DriftReply)
+
+
+def _explain_at_once(predictor: Predictor, query: Sequence[Given], content: bytes) -> bytes | None:
+    result = explanations.explain_at_once(predictor.model, *table_and_options(query, content, _NO_OPTIONS))
+    return None if result is None else result.to_json()
+
+
+SHORTCUT = Shortcut("/models/{id}/explain", _explain_at_once)
 
 
 class CompareOptions(ReadOptions):

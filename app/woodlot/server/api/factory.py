@@ -50,5 +50,5 @@ def create_app(services: Services, pages: APIRouter | None = None) -> ASGIApp:
     answer_with_problems(app)
     complete_openapi(app)
     routes = under_root_path(app, services.settings.root_path)
-    shortcuts = with_shortcuts(routes, app.state, [predict.SHORTCUT, inference.SHORTCUT])
+    shortcuts = with_shortcuts(routes, app.state, [predict.SHORTCUT, diagnose.SHORTCUT, inference.SHORTCUT])
     return without_root_path(Operations(shortcuts, services, app.state.usage), services.settings.root_path, app)

@@ -8,10 +8,9 @@ from fastapi import APIRouter, Response
 from woodlot.model.operations.prediction import DEFAULTS, PredictOptions, PredictReply
 from woodlot.server.api.formats import TABLE_RESPONSES, ReplyFormat, result_reply
 from woodlot.server.api.intake import Upload, with_table
-from woodlot.server.api.options import Given, parse_options
+from woodlot.server.api.options import Given
 from woodlot.server.api.predictor import Predictor, ReadyPredictor
-from woodlot.server.api.shortcut import Shortcut
-from woodlot.tables.formats.json_body import JsonBody
+from woodlot.server.api.shortcut import Shortcut, table_and_options
 
 router = APIRouter(tags=["Predictions"])
 
@@ -26,9 +25,7 @@ async def predict_rows(predictor: ReadyPredictor, upload: _Upload, accepted: Rep
 
 
 def _answer_at_once(predictor: Predictor, query: Sequence[Given], content: bytes) -> bytes | None:
-    body = JsonBody(content)
-    options = parse_options(PredictOptions, [*query, *body.options.items()]) if query or body.options else DEFAULTS
-    result = predictor.at_once(body, options)
+    result = predictor.at_once(*table_and_options(query, content, DEFAULTS))
     return None if result is None else result.to_json()
 
 

@@ -1,4 +1,4 @@
-"""Small predictions, answered ahead of FastAPI, whose routing and dependencies cost more than the forest does.
+"""Small requests, answered ahead of FastAPI, whose routing and dependencies cost more than the forest does.
 
 A connection that holds a small request whole offers it under `WHOLE_BODY`, without starting a task. If nothing is
 sent in answer (the model isn't loaded, or the work is long), the request comes again in the usual way.
@@ -13,11 +13,12 @@ from starlette.datastructures import State
 from starlette.routing import compile_path
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from woodlot.options import OptionsT
 from woodlot.server.api.formats import negotiate
-from woodlot.server.api.options import Given
+from woodlot.server.api.options import Given, parse_options
 from woodlot.server.api.predictor import Predictor, find_predictor
 from woodlot.server.api.quick_connection import WHOLE_BODY
-from woodlot.tables.formats.json_body import looks_like_json
+from woodlot.tables.formats.json_body import JsonBody, looks_like_json
 
 _JSON = (b"content-type", b"application/json")
 
@@ -26,6 +27,11 @@ _JSON = (b"content-type", b"application/json")
 class Shortcut:
     path: str  # the route's template, whose one parameter is `id`
     answer: Callable[[Predictor, Sequence[Given], bytes], bytes | None]  # to the query and the body. None if it is long
+
+
+def table_and_options(query: Sequence[Given], content: bytes, defaults: OptionsT) -> tuple[JsonBody, OptionsT]:
+    body = JsonBody(content)
+    return body, parse_options(type(defaults), [*query, *body.options.items()]) if query or body.options else defaults
 
 
 def with_shortcuts(app: ASGIApp, state: State, shortcuts: Sequence[Shortcut]) -> ASGIApp:
