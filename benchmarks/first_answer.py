@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import statistics
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing
@@ -14,6 +15,8 @@ from benchmarks.harness import in_turns, print_table
 from benchmarks.posting import JSON, Connection
 from benchmarks.server import Server
 from benchmarks.tables import load
+
+_N_TURNS = 5
 
 
 def _drop_from_page_cache(path: Path) -> None:
@@ -35,10 +38,13 @@ def rows(name: str, n_trees: int) -> Iterator[list[Any]]:
             model = server.train(frame, target=target, preset="classic", n_estimators=n_trees, wait=600)
         file = max(Path(folder).rglob("*forest*"), key=lambda path: path.stat().st_size)
         for place, prepare in (("in the page cache", Path.read_bytes), ("on disk", _drop_from_page_cache)):
-            prepare(file)
-            answer = _time_first_answer(folder, f"/models/{model['id']}/predict", body)
-            prepare(file)
-            read = in_turns({"read": file.read_bytes}, 1)["read"]
+            turns = []
+            for _ in range(_N_TURNS):
+                prepare(file)
+                answer = _time_first_answer(folder, f"/models/{model['id']}/predict", body)
+                prepare(file)
+                turns.append((answer, in_turns({"read": file.read_bytes}, 1)["read"]))
+            answer, read = map(statistics.median, zip(*turns, strict=True))
             yield [f"{name}, {n_trees} trees, {place}", file.stat().st_size / 1e6, answer, read, answer / read]
 
 

@@ -33,9 +33,9 @@ def keep_copies_together(dataset: Dataset, may_group: bool = True) -> tuple[Data
     if examples.groups is not None:
         n_copies -= len(copies) - len(np.unique(copies * examples.n_rows + examples.groups))
     # Each copy has at most one original, so too few of them can't hide much.
-    if 2 * n_copies < _HARMLESS * examples.n_rows or _are_natural(dataset, copies):
+    if 2 * n_copies < _HARMLESS * examples.n_rows or _repeat_with_other_targets(examples, copies):
         return dataset, []
-    if not (hidden := _hidden_share(dataset, copies)):
+    if not (hidden := _hidden_share(dataset, copies)) or _repeat_by_chance(examples, copies):
         return dataset, []
     warning = (
         f"{n_copies:,} of {examples.n_rows:,} rows are duplicates of other rows, enough to hide about {hidden:.0%} of "
@@ -49,22 +49,22 @@ def keep_copies_together(dataset: Dataset, may_group: bool = True) -> tuple[Data
     return grouped, [f"{warning}Each row was kept together with its copies, so the error is that on new rows."]
 
 
-def _are_natural(dataset: Dataset, copies: Ints) -> bool:
-    """Whether new rows will repeat old ones too.
+def _repeat_with_other_targets(examples: Examples, copies: Ints) -> bool:
+    """Entering a row twice can't cause that, so new rows will repeat old ones too."""
+    sizes = np.bincount(copies)
+    return bool(sizes.min() == 1 and _count_distinct(examples.x, np.zeros(len(copies))) < _FEW_DISTINCT * len(sizes))
 
-    They will if so few rows are possible that shuffled columns also repeat, or if the same features often come with
-    different targets, which entering a row twice can't cause.
-    """
-    examples, random, sizes = dataset.examples, np.random.default_rng(0), np.bincount(copies)
 
-    def count_distinct(x: Floats2, y: Floats) -> int:
-        found = find_copies(x, y)
-        return len(y) if found is None else int(found.max()) + 1
+def _repeat_by_chance(examples: Examples, copies: Ints) -> bool:
+    """Whether so few rows are possible that shuffled columns also repeat, as new rows will."""
+    random = np.random.default_rng(0)
+    n_shuffled = _count_distinct(random.permuted(examples.x, axis=0), random.permutation(examples.y))
+    return 2 * (len(copies) - n_shuffled) > len(copies) - 1 - int(copies.max())
 
-    if sizes.min() == 1 and count_distinct(examples.x, np.zeros(len(copies))) < _FEW_DISTINCT * len(sizes):
-        return True
-    n_shuffled = count_distinct(random.permuted(examples.x, axis=0), random.permutation(examples.y))
-    return 2 * (len(copies) - n_shuffled) > len(copies) - len(sizes)
+
+def _count_distinct(x: Floats2, y: Floats) -> int:
+    found = find_copies(x, y)
+    return len(y) if found is None else int(found.max()) + 1
 
 
 def _hidden_share(dataset: Dataset, copies: Ints) -> float:

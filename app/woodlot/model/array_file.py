@@ -31,7 +31,7 @@ FORMAT_VERSION = 2
 _MAGIC = b"WOODLOT\n"
 _SEAL = struct.Struct("<8sQ")
 _LAYOUT = struct.Struct("<QQ")
-_BYTES_PER_READ = 1 << 20
+_BYTES_PER_READ = 1 << 18
 
 Arrays = dict[str, NDArray[Any]]
 Buffer = bytes | mmap
@@ -91,10 +91,8 @@ def read_arrays(source: Path | Buffer, is_wanted: Callable[[str], bool] = bool) 
         with source.open("rb") if isinstance(source, Path) else pa.BufferReader(source) as file:
             header, arrays = _read_header(file), {}
             for entry in header.arrays:
-                if is_wanted(entry.name):
-                    arrays[entry.name] = _read_array(file, entry)
-                else:
-                    _skip_array(file, entry)
+                array = _read_array(file, entry, is_kept := is_wanted(entry.name))
+                arrays |= {entry.name: array} if is_kept else {}
     except FileNotFoundError:
         raise DamagedFileError("is missing") from None
     return header.facts, arrays
@@ -124,20 +122,19 @@ def _read_header(file: BinaryIO) -> _Header:
     return header
 
 
-def _read_array(file: Any, entry: _Entry) -> NDArray[Any]:
-    array = np.empty(entry.shape, entry.dtype)
-    content = _bytes_of(array)
-    if (array.size and file.readinto(content) < array.nbytes) or checksum(content) != entry.checksum:
-        raise DamagedFileError("fails its checksum")
-    return array
+def _read_array(file: Any, entry: _Entry, is_wanted: bool) -> NDArray[Any]:
+    """Each piece is verified while it is in the processor's cache, and while the system reads ahead.
 
-
-def _skip_array(file: BinaryIO, entry: _Entry) -> None:
-    digest = xxh3_64()
+    An array that is not wanted passes through the room of one piece.
+    """
+    array = np.empty(entry.shape, entry.dtype) if is_wanted else np.empty(_BYTES_PER_READ, np.uint8)
+    content, digest = _bytes_of(array), xxh3_64()
     for start in range(0, entry.n_bytes, _BYTES_PER_READ):
-        digest.update(file.read(min(_BYTES_PER_READ, entry.n_bytes - start)))
+        piece = content[start * is_wanted :][: min(_BYTES_PER_READ, entry.n_bytes - start)]
+        digest.update(piece[: file.readinto(piece)])
     if digest.intdigest() != entry.checksum:
         raise DamagedFileError("fails its checksum")
+    return array
 
 
 def _bytes_of(array: NDArray[Any]) -> memoryview:

@@ -118,6 +118,8 @@ def _is_free_text(column: Column) -> bool:
 def _reason_to_ignore(table: Table, feature: Feature, is_wanted: bool, is_alone: bool) -> str | None:
     """Numbers are left out only if their name says so too: timestamps and doses can be distinct and in order."""
     spec, values = feature.spec, feature.values
+    if spec.extent and not spec.extent[0].is_integer():
+        return None  # only levels and whole numbers can label rows
     n_present, n_levels, named = len(values) - spec.n_missing, len(spec.levels), _name_kind(spec.name)
     if not n_present or (n_levels == 1 and is_missing_number(spec.levels[0])):
         return EMPTY
