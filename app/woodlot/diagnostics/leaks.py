@@ -51,10 +51,10 @@ def _tells_target(column: Floats, is_category: bool, y: Floats, has_classes: boo
     """Whether rows that are next to each other in the column's order have nearly the same target."""
     values, codes = np.unique(np.where(np.isnan(column), np.inf, column), return_inverse=True)
     order = np.argsort(codes.astype(np.uint16), kind="stable")  # a stable sort of floats takes four times as long
-    column, y, units = codes[order], y[order], units[order]
+    codes, y, units = codes[order], y[order], units[order]
     is_pair = units[1:] != units[:-1]
     if is_category:
-        is_pair &= column[1:] == column[:-1]
+        is_pair &= codes[1:] == codes[:-1]
     first, second = y[:-1][is_pair], y[1:][is_pair]
     if len(first) < max(_FEWEST_ROWS / 2, len(y) / 4):
         return False

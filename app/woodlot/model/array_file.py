@@ -89,7 +89,7 @@ def read_arrays(source: Path | Buffer, is_wanted: Callable[[str], bool] = bool) 
     """
     try:
         with source.open("rb") if isinstance(source, Path) else pa.BufferReader(source) as file:
-            header, arrays = _read_header(file), {}
+            header, arrays = _read_header(file), Arrays()
             for entry in header.arrays:
                 array = _read_array(file, entry, is_kept := is_wanted(entry.name))
                 arrays |= {entry.name: array} if is_kept else {}

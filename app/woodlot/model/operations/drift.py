@@ -88,7 +88,7 @@ def drift(model: "Model", source: Source, options: ReadOptions) -> Result:
     table = model.encoder.with_model_names(table, spec.target, spec.group_column)
     x, _, warnings, *_ = model.encoder.encode(table)
     groups = None
-    if spec.group_column in table.columns:
+    if spec.group_column and spec.group_column in table.columns:
         groups, _ = read_groups(model.encoder.column(table, spec.group_column), strict=False)
     examples = Examples(x, np.zeros(len(x)), len(spec.classes), spec.n_levels(), None, groups)
     rows = new_table(model, examples, is_labelled=False)

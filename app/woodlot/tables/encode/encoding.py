@@ -69,7 +69,7 @@ class Encoder:
             rows = f"{count_of(len(table.blank_rows), 'row')}, from {table.place(int(table.blank_rows[0]))}"
             warnings.append(f"Every cell is empty in {rows}. Such a row is taken as all missing values.")
         x, ids = stack_columns([columns[name] for name in self._names], table.n_rows), None
-        if self.spec.id_column in table.columns:
+        if self.spec.id_column and self.spec.id_column in table.columns:
             ids = roles.read_ids(self.column(table, self.spec.id_column), numeric=self.spec.numeric_ids)
         unseen = {position: n_unseen for position, (_, n_unseen, _) in zip(others, found, strict=True) if n_unseen}
         return self._novelty.encoded(x, ids, warnings, unseen)
@@ -98,10 +98,10 @@ class Encoder:
         table, y, unlabelled = roles.labelled_rows(table, spec.target, y)
         x, ids, warnings, *_ = self.encode(table)
         weights = groups = None
-        if spec.weight_column in table.columns:
+        if spec.weight_column and spec.weight_column in table.columns:
             column = self.column(table, spec.weight_column)
             weights = roles.check_weights(column, read_quantity(column, self.number_spec(column.name)))
-        if spec.group_column in table.columns:
+        if spec.group_column and spec.group_column in table.columns:
             groups, _ = roles.read_groups(self.column(table, spec.group_column), strict=False)
         examples = Examples(x, y, len(spec.classes), spec.n_levels(), weights, groups)
         return Dataset(spec, examples, table.numbers(), ids), warnings + unlabelled

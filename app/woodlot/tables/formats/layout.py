@@ -72,7 +72,7 @@ def tidy(table: Table) -> Table:
     table = replace(table, columns={name: values for name, values in table.columns.items() if name not in margins})
     if not table.columns:
         return replace(table, n_rows=0)
-    named = [name for name in reversed(table.columns) if not name.startswith(UNNAMED)]
+    named = [name for name in reversed(table.names) if not name.startswith(UNNAMED)]
     if len(named) > 1 and len(repeats := _rows_where(table, named, _are_name)):
         warning = f"Left out {count_of(len(repeats), 'row')} with the names again, from {table.place(repeats[0])}."
         table = replace(table.without(repeats), warnings=(*table.warnings, warning))

@@ -127,8 +127,9 @@ def read_blocks(table: Table, names: Iterable[str], missing: Collection[str]) ->
         else:
             chunks = [chunk for column in columns for chunk in column.chunks]
             joined = Column(table, block[0], missing, pa.chunked_array([pa.concat_arrays(chunks)]))
-            if (numbers := read_plain_numbers(joined, ".")) is None or has_padding(joined, numbers):
+            if (plain := read_plain_numbers(joined, ".")) is None or has_padding(joined, plain):
                 return None
+            numbers = plain
         is_finite = not np.isinf(numbers).any()
         return (block, drop_missing_numbers(numbers, missing).reshape(len(block), -1)) if is_finite else None
 
