@@ -3,6 +3,8 @@
 import contextlib
 import copy
 import functools
+import json
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -69,7 +71,9 @@ def damaged_bundle(seed):
             _damage_fact(facts, random)
         else:
             _damage_array(arrays, random)
-    return b"".join(serialize(facts, arrays))
+    # Unlike our own writer, this one lets half a surrogate pair through.
+    with mock.patch("woodlot.model.array_file.to_json", lambda header, **_: json.dumps(header).encode()):
+        return b"".join(serialize(facts, arrays))
 
 
 def _damage_fact(facts, random):

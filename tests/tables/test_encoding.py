@@ -5,7 +5,6 @@ import io
 from datetime import date, datetime
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -24,12 +23,10 @@ from tests.tables.support import (
     to_bytes,
 )
 from woodlot.errors import WoodlotError
-from woodlot.tables import blocks
 from woodlot.tables.encode.decoding import decode_dataset, decode_values, fill_gaps
 from woodlot.tables.encode.encoding import Encoder
 from woodlot.tables.formats.json_body import JsonBody
 from woodlot.tables.formats.writing import write_csv, write_parquet
-from woodlot.tables.infer import quantities
 from woodlot.tables.options import ReadOptions
 
 TRAINING = """key;size;word;grade;flag;day;y
@@ -210,6 +207,13 @@ def test_csv_replies_run_no_formulas_and_change_nothing_else():
     assert cells_by_column(read(write_parquet(table))) == table.to_pydict()
 
 
+@pytest.mark.parametrize("n_rows", [2, 2000])
+@pytest.mark.parametrize("text_type", [pa.string(), pa.large_string(), pa.dictionary(pa.int32(), pa.string())])
+def test_a_lone_formula_is_found_in_any_kind_of_text(n_rows, text_type):
+    table = pa.table({"a": ["plain"] * n_rows, "b": pa.array(["plain"] * (n_rows - 1) + ["=1+1"], text_type)})
+    assert write_csv(table).splitlines()[-1] == b'"plain","\'=1+1"'
+
+
 @pytest.mark.parametrize("n_copies", [1, 1000])
 @pytest.mark.parametrize("counts_type", [pa.int32(), pa.int64(), pa.float32()])
 def test_typed_numbers_are_the_same_in_short_and_long_tables(n_copies, counts_type):
@@ -221,24 +225,6 @@ def test_typed_numbers_are_the_same_in_short_and_long_tables(n_copies, counts_ty
     expected = [[0.1, 7], [None, None], [1e300, -3]] * n_copies
     assert [listed(row) for row in encode(dataset, file(0.1, None, 1e300)).x] == expected
     assert "'a'" in refusal("infinite_value", encode, dataset, file(0.1, np.inf, 1.0))
-
-
-@pytest.mark.parametrize("write", [pd.DataFrame.to_parquet, lambda frame: frame.to_csv(index=False, na_rep="NA")])
-def test_blocks_give_what_single_columns_give(write, monkeypatch):
-    random = np.random.default_rng(0)
-    frame = (
-        pd.DataFrame(random.normal(size=(40, 9)).round(3)).add_prefix("x").astype({"x1": "float32", "x2": "float32"})
-    )
-    frame = frame.assign(n=random.integers(-3, 9, 40), id=range(40), big=2**60 + frame.index % 2, y=["a", "b"] * 20)
-    frame.loc[5:9, ["x2", "x3"]] = np.nan
-    source = write(frame)
-    assert sum(len(names) for names, _ in quantities.read_blocks(read(source), frame, frozenset())) == 12
-    in_blocks, warnings = build(source, missing_values=["-3"])
-    encoded = encode(in_blocks, source)
-    monkeypatch.setattr(blocks, "_BLOCK_CELLS", 0)
-    singly, expected = build(source, missing_values=["-3"])
-    assert (in_blocks.spec, warnings) == (singly.spec, expected)
-    assert listed(in_blocks.examples.x) == listed(encoded.x) == listed(singly.examples.x)
 
 
 def test_parquet_columns_that_the_model_does_not_need_are_not_read():

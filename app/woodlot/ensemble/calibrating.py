@@ -1,12 +1,15 @@
 """Fit a calibration to outputs for rows that the forests did not see. Weak priors keep a tiny table near no change."""
 
 import math
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from woodlot.ensemble.calibration import Line, Softmax
 from woodlot.forest.arrays import Floats, Floats2, Ints, Out
 from woodlot.forest.jit import inline, kernel
+from woodlot.forest.workers import SERIAL, Workers
 
 FLOOR = 0.005
 _MOST_OWN_BIASES = 32  # with more classes, a bias is only a multiple of the log of its class's share
@@ -14,6 +17,7 @@ _POWER, _SLOPE, _PRIOR, _FIRST_BIAS = range(4)  # positions among the coefficien
 _STIFFNESS = (1.0, 0.4, 1.0, 4.0)  # one over the prior variance of each kind of coefficient
 _LINE_STIFFNESS = 4.0
 _STEEPEST_LINE = 3.0
+_ROWS_PER_BLOCK = 2500  # whatever the threads, so that sums keep their order
 _MOST_STEPS = 30
 _CLOSE_ENOUGH = 0.02  # in the log loss summed over rows
 _NEGLIGIBLE = 1e-3  # a probability that the Hessian can do without
@@ -34,8 +38,8 @@ def fit_line(raw: Floats, targets: Floats, weights: Floats, low: float, high: fl
 class SoftmaxFitter:
     """Multinomial logistic regression by Newton's method. Each fit starts from the last, so later ones are short."""
 
-    def __init__(self, classes: Ints, log_priors: Floats) -> None:
-        self._classes, self._log_priors = classes, log_priors
+    def __init__(self, classes: Ints, log_priors: Floats, workers: Workers = SERIAL) -> None:
+        self._classes, self._log_priors, self._workers = classes, log_priors, workers
         n_biases = len(log_priors) if len(log_priors) <= _MOST_OWN_BIASES else 0
         self._stiffness = np.repeat(_STIFFNESS, [1, 1, 1, n_biases])
         self._center = np.zeros(len(self._stiffness))
@@ -46,11 +50,17 @@ class SoftmaxFitter:
         """`weights` are in rows' worth of evidence."""
         logs = np.log(shares.clip(0) + FLOOR)
 
-        def measure(at: Floats) -> tuple[float, Floats, Floats2]:
-            gradient, hessian = self._stiffness * (at - self._center), np.diag(self._stiffness)
-            penalty = gradient @ (at - self._center) / 2
-            loss = _add_log_loss(logs, shares, self._log_priors, self._classes, weights, at, gradient, hessian)
-            return penalty + loss, gradient, hessian
+        def measure_block(at: Floats, start: int) -> tuple[float, Floats, Floats2]:
+            rows, gradient, hessian = slice(start, start + _ROWS_PER_BLOCK), np.zeros(len(at)), np.zeros((len(at),) * 2)
+            own = logs[rows], shares[rows], self._log_priors, self._classes[rows], weights[rows]
+            return _add_log_loss(*own, at, gradient, hessian), gradient, hessian
+
+        def measure(at: Floats) -> tuple[Any, ...]:
+            """The loss with its penalty, its gradient and its Hessian."""
+            pull = self._stiffness * (at - self._center)
+            penalty = pull @ (at - self._center) / 2, pull, np.diag(self._stiffness)
+            blocks = self._workers.map(partial(measure_block, at), range(0, len(shares), _ROWS_PER_BLOCK))
+            return tuple(map(sum, zip(penalty, *blocks, strict=True)))
 
         at = self._coefficients
         loss, gradient, hessian = measure(at)

@@ -1,11 +1,13 @@
 """Short columns of numbers, handled a block at a time: Python would take longer for each than its cells do."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
-from woodlot.tables.values import NUMBER_IDS, Values
+from woodlot.forest.arrays import Floats2
+from woodlot.tables.values import NUMBER_IDS, Values, frame_columns, is_usable, to_values
 
 _Item = TypeVar("_Item")
 
@@ -15,10 +17,14 @@ _SINGLE_ID = pa.float32().id
 
 
 class InBlock(NamedTuple):
-    """A column that is still inside an Arrow table of numbers, which are all float32 if one is."""
+    """A column that is still inside a matrix, or an Arrow table of numbers that are all float32 if one is."""
 
-    block: pa.Table
+    block: pa.Table | Floats2
     position: int
+
+    def values(self) -> Values:
+        block = self.block
+        return to_values(block[:, self.position]) if isinstance(block, np.ndarray) else block.column(self.position)
 
 
 class BlockedColumns(Mapping[str, Values]):
@@ -27,7 +33,7 @@ class BlockedColumns(Mapping[str, Values]):
 
     def __getitem__(self, name: str) -> Values:
         cells = self.cells[name]
-        return cells.block.column(cells.position) if isinstance(cells, InBlock) else cells
+        return cells.values() if isinstance(cells, InBlock) else cells
 
     def __contains__(self, name: object) -> bool:
         return name in self.cells
@@ -51,3 +57,40 @@ def plan_blocks(types: Sequence[pa.DataType], wanted: Iterable[int], n_rows: int
     singles = [position for position, own in ids.items() if own == _SINGLE_ID]
     others = [position for position, own in ids.items() if own != _SINGLE_ID and own in NUMBER_IDS]
     return in_runs(singles, n_rows) + in_runs(others, n_rows)
+
+
+def arrow_cells(table: pa.Table) -> list[Any]:
+    """Each column, for `table_from_columns`."""
+    types, fields = table.schema.types, range(table.num_columns)
+    blocks = [(block, table.select(block)) for block in plan_blocks(types, fields, len(table))]
+    return field_cells(types, fields, blocks, table.select)
+
+
+def field_cells(
+    types: Sequence[pa.DataType],
+    wanted: Iterable[int],
+    blocks: Iterable[tuple[Sequence[int], pa.Table]],
+    read_others: Callable[[Sequence[int]], pa.Table],
+) -> list[Any]:
+    """A column that is not wanted, or not usable, is left unread."""
+    found: dict[int, Any] = {field: InBlock(part, at) for block, part in blocks for at, field in enumerate(block)}
+    others = read_others(fields := [field for field in wanted if field not in found and is_usable(types[field])])
+    found |= zip(fields, others.columns, strict=True)
+    unread = pa.chunked_array([pa.nulls(len(others), pa.struct([]))])
+    return [found.get(field, unread) for field in range(len(types))]
+
+
+def frame_pairs(frame: Any) -> list[tuple[Any, Any]]:
+    """As `frame_columns`, with numbers in blocks."""
+    if hasattr(frame, "iterrows"):
+        is_float = (frame.dtypes == np.float64).to_numpy()
+        if not (runs := in_runs(range(is_float.sum()), len(frame))):
+            return frame_columns(frame)
+        floats, others = frame.iloc[:, is_float].to_numpy(), iter(frame_columns(frame.iloc[:, ~is_float]))
+        blocks = [floats[:, run[0] : run[-1] + 1] for run in runs]
+        cells = (InBlock(block, at) for block in blocks for at in range(block.shape[1]))
+        return [(name, next(cells)) if plain else next(others) for name, plain in zip(frame, is_float, strict=True)]
+    if hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "schema"):
+        table = pa.table(frame)
+        return list(zip(table.schema.names, arrow_cells(table), strict=True))
+    return frame_columns(frame)

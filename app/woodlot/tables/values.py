@@ -22,13 +22,16 @@ _CELL_TYPES = {bool, int, float, str, type(None)}
 
 
 def frame_columns(frame: Any) -> list[tuple[Any, Any]]:
-    """The names and cells of a pandas table, or of a dict of columns."""
+    """The names and cells of a pandas, Polars or Arrow table, or of a dict of columns."""
     if isinstance(frame, dict) and all(hasattr(c, "__len__") and type(c) is not str for c in frame.values()):
         return list(frame.items())
     if hasattr(frame, "iterrows"):  # Arrow would refuse pandas' mixed columns, and add its index
         is_float = (frame.dtypes == np.float64).to_numpy()  # these come as a block, since a Series each is slow
         floats, others = iter(frame.iloc[:, is_float].to_numpy().T), frame.iloc[:, ~is_float].items()
         return [(name, next(floats)) if plain else next(others) for name, plain in zip(frame, is_float, strict=True)]
+    if hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "schema"):
+        table = pa.table(frame)
+        return list(zip(table.column_names, table.columns, strict=True))
     advice = "Give a path, a pandas, Polars or Arrow table, a list of rows as dicts, or a dict of columns as lists."
     raise InvalidInputError("invalid_table", f"This {type(frame).__name__} is not a table. {advice}")
 

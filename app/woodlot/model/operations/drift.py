@@ -14,6 +14,7 @@ from woodlot.diagnostics.sums import Number, target_unit
 from woodlot.diagnostics.uncertainty import SIGNIFICANCE, Estimate, estimate, holm_values
 from woodlot.errors import InvalidInputError
 from woodlot.forest.examples import Examples
+from woodlot.forest.workers import SERIAL
 from woodlot.model.operations.held_out import new_table, training_rows
 from woodlot.model.operations.replies import Reply
 from woodlot.results import Result
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from woodlot.model.model import Model
 
 # In a large table, the smallest change is significant. These are the least that count.
+_ROWS_WORTH_THREADS = 20_000  # with fewer, they would only take turns at the GIL
 _LEAST_DISTANCE = 0.02
 _LEAST_SHIFT = 0.1  # of a mean prediction, in training's standard deviations
 _LEAST_RISE = 1.1  # of the error
@@ -129,8 +131,9 @@ def profile(model: "Model") -> Profile:
         examples, features = model.dataset.examples, model.spec.features
         rows = slice(None) if examples.weights is None else examples.weights > 0
         groups = None if examples.groups is None else examples.groups[rows]
+        workers = model.workers if examples.n_rows >= _ROWS_WORTH_THREADS else SERIAL
         return Profile(
-            features=model.workers.map(
+            features=workers.map(
                 lambda at: make_histogram(features[at], examples.x[rows, at], groups), range(len(features))
             ),
             outputs=[] if model.spec.target is None else _summarize_outputs(training_rows(model)),

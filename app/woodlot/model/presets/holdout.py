@@ -111,7 +111,7 @@ class Holdout:
     def softmax_fitter(self, covered: Bools) -> SoftmaxFitter:
         classes = self.examples.y.astype(np.int64)
         sizes = np.bincount(classes, self.weights, self.examples.n_classes) + 0.5
-        return SoftmaxFitter(classes[covered], np.log(sizes / sizes.sum()))
+        return SoftmaxFitter(classes[covered], np.log(sizes / sizes.sum()), self.workers)
 
 
 def choose(dataset: Dataset, ranked: Ranked, params: ForestParams, split: Fold | None, workers: Workers) -> Holdout:

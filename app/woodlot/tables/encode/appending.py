@@ -49,7 +49,12 @@ def append_table(dataset: Dataset, table: Table, limits: Limits) -> tuple[Datase
     if spec.time_column and spec.time_column not in types:
         times = roles.read_times(FeatureReader(table), spec.time_column).values
         columns[spec.time_column] = np.r_[dataset.times, times]
-    columns |= {each.name: _extended(each, values, encoder.column(table, each.name)) for each, values in stored}
+    plain = encoder.plain_numbers(table)
+    for each, values in stored:
+        if each.name in plain:
+            columns[each.name] = np.append(values, plain[each.name])
+        else:
+            columns[each.name] = _extended(each, values, encoder.column(table, each.name))
 
     whole = table_from_columns(columns, ReadOptions(missing_values=[], date_format="unix"), limits)
     numbers = np.r_[dataset.row_numbers, dataset.row_numbers[-1] + 1 + table.numbers()]

@@ -59,8 +59,7 @@ class Encoder:
     def encode(self, table: Table) -> Encoded:
         table = self.with_model_names(table)
         self.require(table, self._names)
-        blocks = read_blocks(table, self._plain, self.column(table, self._names[0]).missing)
-        columns = {name: values for names, block in blocks for name, values in zip(names, block, strict=True)}
+        columns = self.plain_numbers(table)
         others = [position for position, name in enumerate(self._names) if name not in columns]
         found = in_parallel(lambda at: self._encode(table, self.spec.features[at]), others, table.n_rows)
         columns |= {self._names[at]: values for at, (values, *_) in zip(others, found, strict=True)}
@@ -73,6 +72,11 @@ class Encoder:
             ids = roles.read_ids(self.column(table, self.spec.id_column), numeric=self.spec.numeric_ids)
         unseen = {position: n_unseen for position, (_, n_unseen, _) in zip(others, found, strict=True) if n_unseen}
         return self._novelty.encoded(x, ids, warnings, unseen)
+
+    def plain_numbers(self, table: Table) -> dict[str, Floats]:
+        """The features that can be read in blocks."""
+        blocks = read_blocks(table, self._plain, self.column(table, self._names[0]).missing)
+        return {name: values for names, block in blocks for name, values in zip(names, block, strict=True)}
 
     def encode_json(self, body: JsonBody, options: ReadOptions, limits: Limits) -> Encoded:
         """Gives what `encode` gives for the body's table, without building one if every cell is plain."""

@@ -1,7 +1,7 @@
 """Parquet and Arrow files. Their sizes are checked from their metadata, before anything is unpacked."""
 
 import itertools
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import orjson
@@ -11,7 +11,7 @@ import pyarrow.ipc
 import pyarrow.parquet
 
 from woodlot.limits import Limits, claim_memory
-from woodlot.tables.blocks import InBlock, plan_blocks
+from woodlot.tables.blocks import InBlock, arrow_cells, field_cells, plan_blocks
 from woodlot.tables.cells import clean_text
 from woodlot.tables.column import table_workers
 from woodlot.tables.formats.arrow_sizes import measure
@@ -19,7 +19,7 @@ from woodlot.tables.formats.text import Data
 from woodlot.tables.formats.unpacking import check_unpacked_size, reporting_damage
 from woodlot.tables.options import ReadOptions
 from woodlot.tables.table import Table, check_size, column_names, table_from_columns
-from woodlot.tables.values import as_arrow, is_text, is_usable
+from woodlot.tables.values import as_arrow, is_text
 
 ARROW_FILE = b"ARROW1\0\0"
 
@@ -67,7 +67,7 @@ def read_parquet(data: Data, options: ReadOptions, limits: Limits, needed: Conta
         wanted = [at for at, name in enumerate(names) if needed is None or name in needed or _may_be_in(name, needed)]
         blocks = plan_blocks(types, wanted, n_rows)
         parts = table_workers().map(lambda block: reader.read_all([leaves[at] for at in block], False), blocks)
-        cells = _cells(types, wanted, zip(blocks, parts, strict=True), read_others)
+        cells = field_cells(types, wanted, zip(blocks, parts, strict=True), read_others)
         return _to_table(names, cells, _pandas_index(schema) if needed is None else (), options, limits)
 
 
@@ -86,27 +86,6 @@ def read_arrow(data: Data, options: ReadOptions, limits: Limits) -> Table:
         table = reader.read_all()
         table.validate()
         return _to_table(table.schema.names, arrow_cells(table), _pandas_index(table.schema), options, limits)
-
-
-def arrow_cells(table: pa.Table) -> list[Any]:
-    """Each column, for `table_from_columns`."""
-    types, fields = table.schema.types, range(table.num_columns)
-    blocks = [(block, table.select(block)) for block in plan_blocks(types, fields, len(table))]
-    return _cells(types, fields, blocks, table.select)
-
-
-def _cells(
-    types: Sequence[pa.DataType],
-    wanted: Iterable[int],
-    blocks: Iterable[tuple[Sequence[int], pa.Table]],
-    read_others: Callable[[Sequence[int]], pa.Table],
-) -> list[Any]:
-    """A column that is not wanted, or not usable, is left unread."""
-    found: dict[int, Any] = {field: InBlock(part, at) for block, part in blocks for at, field in enumerate(block)}
-    others = read_others(fields := [field for field in wanted if field not in found and is_usable(types[field])])
-    found |= zip(fields, others.columns, strict=True)
-    unread = pa.chunked_array([pa.nulls(len(others), pa.struct([]))])
-    return [found.get(field, unread) for field in range(len(types))]
 
 
 def _check_bytes(n_bytes: int, limits: Limits) -> None:

@@ -82,10 +82,11 @@ def build_dataset(table: Table, options: ColumnOptions, limits: Limits) -> tuple
 def preview_columns(table: Table) -> list[ColumnPreview]:
     """What training would probably make of each column, from the first rows."""
     reader = FeatureReader(table.take(np.arange(min(table.n_rows, _PREVIEW_ROWS))))
+    plain, is_alone = reader.read_many(table.columns if table.n_rows else ()), len(table.columns) <= 2
 
     def preview(name: str) -> tuple[ColumnType | None, str | None]:
         try:
-            found = screening.screen(reader, name, None, None, is_wanted=False, is_alone=len(table.columns) <= 2)
+            found = screening.screen(reader, name, plain.get(name), None, is_wanted=False, is_alone=is_alone)
         except InvalidInputError as error:
             found = error.detail
         return (None, found) if isinstance(found, str) else (found.spec.type, None)

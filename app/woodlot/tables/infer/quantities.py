@@ -137,8 +137,10 @@ def read_blocks(table: Table, names: Iterable[str], missing: Collection[str]) ->
     return list(filter(None, in_parallel(read, blocks, 8 * table.n_rows)))
 
 
-def _block_numbers(block: pa.Table, positions: list[int]) -> Floats:
+def _block_numbers(block: pa.Table | Floats2, positions: list[int]) -> Floats:
     """The columns, one after another."""
+    if isinstance(block, np.ndarray):
+        return block.T[positions].ravel()
     chosen = block if positions == list(range(block.num_columns)) else block.select(positions)
     numbers = chosen.to_tensor(null_to_nan=True, row_major=False).to_numpy().ravel("F")
     return widen(numbers) if pa.types.is_float32(block.field(0).type) else numbers.astype(np.float64, copy=False)

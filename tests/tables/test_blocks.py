@@ -1,0 +1,88 @@
+"""Columns that are read in blocks, against the same columns read one by one."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.feather
+import pytest
+
+from tests.tables.support import LIMITS, listed
+from woodlot.errors import InvalidInputError
+from woodlot.tables import blocks
+from woodlot.tables.encode.encoding import Encoder
+from woodlot.tables.formats.reading import read_table
+from woodlot.tables.infer.inference import build_dataset, preview_columns
+from woodlot.tables.infer.quantities import read_blocks
+from woodlot.tables.options import ColumnOptions, ReadOptions
+
+GAPS = ReadOptions(missing_values=["-3"])
+
+
+def feather(frame):
+    sink = pa.BufferOutputStream()
+    pyarrow.feather.write_feather(frame, sink, chunksize=15)
+    return bytes(sink.getvalue())
+
+
+WRITERS = {
+    "parquet": lambda frame: frame.to_parquet(row_group_size=15),
+    "arrow file": feather,
+    "arrow": pa.table,
+    "polars": pl.from_pandas,
+    "pandas": lambda frame: frame,
+    "csv": lambda frame: frame.drop(columns="nested").to_csv(index=False, na_rep="NA").encode(),
+}
+
+
+@pytest.fixture
+def frame():
+    """Several blocks' worth of every type of number, with other columns among them."""
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(40, 400)).round(3)).add_prefix("x")
+    frame.iloc[5:9, ::7] = np.nan
+    types = ["float32", "int8", "uint16", "int64", "uint64", "Int32"]
+    for at in range(1, 400, 3):
+        name, own = f"x{at}", types[at // 3 % len(types)]
+        frame[name] = (frame[name] if own == "float32" else frame[name].abs().mul(9).fillna(1).round()).astype(own)
+    frame.loc[3, "x16"], frame.loc[4, "x10"] = pd.NA, -3
+    frame = frame.copy()
+    frame.insert(2, "nested", [{"a": 1, "b": 2}] * 40)
+    frame.insert(200, "y", ["a", "b"] * 20)
+    return frame.assign(id=range(40), big=2**60 + frame.index % 2)
+
+
+def train(source):
+    return build_dataset(read_table(source, GAPS, LIMITS), ColumnOptions(target="y", ignore=["x9", "x300"]), LIMITS)
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_blocks_give_what_single_columns_give(frame, writer, monkeypatch):
+    source, reordered = WRITERS[writer](frame), WRITERS[writer](frame.iloc[:, ::-1])
+    table = read_table(source, GAPS, LIMITS)
+    assert sum(len(names) for names, _ in read_blocks(table, table.names, ())) == 402
+    assert writer == "csv" or isinstance(table.cells["x0"], blocks.InBlock)
+    (in_blocks, warnings), preview = train(source), preview_columns(table)
+    encoded = Encoder(in_blocks.spec).read(reordered, ReadOptions(), LIMITS)
+    monkeypatch.setattr(blocks, "_BLOCK_CELLS", 0)
+    singly, expected = train(source)
+    assert (in_blocks.spec, warnings, preview) == (singly.spec, expected, preview_columns(table))
+    assert listed(in_blocks.examples.x) == listed(encoded.x) == listed(singly.examples.x)
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_an_infinite_number_in_a_block_is_named(frame, writer):
+    frame.loc[17, "x201"] = np.inf
+    with pytest.raises(InvalidInputError, match=r"'x201' has 'inf' in row 17"):
+        train(WRITERS[writer](frame))
+
+
+def test_the_extremes_of_any_two_types_survive_sharing_a_block():
+    ranges = {code: np.finfo(code) if code == "d" else np.iinfo(code) for code in "bBhHiIqQd"}
+    columns = {code: np.array([each.min, each.max, 1], code) for code, each in ranges.items()}
+    for pair in itertools.product(columns.values(), repeat=2):
+        table = read_table(pa.table(list(pair), ["a", "b"]), ReadOptions(), LIMITS)
+        ((_, numbers),) = read_blocks(table, table.names, ())
+        assert numbers.tolist() == [column.astype(float).tolist() for column in pair]
