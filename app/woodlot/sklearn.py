@@ -2,8 +2,10 @@
 
 import functools
 import math
+import operator
 import os
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, NoReturn, Self
@@ -27,7 +29,7 @@ from woodlot.forest.joining import join
 from woodlot.forest.params import Criterion, ForestParams
 from woodlot.forest.ranking import rank
 from woodlot.forest.training import grow_trees
-from woodlot.forest.workers import Workers
+from woodlot.forest.workers import SERIAL, Workers
 
 __all__ = ["RandomForestClassifier", "RandomForestRegressor"]
 
@@ -42,6 +44,7 @@ _MOST_FEATURES = _MOST_CLASSES = 65_535  # the engine numbers both in two bytes
 _MOST_SPARSE_CELLS = 1 << 28  # 2 GB, once they are dense
 _TICKETS_PER_DRAW = 8
 _MOST_DRAWS = 64  # of one row by one tree, on average; the engine counts them in a byte
+_CELLS_WORTH_A_THREAD = 100_000
 _FLOATS = (np.float64, np.float32)
 _CHECKS = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
 
@@ -78,8 +81,7 @@ class _Forest(ensemble._forest.BaseForest):  # type: ignore[misc]
 
     def apply(self, X: Any) -> NDArray[np.intp]:  # noqa: N803
         """(n_samples, n_estimators): the leaf that each row reaches in each tree."""
-        x = self._matrix(X)
-        return self._forest.leaves(x, _workers(self.n_jobs)).T.astype(np.intp)
+        return self._walk(Forest.leaves, X).T.astype(np.intp)
 
     @property
     def feature_importances_(self) -> Floats:
@@ -192,28 +194,33 @@ class _Forest(ensemble._forest.BaseForest):  # type: ignore[misc]
         score = self.oob_score if callable(self.oob_score) else score
         self.oob_score_ = score(actual[covered], predicted[covered]) if covered.any() else math.nan
 
-    def _outputs(self, given: Any) -> Floats2:
-        x = self._matrix(given)
-        return self._forest.predict(x, _workers(self.n_jobs))
-
-    def _matrix(self, x: Any) -> Floats2:
+    def _walk(self, walk: Callable[..., NDArray[Any]], x: Any) -> NDArray[Any]:
         """A plain matrix skips scikit-learn's checks, which take longer than predicting a few rows does."""
-        is_plain = type(x) is np.ndarray and x.dtype in _FLOATS and "feature_names_in_" not in vars(self)
-        if not (is_plain and "_forest" in vars(self) and x.shape[1:] == (self.n_features_in_,) and _is_usable(x)):
-            check_is_fitted(self)
-            x = _dense(validate_data(self, x, reset=False, dtype=_FLOATS, **_CHECKS))
-        return np.asarray(x if x.flags.forc and x.flags.aligned else x.copy())
+        workers = _workers(self.n_jobs)
+        if _is_plain(x) and self._takes_plain(x):
+            # Only the search for infinity reads every cell, so on a wide matrix it takes as long as the walk.
+            steps = [lambda: walk(self._forest, x, workers), lambda: np.isinf(x).any()]
+            found, has_infinity = (workers if x.size > _CELLS_WORTH_A_THREAD else SERIAL).map(operator.call, steps)
+            if not has_infinity:
+                return np.asarray(found)
+        check_is_fitted(self)
+        x = _dense(validate_data(self, x, reset=False, dtype=_FLOATS, **_CHECKS))
+        return walk(self._forest, x if _is_plain(x) else x.copy(), workers)
+
+    def _takes_plain(self, x: NDArray[Any]) -> bool:
+        is_fitted_without_names = "_forest" in vars(self) and "feature_names_in_" not in vars(self)
+        return is_fitted_without_names and x.shape[1:] == (self.n_features_in_,) and len(x) > 0
 
 
 class RandomForestClassifier(_Forest, ensemble.RandomForestClassifier):  # type: ignore[misc]
     """See `sklearn.ensemble.RandomForestClassifier`. `n_jobs=None` uses every core."""
 
     def predict(self, X: Any) -> NDArray[Any]:  # noqa: N803
-        numbers = self._outputs(X).argmax(axis=1)
+        numbers = self._walk(Forest.predict, X).argmax(axis=1)
         return np.asarray(self.classes_[numbers])
 
     def predict_proba(self, X: Any) -> Floats2:  # noqa: N803
-        return self._outputs(X)[:, : self.n_classes_]
+        return self._walk(Forest.predict, X)[:, : self.n_classes_]
 
     def _encode(self, y: NDArray[Any], weights: Floats | None, is_warm: bool) -> tuple[Floats, int, Floats | None]:
         if y.dtype.kind not in "biu":
@@ -238,7 +245,7 @@ class RandomForestRegressor(_Forest, ensemble.RandomForestRegressor):  # type: i
     """See `sklearn.ensemble.RandomForestRegressor`. `n_jobs=None` uses every core."""
 
     def predict(self, X: Any) -> Floats:  # noqa: N803
-        return self._outputs(X)[:, 0]
+        return self._walk(Forest.predict, X)[:, 0]
 
     def _encode(self, y: NDArray[Any], weights: Floats | None, is_warm: bool) -> tuple[Floats, int, Floats | None]:
         targets = np.ascontiguousarray(y, np.float64)
@@ -263,8 +270,8 @@ def _tickets(weights: Floats) -> Ints:
     return np.asarray(np.rint(draws * _TICKETS_PER_DRAW), np.int64)
 
 
-def _is_usable(x: Floats2) -> bool:
-    return len(x) > 0 and not np.isinf(x).any()
+def _is_plain(x: Any) -> bool:
+    return type(x) is np.ndarray and x.dtype in _FLOATS and x.flags.forc and x.flags.aligned
 
 
 def _dense(x: Any) -> Floats2:

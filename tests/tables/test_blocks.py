@@ -11,8 +11,9 @@ import pytest
 
 from tests.tables.support import LIMITS, listed
 from woodlot.errors import InvalidInputError
-from woodlot.tables import blocks
+from woodlot.tables import blocks, column
 from woodlot.tables.encode.encoding import Encoder
+from woodlot.tables.formats import columnar
 from woodlot.tables.formats.reading import read_table
 from woodlot.tables.infer.inference import build_dataset, preview_columns
 from woodlot.tables.infer.quantities import read_blocks
@@ -79,10 +80,17 @@ def test_an_infinite_number_in_a_block_is_named(frame, writer):
         train(WRITERS[writer](frame))
 
 
+def test_threads_read_the_blocks_that_one_does(frame, monkeypatch):
+    alone, _ = train(source := WRITERS["parquet"](frame))
+    monkeypatch.setattr(columnar, "_THREADED_ROWS", 0)
+    monkeypatch.setattr(column, "_PARALLEL_CELLS", 0)
+    assert listed(train(source)[0].examples.x) == listed(alone.examples.x)
+
+
 def test_the_extremes_of_any_two_types_survive_sharing_a_block():
     ranges = {code: np.finfo(code) if code == "d" else np.iinfo(code) for code in "bBhHiIqQd"}
     columns = {code: np.array([each.min, each.max, 1], code) for code, each in ranges.items()}
     for pair in itertools.product(columns.values(), repeat=2):
         table = read_table(pa.table(list(pair), ["a", "b"]), ReadOptions(), LIMITS)
         ((_, numbers),) = read_blocks(table, table.names, ())
-        assert numbers.tolist() == [column.astype(float).tolist() for column in pair]
+        assert numbers.tolist() == [each.astype(float).tolist() for each in pair]

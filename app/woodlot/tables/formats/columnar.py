@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.ipc
 import pyarrow.parquet
 
+from woodlot.forest.workers import SERIAL
 from woodlot.limits import Limits, claim_memory
 from woodlot.tables.blocks import InBlock, arrow_cells, field_cells, plan_blocks
 from woodlot.tables.cells import clean_text
@@ -23,7 +24,8 @@ from woodlot.tables.values import as_arrow, is_text
 
 ARROW_FILE = b"ARROW1\0\0"
 
-_THREADED_CELLS = 50_000
+# A shorter column is mostly small allocations, and threads that share an allocator's lock are slower than one alone.
+_THREADED_ROWS, _THREADED_CELLS = 2500, 50_000
 # Spark's INT96 times reach the year 9999, which nanoseconds can't. Buffering ahead gains nothing in memory.
 _PARQUET_OPTIONS = {"coerce_int96_timestamp_unit": "us", "page_checksum_verification": True, "pre_buffer": False}
 
@@ -52,7 +54,8 @@ def read_parquet(data: Data, options: ReadOptions, limits: Limits, needed: Conta
 
         def read_others(fields: Sequence[int]) -> pa.Table:
             texts = [leaves[field] for field in fields if is_text(types[field])]
-            arguments = [leaves[field] for field in fields], n_rows * len(fields) > _THREADED_CELLS
+            is_threaded = n_rows >= _THREADED_ROWS and n_rows * len(fields) > _THREADED_CELLS
+            arguments = [leaves[field] for field in fields], is_threaded
             try:
                 # A long string can be repeated too, so each is kept once.
                 return (opened(metadata=metadata, read_dictionary=texts) if texts else reader).read_all(*arguments)
@@ -64,11 +67,12 @@ def read_parquet(data: Data, options: ReadOptions, limits: Limits, needed: Conta
                     _check_bytes(n_bytes, limits)  # such strings have no size on record
                 return reader.read_all(*arguments)
 
+        workers = table_workers() if n_rows >= _THREADED_ROWS else SERIAL
         wanted = [at for at, name in enumerate(names) if needed is None or name in needed or _may_be_in(name, needed)]
         blocks = plan_blocks(types, wanted, n_rows)
-        parts = table_workers().map(lambda block: reader.read_all([leaves[at] for at in block], False), blocks)
+        parts = workers.map(lambda block: reader.read_all([leaves[at] for at in block], False), blocks)
         cells = field_cells(types, wanted, zip(blocks, parts, strict=True), read_others)
-        return _to_table(names, cells, _pandas_index(schema) if needed is None else (), options, limits)
+        return _to_table(names, cells, _pandas_index(schema), options, limits)
 
 
 def _may_be_in(name: str, needed: Container[str]) -> bool:
