@@ -227,6 +227,12 @@ def test_typed_numbers_are_the_same_in_short_and_long_tables(n_copies, counts_ty
     assert "'a'" in refusal("infinite_value", encode, dataset, file(0.1, np.inf, 1.0))
 
 
+def test_the_largest_numbers_are_read_without_overflow():
+    huge = [-1.7e308, -1.7e308, 1.0, 2.0, 1.7e308]
+    dataset, _ = build(one_column(huge))
+    assert listed(encode(dataset, [{"x": 1.7e308}, {"x": "1,000.5"}]).x) == [[1.7e308], [1000.5]]
+
+
 def test_parquet_columns_that_the_model_does_not_need_are_not_read():
     dataset, _ = build("a,y\n1,u\n2,v\n")
     data = parquet({"A": [1.5], "note": ["intact"]}, write_page_checksum=True, compression=None)

@@ -37,6 +37,7 @@ def _presumed_mark(table: Table, feature: FeatureSpec) -> str | None:
     return EITHER_MARK if not feature.thousands_points else None if table.delimiter else ","
 
 
+@np.errstate(over="ignore")  # infinity compares as the huge product would
 def _check_signs(column: Column, values: Floats, feature: FeatureSpec, low: float, high: float) -> None:
     """Where training had plain numbers, any sign will do, but % only if they were fractions."""
     if trained := feature.sign or feature.unit:
@@ -50,6 +51,7 @@ def _check_signs(column: Column, values: Floats, feature: FeatureSpec, low: floa
         raise column.refuse(doubtful, "invalid_number", f"but training's cells were {written}. Write it as they were.")
 
 
+@np.errstate(over="ignore")
 def _check_instants(column: Column, seconds: Floats, feature: FeatureSpec, low: float, high: float) -> Floats:
     """A year of two digits is in the century nearest to training. The unit of a count must be beyond doubt."""
 

@@ -147,16 +147,15 @@ def _counts_rows(values: Floats) -> bool:
     return bool((values[1:] > values[:-1]).all()) and is_whole(values)
 
 
+@np.errstate(over="ignore")  # a distance that no float holds is far
 def gap_code(table: Table, feature: Feature) -> float | None:
     """A whole number that repeats far from all others, and is either negative or all nines, as -200 and 9999 are."""
     if table.options.missing_values is not None or not (feature.spec.plausible and feature.spec.extent):
         return None
     (low, high), values = feature.spec.extent, feature.values
     for code in [low] * (low < 0 and low.is_integer()) + [high] * (high in _NINES):
-        if (
-            np.count_nonzero(values == code) > 1
-            and len(others := np.unique(values[(values < code) | (values > code)])) > 2
-        ):
+        has_code = values == code
+        if np.count_nonzero(has_code) > 1 and len(others := np.unique(values[~(has_code | np.isnan(values))])) > 2:
             # Below values that are never negative, a smaller distance tells.
             usual = 5 * np.median(np.diff(others)) if code < 0 <= others[0] else np.inf
             if np.abs(others - code).min() > max(8, min(usual, others[-1] - others[0])):
