@@ -31,7 +31,8 @@ from benchmarks.server import Server, running_server
 N_TREES = 100
 N_THREADS = len(os.sched_getaffinity(0))
 TUNED_ON = ["500x5000", "1000x20", "3186x180", "12000x400", "150000x12", "diamonds", "flights"]
-HELD_OUT = ["genes", "email", "caravan", "weather", "films", "voters", "fertility"]
+TUNED_ON += ["genes", "email", "caravan", "weather", "films", "voters", "fertility"]
+HELD_OUT = ["600x4000", "6000x40", "many-classes", "many-gaps", "many-levels"]
 QUICK = ["1000x20", "genes", "caravan"]
 _MOST_SMALL_ROWS = 5_000
 _FEWEST_ROWS_TUNED = 20_000  # below this, the default preset spends its time on accuracy
