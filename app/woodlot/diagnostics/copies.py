@@ -29,7 +29,7 @@ def keep_copies_together(dataset: Dataset, may_group: bool = True) -> tuple[Data
     examples = dataset.examples
     if dataset.spec.target is None or (copies := find_copies(examples.x, examples.y)) is None:
         return dataset, []
-    n_copies = len(copies) - 1 - int(copies.max())
+    n_copies = _count_copies(copies)
     if examples.groups is not None:
         n_copies -= len(copies) - len(np.unique(copies * examples.n_rows + examples.groups))
     # Each copy has at most one original, so too few of them can't hide much.
@@ -49,6 +49,10 @@ def keep_copies_together(dataset: Dataset, may_group: bool = True) -> tuple[Data
     return grouped, [f"{warning}Each row was kept together with its copies, so the error is that on new rows."]
 
 
+def _count_copies(copies: Ints) -> int:
+    return len(copies) - 1 - int(copies.max())
+
+
 def _repeat_with_other_targets(examples: Examples, copies: Ints) -> bool:
     """Entering a row twice can't cause that, so new rows will repeat old ones too."""
     sizes = np.bincount(copies)
@@ -59,7 +63,7 @@ def _repeat_by_chance(examples: Examples, copies: Ints) -> bool:
     """Whether so few rows are possible that shuffled columns also repeat, as new rows will."""
     random = np.random.default_rng(0)
     n_shuffled = _count_distinct(random.permuted(examples.x, axis=0), random.permutation(examples.y))
-    return 2 * (len(copies) - n_shuffled) > len(copies) - 1 - int(copies.max())
+    return 2 * (len(copies) - n_shuffled) > _count_copies(copies)
 
 
 def _count_distinct(x: Floats2, y: Floats) -> int:

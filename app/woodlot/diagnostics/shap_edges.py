@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from woodlot.forest.arrays import Floats, Floats2, Floats3, Ints, Out
 from woodlot.forest.jit import inline, unsigned
-from woodlot.forest.lanes import N_LANES, Lanes, load, store
+from woodlot.forest.lanes import LANE_BITS, N_LANES, Lanes, load, store
 from woodlot.forest.nodes import CUT, Trees, goes_right
 
 # How a row stands with an edge's feature. A float, so that it fills a vector as the products do.
@@ -125,7 +125,7 @@ def step_down_alone(walk: Walk, path: Path, depth: int, value: float) -> None:
     was_following = 1.0 * (path.states[unsigned(path.earlier[unsigned(depth)]), 0] == FOLLOWS)
     follows = was_following * (goes_right(node, walk.columns[node["feature"], 0], walk.trees.extras) == is_right)
     path.states[unsigned(depth), 0] = follows * FOLLOWS
-    for group in range(walk.points.shape[1] >> 2):
+    for group in range(walk.points.shape[1] >> LANE_BITS):
         factor, gain = _coefficients(walk.points, path, depth, group, follows)
         product = load(path.products[unsigned(depth - 1)], group)
         product = product * (factor * was_following + passing * (1 - was_following))
@@ -140,5 +140,5 @@ def step_up_alone(walk: Walk, path: Path, depth: int, credit: Out[Floats]) -> No
     for point in range(walk.n_points):
         total += sums[point, 0] * path.coefficients[unsigned(depth), _GAIN, point]
     credit[0] = total
-    for group in range(walk.points.shape[1] >> 2):
+    for group in range(walk.points.shape[1] >> LANE_BITS):
         store(above, load(above, group) + load(sums, group), group)

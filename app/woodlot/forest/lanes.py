@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from woodlot.forest.arrays import Floats, Ints
 from woodlot.forest.vectors import Memory, Spread, VectorType, define, define_arithmetic, define_comparison
 
-N_LANES = 4  # one AVX2 register; with two, the search for a cut runs out of registers
+LANE_BITS = 2  # hot loops shift by it, since Python's division must allow for a negative number
+N_LANES = 1 << LANE_BITS  # one AVX2 register; with two, the search for a cut runs out of registers
 Lanes = NDArray[np.float64]
 
 LANES, MASK, WORDS = (VectorType(element, N_LANES) for element in (ir.DoubleType(), ir.IntType(1), ir.IntType(64)))

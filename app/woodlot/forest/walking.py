@@ -4,7 +4,7 @@ import numpy as np
 
 from woodlot.forest.arrays import Bytes2, Floats2, Indices2, Ints, Matrix, Out
 from woodlot.forest.jit import inline, kernel, signed, subkernel, unsigned
-from woodlot.forest.lanes import N_LANES, gather, load, store
+from woodlot.forest.lanes import LANE_BITS, N_LANES, gather, load, store
 from woodlot.forest.nodes import LEVEL_LIST, Trees, add_leaf_output, child, passes_right, unpack
 from woodlot.forest.words import gather_nodes, load_words, lowest_bit, mask_bits, prefetch, touch
 
@@ -95,7 +95,7 @@ def _step(trees: Trees, x: Matrix, rows: Ints, slots: Out[Ints]) -> None:
 @inline
 def _lanes_of(field: int, first_slot: int) -> int:
     """The row of the scratch space, seen as (n, 4), that has a field of four slots."""
-    return (field + first_slot) >> 2
+    return (field + first_slot) >> LANE_BITS
 
 
 @inline

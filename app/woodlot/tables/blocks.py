@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from woodlot.forest.arrays import Floats2
-from woodlot.tables.values import NUMBER_IDS, Values, frame_columns, is_usable, to_values
+from woodlot.tables.values import NUMBER_IDS, Values, is_usable, to_values
 
 _Item = TypeVar("_Item")
 
@@ -61,6 +61,7 @@ def plan_blocks(types: Sequence[pa.DataType], wanted: Iterable[int], n_rows: int
 
 def arrow_cells(table: pa.Table) -> list[Any]:
     """Each column, for `table_from_columns`."""
+    table.validate()
     types, fields = table.schema.types, range(table.num_columns)
     blocks = [(block, table.select(block)) for block in plan_blocks(types, fields, len(table))]
     return field_cells(types, fields, blocks, table.select)
@@ -80,17 +81,7 @@ def field_cells(
     return [found.get(field, unread) for field in range(len(types))]
 
 
-def frame_pairs(frame: Any) -> list[tuple[Any, Any]]:
-    """As `frame_columns`, with numbers in blocks."""
-    if hasattr(frame, "iterrows"):
-        is_float = (frame.dtypes == np.float64).to_numpy()
-        if not (runs := in_runs(range(is_float.sum()), len(frame))):
-            return frame_columns(frame)
-        floats, others = frame.iloc[:, is_float].to_numpy(), iter(frame_columns(frame.iloc[:, ~is_float]))
-        blocks = [floats[:, run[0] : run[-1] + 1] for run in runs]
-        cells = (InBlock(block, at) for block in blocks for at in range(block.shape[1]))
-        return [(name, next(cells)) if plain else next(others) for name, plain in zip(frame, is_float, strict=True)]
-    if hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "schema"):
-        table = pa.table(frame)
-        return list(zip(table.schema.names, arrow_cells(table), strict=True))
-    return frame_columns(frame)
+def matrix_cells(matrix: Floats2) -> Iterable[Any]:
+    """Each column, for `table_from_columns`."""
+    blocks = [matrix[:, run[0] : run[-1] + 1] for run in in_runs(range(matrix.shape[1]), len(matrix))]
+    return [InBlock(block, at) for block in blocks for at in range(block.shape[1])] or matrix.T

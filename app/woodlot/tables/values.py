@@ -1,6 +1,7 @@
 """A column of Python, NumPy, pandas or Arrow values, as one of a few types: boolean, number, timestamp or text."""
 
 import contextlib
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,17 +22,24 @@ _TEXT_IDS |= {pa.string_view().id, pa.binary_view().id}
 _CELL_TYPES = {bool, int, float, str, type(None)}
 
 
-def frame_columns(frame: Any) -> list[tuple[Any, Any]]:
-    """The names and cells of a pandas, Polars or Arrow table, or of a dict of columns."""
+def frame_columns(
+    frame: Any,
+    of_matrix: Callable[[Any], Iterable[Any]] = np.transpose,
+    of_arrow: Callable[[pa.Table], Iterable[Any]] = pa.Table.itercolumns,
+) -> list[tuple[Any, Any]]:
+    """The names and cells of a pandas, Polars or Arrow table, or of a dict of columns.
+
+    The two functions give each column's cells: of the matrix of pandas' floats, and of an Arrow table.
+    """
     if isinstance(frame, dict) and all(hasattr(c, "__len__") and type(c) is not str for c in frame.values()):
         return list(frame.items())
     if hasattr(frame, "iterrows"):  # Arrow would refuse pandas' mixed columns, and add its index
         is_float = (frame.dtypes == np.float64).to_numpy()  # these come as a block, since a Series each is slow
-        floats, others = iter(frame.iloc[:, is_float].to_numpy().T), frame.iloc[:, ~is_float].items()
+        floats, others = iter(of_matrix(frame.iloc[:, is_float].to_numpy())), frame.iloc[:, ~is_float].items()
         return [(name, next(floats)) if plain else next(others) for name, plain in zip(frame, is_float, strict=True)]
     if hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "schema"):
         table = pa.table(frame)
-        return list(zip(table.column_names, table.columns, strict=True))
+        return list(zip(table.schema.names, of_arrow(table), strict=True))
     advice = "Give a path, a pandas, Polars or Arrow table, a list of rows as dicts, or a dict of columns as lists."
     raise InvalidInputError("invalid_table", f"This {type(frame).__name__} is not a table. {advice}")
 

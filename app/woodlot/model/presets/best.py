@@ -9,8 +9,9 @@ from woodlot.ensemble.ensemble import Blend
 from woodlot.forest.arrays import Floats, Floats2, Floats3
 from woodlot.forest.params import ForestParams
 from woodlot.model.presets.holdout import Holdout
-from woodlot.model.presets.parts import LARGEST_TARGET, Parts, grow_again, grow_parts, trend_outputs
+from woodlot.model.presets.parts import Parts, grow_again, grow_parts, trend_outputs
 from woodlot.model.presets.recipe import Fitted, Recipe
+from woodlot.tables.infer.roles import LARGEST_TARGET
 
 
 def fit_best(recipe: Recipe) -> Fitted:

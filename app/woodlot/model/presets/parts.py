@@ -16,11 +16,11 @@ from woodlot.model.info import Trial
 from woodlot.model.presets.holdout import N_FOLDS, as_outputs, deal_folds, sample_rows
 from woodlot.model.presets.race import race
 from woodlot.model.presets.recipe import Recipe, shown
+from woodlot.tables.infer.roles import LARGEST_TARGET
 
 _MANY_ROWS = 20_000  # above this, a few trees say enough about a forest's weight
 _FEWEST_TREES = 16  # with which nearly every row is out of bag in some
 _MOST_CLASSES = 32  # for a trend and for residuals, which cost as much again for each class
-LARGEST_TARGET = 1e300
 
 
 class Candidate(NamedTuple):

@@ -88,7 +88,6 @@ def read_arrow(data: Data, options: ReadOptions, limits: Limits) -> Table:
         check_size(n_rows, len(reader.schema), limits)
         _check_bytes(n_bytes, limits)
         table = reader.read_all()
-        table.validate()
         return _to_table(table.schema.names, arrow_cells(table), _pandas_index(table.schema), options, limits)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from woodlot.limits import Limits, claim_memory
-from woodlot.tables.blocks import frame_pairs
+from woodlot.tables.blocks import arrow_cells, matrix_cells
 from woodlot.tables.cells import quote_some
 from woodlot.tables.formats.columnar import ARROW_FILE, read_arrow, read_parquet
 from woodlot.tables.formats.delimited import read_delimited
@@ -18,6 +18,7 @@ from woodlot.tables.formats.unpacking import check_unpacked_size, is_workbook, m
 from woodlot.tables.formats.workbook import read_workbook
 from woodlot.tables.options import ReadOptions
 from woodlot.tables.table import Table, table_from_columns
+from woodlot.tables.values import frame_columns
 
 _HEAD_BYTES = 1 << 16
 _PARQUET = re.compile(rb"PAR1[\x00-\x08\x10-\x1f]")  # PAR1 could also begin a column's name
@@ -57,7 +58,7 @@ def read_table(source: Source, options: ReadOptions, limits: Limits, needed: Con
             source = map_file(file)
     if isinstance(source, Data):
         return _read_file(unpack(source, limits), options, limits, needed)
-    return table_from_columns(frame_pairs(source), options, limits)
+    return table_from_columns(frame_columns(source, matrix_cells, arrow_cells), options, limits)
 
 
 def _read_file(data: Data, options: ReadOptions, limits: Limits, needed: Container[str] | None) -> Table:

@@ -19,7 +19,7 @@ from woodlot.tables.values import as_arrow, to_values
 
 _MOST_NUMBERED_CLASSES = 20
 _FEWEST_ROWS_PER_CLASS = 3
-_LARGEST_TARGET = 1e300  # so that its sum over all trees is finite
+LARGEST_TARGET = 1e300  # so that its sum over all trees is finite
 _PLAIN_INTEGER = r"^(0|-?[1-9]\d{0,14})$"
 
 
@@ -47,8 +47,8 @@ def read_target(reader: FeatureReader, name: str, options: ColumnOptions, limits
 
 
 def check_regression_target(column: Column, y: Floats) -> Floats:
-    if (huge := np.abs(y) > _LARGEST_TARGET).any():
-        raise column.refuse(huge, "invalid_target", f"but a target must be within ±{_LARGEST_TARGET}. Scale it down.")
+    if (huge := np.abs(y) > LARGEST_TARGET).any():
+        raise column.refuse(huge, "invalid_target", f"but a target must be within ±{LARGEST_TARGET}. Scale it down.")
     return y
 
 

@@ -167,10 +167,8 @@ def feature_warnings(table: Table, feature: Feature, is_alone: bool) -> list[str
     spec, levels, warnings = feature.spec, feature.spec.levels, list(feature.warnings)
     if spec.extent and not (spec.extent[0].is_integer() or spec.extent[1].is_integer()):
         return warnings  # what follows is about whole numbers and levels
-    name, may_count = (
-        quote(spec.name),
-        spec.type == "number" and not is_alone and len(feature.values) >= _FEWEST_ROWS_TO_JUDGE,
-    )
+    name = quote(spec.name)
+    may_count = spec.type == "number" and not is_alone and len(feature.values) >= _FEWEST_ROWS_TO_JUDGE
     if may_count and _counts_rows(feature.values) and not TIME_NAME.fullmatch(spec.name):
         warnings.append(f"Column {name} counts up with the rows. If it is only a row number, list it in ignore.")
     if code := gap_code(table, feature):
