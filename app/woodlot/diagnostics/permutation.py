@@ -18,12 +18,14 @@ from woodlot.forest.forest import Forest
 from woodlot.forest.jit import inline, kernel, subkernel, unsigned
 from woodlot.forest.nodes import Trees, add_leaf_output, leaf_prediction
 from woodlot.forest.random import draw_below, first_states
-from woodlot.forest.walking import prefetch_row, prefetch_tree
+from woodlot.forest.walking import prefetch_tree
+from woodlot.forest.words import prefetch
 from woodlot.forest.workers import SERIAL, Workers
 
 _MOST_CHUNKS = 32
 _WALKS_WORTH_A_CHUNK = 20_000
 _N_WALKERS = 128
+_CELLS_PER_LINE, _MOST_CELLS_PREFETCHED = 8, 64  # a walk reads little of a longer row
 _SHUFFLING_KEY = (0x5348, 0x5546)  # sets these streams apart from those that grew the trees
 
 
@@ -152,8 +154,8 @@ def _add_increases(trees: Trees, in_bag: Bytes2, table: _Table, streams: Out[Wor
                 walkers[DONOR, walker] = pairs[DONOR, first + walker]
                 walkers[NODE, walker], walkers[ACTIVE, walker] = trees.roots[tree], walker
                 upcoming = min(first + walker + _N_WALKERS, n_pairs - 1)
-                prefetch_row(table.x, pairs[ROW, upcoming])
-                prefetch_row(table.x, pairs[DONOR, upcoming])
+                _prefetch_row(table.x, pairs[ROW, upcoming])
+                _prefetch_row(table.x, pairs[DONOR, upcoming])
             n_forks = find_forks(trees, table.x, table.sets, walkers, n_walkers, forked, forks)
             follow_forks(trees, table.x, table.sets, walkers, forks, n_forks)
             for fork in range(n_forks):
@@ -211,7 +213,7 @@ def _add_changes(
                 donor = donors[draw_below(stream, len(donors))] if len(donors) else draw_below(stream, len(x))
                 walkers[ROW, walker], walkers[DONOR, walker] = rows[left_out[first + walker]], donor
                 walkers[NODE, walker], walkers[ACTIVE, walker] = trees.roots[tree], walker
-                prefetch_row(x, donor)
+                _prefetch_row(x, donor)
             n_forks = find_forks(trees, x, sets, walkers, n_walkers, forked, forks)
             follow_forks(trees, x, sets, walkers, forks, n_forks)
             for fork in range(n_forks):
@@ -219,3 +221,9 @@ def _add_changes(
                 line, forked[walker, shuffled] = left_out[first + walker] * n_sets + shuffled, 0
                 add_leaf_output(trees, walkers[NODE, walker], -1.0, out, line)
                 add_leaf_output(trees, forks[NODE, fork], 1.0, out, line)
+
+
+@inline
+def _prefetch_row(x: Floats2, row: int) -> None:
+    for at in range(row * x.shape[1], row * x.shape[1] + min(x.shape[1], _MOST_CELLS_PREFETCHED), _CELLS_PER_LINE):
+        prefetch(x, at)

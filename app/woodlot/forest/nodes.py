@@ -47,15 +47,17 @@ def goes_right(node: Node, x: float, extras: Floats) -> bool:
     """Where a split sends a value. A category's value is its level's number, and NaN is missing. False at a leaf."""
     if node["kind"] == LEVEL_LIST:
         return bool(_is_listed(extras, int(node["value"]), x) != (node["missing_right"] != 0))
-    return bool(passes_right(signed(node["kind"]), node["value"], signed(node["missing_right"]), x))
+    return bool(passes_right(signed(node["kind"]), node["value"], signed(node["missing_right"]), x, True))
 
 
 @inline
-def passes_right(kind: Any, value: Any, missing_right: Any, x: Any) -> Any:
+def passes_right(kind: Any, value: Any, missing_right: Any, x: Any, may_be_mask: bool) -> Any:
     """`goes_right` as 0 or 1, from a node's fields, for every kind but LEVEL_LIST. For single values and for lanes."""
     # Numbers and masks alternate unpredictably, so both answers are computed, each in the lowest bit of a word. Bit 0
     # of the kind keeps the first, and bit 1 the second.
     above_cut = all_ones_if(x > value) | (all_ones_if(x != x) & missing_right)
+    if not may_be_mask:
+        return kind & above_cut & 1
     by_level = shifted_bits(value, x) ^ missing_right
     return ((kind & above_cut) | (kind >> 1 & by_level)) & 1
 

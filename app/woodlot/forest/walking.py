@@ -5,7 +5,7 @@ import numpy as np
 from woodlot.forest.arrays import Bytes2, Floats2, Indices2, Ints, Matrix, Out
 from woodlot.forest.jit import inline, kernel, signed, subkernel, unsigned
 from woodlot.forest.lanes import LANE_BITS, N_LANES, gather, load, store
-from woodlot.forest.nodes import LEVEL_LIST, Trees, add_leaf_output, child, passes_right, unpack
+from woodlot.forest.nodes import LEVEL_LIST, LEVEL_MASK, Trees, add_leaf_output, child, passes_right, unpack
 from woodlot.forest.words import gather_nodes, load_words, lowest_bit, mask_bits, prefetch, touch
 
 N_WALKERS = 2048  # enough that few steps are left when the slots begin to empty
@@ -15,8 +15,7 @@ _N_SLOTS = 64  # one bit each in a word
 _NODE, _ROW_START, _WALKER, _NODE_WORD, _NODE_VALUE, _CELL = range(0, 6 * _N_SLOTS, _N_SLOTS)
 _FEWEST_BYTES_PER_PASS = 1 << 18  # of rows: half of a small L2 cache
 _MOST_BYTES_STREAMED = 384  # of a row
-_CELLS_PER_LINE, _NODES_PER_LINE = 8, 4  # of the CPU's cache
-_MOST_CELLS_PREFETCHED = 64  # a walk reads little of a longer row
+_NODES_PER_LINE = 4  # of the CPU's cache
 
 
 @subkernel
@@ -33,16 +32,22 @@ def descend(trees: Trees, x: Matrix, rows: Ints, at: Out[Ints], slots: Out[Ints]
         _start(row_step, rows, at, slots, slot, min(slot, n_walkers - 1))
     in_use = -1 if n_started == _N_SLOTS else (1 << n_started) - 1
     while in_use:
-        arrived = _read_nodes(trees, feature_step, slots) & in_use
-        _step(trees, x, rows, slots)
+        arrived, has_categories = _read_nodes(trees, feature_step, slots)
+        arrived &= in_use
+        if has_categories:
+            _step(trees, x, rows, slots, True)
+        else:
+            _step(trees, x, rows, slots, False)
         while arrived:
             slot, arrived = lowest_bit(arrived), arrived & (arrived - 1)
             at[unsigned(slots[unsigned(_WALKER + slot)])] = slots[unsigned(_NODE + slot)]
             if n_started < n_walkers:
                 _start(row_step, rows, at, slots, slot, n_started)
                 n_started += 1
-                if is_streamed:
-                    prefetch_row(x, rows[unsigned(min(n_started + _N_SLOTS, n_walkers - 1))])
+                if is_streamed & (n_started + _N_SLOTS < n_walkers):
+                    ahead = rows[unsigned(n_started + _N_SLOTS)] * row_step
+                    prefetch(x, ahead)
+                    prefetch(x, ahead + row_step - 1)
             else:
                 in_use ^= 1 << slot
 
@@ -60,9 +65,13 @@ def _start(row_step: int, rows: Ints, at: Ints, slots: Out[Ints], slot: int, wal
 
 
 @inline
-def _read_nodes(trees: Trees, feature_step: int, slots: Out[Ints]) -> int:
-    """Copy each slot's node, and find the cell that it tests. Returns a bit for each slot that is at a leaf."""
+def _read_nodes(trees: Trees, feature_step: int, slots: Out[Ints]) -> tuple[int, bool]:
+    """Copy each slot's node, and find the cell that it tests.
+
+    Returns a bit for each slot that is at a leaf, and whether any tests a category.
+    """
     at_leaves, feature_step = 0, feature_step & 0xFFFFFFFF  # a narrow product takes one instruction
+    seen = load_words(slots, 0) & 0  # the bits that any node has; lists share theirs with masks
     for first in range(0, _N_SLOTS, N_LANES):
         value, word = gather_nodes(trees.nodes, slots, _lanes_of(_NODE, first))
         step, feature, _, _ = unpack(word)
@@ -70,19 +79,21 @@ def _read_nodes(trees: Trees, feature_step: int, slots: Out[Ints]) -> int:
         store(slots, value, _lanes_of(_NODE_VALUE, first))
         store(slots, load_words(slots, _lanes_of(_ROW_START, first)) + feature * feature_step, _lanes_of(_CELL, first))
         at_leaves |= mask_bits(step == 0) << first
-    return at_leaves
+        seen = seen | word
+    return at_leaves, mask_bits(unpack(seen)[2] & LEVEL_MASK == LEVEL_MASK) != 0
 
 
 @inline
-def _step(trees: Trees, x: Matrix, rows: Ints, slots: Out[Ints]) -> None:
-    """Move each slot on from the node that has been read."""
+def _step(trees: Trees, x: Matrix, rows: Ints, slots: Out[Ints], has_categories: bool) -> None:
+    """Move each slot on from the node that has been read. `has_categories` is a constant."""
     at_lists = 0
     for first in range(0, _N_SLOTS, N_LANES):
         step, _, kind, missing_right = unpack(load_words(slots, _lanes_of(_NODE_WORD, first)))
         value, cells = load(slots, _lanes_of(_NODE_VALUE, first)), gather(x, 0, slots, _lanes_of(_CELL, first))
         here = load_words(slots, _lanes_of(_NODE, first))
-        store(slots, here + step + passes_right(kind, value, missing_right, cells), _lanes_of(_NODE, first))
-        if len(trees.extras):
+        goes_right = passes_right(kind, value, missing_right, cells, has_categories)
+        store(slots, here + step + goes_right, _lanes_of(_NODE, first))
+        if has_categories and len(trees.extras):
             store(slots, here, _lanes_of(_CELL, first))
             at_lists |= mask_bits(kind == LEVEL_LIST) << first
     while at_lists:
@@ -96,12 +107,6 @@ def _step(trees: Trees, x: Matrix, rows: Ints, slots: Out[Ints]) -> None:
 def _lanes_of(field: int, first_slot: int) -> int:
     """The row of the scratch space, seen as (n, 4), that has a field of four slots."""
     return (field + first_slot) >> LANE_BITS
-
-
-@inline
-def prefetch_row(x: Matrix, row: int) -> None:
-    for at in range(row * x.shape[1], row * x.shape[1] + min(x.shape[1], _MOST_CELLS_PREFETCHED), _CELLS_PER_LINE):
-        prefetch(x, at)
 
 
 @inline
@@ -122,12 +127,21 @@ def _rows_per_pass(trees: Trees, x: Matrix) -> int:
 
 
 @inline
-def _add_leaves(trees: Trees, rows: Ints, leaves: Ints, n_walkers: int, totals: Out[Floats2]) -> None:
-    if len(trees.extras) and totals.shape[1] > 1:  # so that the misses on mixed leaves' shares overlap
+def _add_leaves(trees: Trees, rows: Ints, leaves: Out[Ints], n_walkers: int, totals: Out[Floats2]) -> None:
+    """`leaves` is overwritten."""
+    if totals.shape[1] == 1:
         for walker in range(n_walkers):
+            totals[unsigned(rows[walker]), 0] += trees.nodes[unsigned(leaves[walker])]["value"]
+    elif len(trees.extras):
+        for walker in range(n_walkers):  # so that the misses on mixed leaves' shares overlap
             prefetch(trees.extras, signed(trees.nodes[unsigned(leaves[walker])]["value"]))
-    for walker in range(n_walkers):
-        add_leaf_output(trees, leaves[walker], 1.0, totals, rows[walker])
+        for walker in range(n_walkers):
+            add_leaf_output(trees, leaves[walker], 1.0, totals, rows[walker])
+    else:
+        for walker in range(n_walkers):  # the votes come first, since a write whose address is late holds up the rest
+            leaves[walker] = signed(trees.nodes[unsigned(leaves[walker])]["value"])
+        for walker in range(n_walkers):
+            totals[unsigned(rows[walker]), unsigned(leaves[walker])] += 1.0
 
 
 @kernel
