@@ -7,12 +7,13 @@ from tests.forest.growing import grow
 from woodlot.forest.archive import ENGINE_VERSION
 from woodlot.forest.examples import Examples
 
-DIGESTS = {1: "6e4a01f3e26b3405"}  # never change one: raise ENGINE_VERSION, and add its own
+DIGESTS = {2: "3b8109e848f568c5"}  # never change one: raise ENGINE_VERSION, and add its own
+BEST_CUTS = "ea4796b8a21de5d4"  # the same in versions 1 and 2
 
 
 def sparse_case(random):
     """Features with few values, which are soon constant in a node, beside numbers, categories and gaps."""
-    n_rows, n_features, n_classes = random.choice([30, 400]), random.choice([3, 9, 21]), random.choice([0, 2, 5])
+    n_rows, n_features, n_classes = random.choice([30, 400, 900]), random.choice([3, 9, 21]), random.choice([0, 2, 5])
     n_levels = random.choice([0, 0, 0, 2, 5, 70], n_features)
     x = np.where(n_levels, random.integers(n_levels.clip(1), size=(n_rows, n_features)), random.random((n_rows, 1)))
     x *= random.random(x.shape) < random.choice([0.05, 0.3, 1], n_features)
@@ -29,14 +30,18 @@ def sparse_case(random):
     return Examples(x, y, int(n_classes), n_levels, random.choice([0.5, 1, 2], n_rows)), options
 
 
-def digest_of_shapes(n_cases):
+def digest_of_shapes(n_cases, **fixed):
     random, digest = np.random.default_rng(0), xxh3_64()
     for _ in range(n_cases):
         examples, options = sparse_case(random)
-        nodes = grow(examples, n_estimators=3, **options).trees.nodes
+        nodes = grow(examples, n_estimators=3, **options | fixed).trees.nodes
         digest.update(b"".join(nodes[field].tobytes() for field in ("step", "feature", "kind", "missing_right")))
     return digest.hexdigest()
 
 
 def test_seeds_grow_the_trees_that_this_engine_version_always_has():
     assert digest_of_shapes(200) == DIGESTS[ENGINE_VERSION]
+
+
+def test_the_classic_search_grows_the_trees_of_the_first_release():
+    assert digest_of_shapes(200, splitter="best") == BEST_CUTS

@@ -10,25 +10,40 @@ from tests.forest import naive
 from tests.forest.growing import grow
 from tests.support.examples import make_examples
 from woodlot.forest.examples import Examples
+from woodlot.forest.growth.state import MOST_ROWS_BY_VALUE
+from woodlot.forest.ranking import rank
 
 RANDOM = {"splitter": "random", "bootstrap": False, "min_samples_split": 2}
 
 
-def test_cuts_are_even_among_the_values_and_not_their_ranks():
-    x = np.random.default_rng(0).lognormal(size=(500, 1))
+@pytest.mark.parametrize(("n_values", "n_copies"), [(500, 1), (250, 8)], ids=["by value", "by code"])
+def test_cuts_are_even_among_the_values_and_not_their_ranks(n_values, n_copies):
+    x = np.random.default_rng(0).lognormal(size=(n_values, 1)).repeat(n_copies, axis=0)
     trees = grow(Examples(x, x[:, 0], 0, np.array([0])), n_estimators=500, max_depth=1, **RANDOM).trees
     assert kstest(trees.nodes["value"][trees.roots[:-1]], "uniform", (x.min(), np.ptp(x))).pvalue > 0.01
 
 
+@pytest.mark.parametrize("n_rows", [MOST_ROWS_BY_VALUE, MOST_ROWS_BY_VALUE + 1])
+def test_only_a_large_node_keeps_the_values_of_a_code_together(n_rows):
+    x = np.random.default_rng(0).random((n_rows, 1))
+    examples = Examples(x, x[:, 0], 0, np.array([0]))
+    trees, codes = grow(examples, n_estimators=200, max_depth=1, **RANDOM).trees, rank(examples).by_feature[0]
+    cuts = trees.nodes["value"][trees.roots[:-1]]
+    parts_a_code = any(codes[x[:, 0] <= cut].max() == codes[x[:, 0] > cut].min() for cut in cuts)
+    assert parts_a_code == (n_rows == MOST_ROWS_BY_VALUE)
+    assert kstest(cuts, "uniform").pvalue > 0.01
+
+
+@pytest.mark.parametrize("n_rows", [150, 1203])
 @pytest.mark.parametrize(("criterion", "n_classes"), [("squared_error", 0), ("gini", 2), ("gini", 5), ("entropy", 3)])
 @pytest.mark.parametrize(("missing", "min_samples_leaf"), [(0, 1), (0.2, 1), (0.2, 4)])
-def test_on_features_of_two_values_the_best_split_is_found(criterion, n_classes, missing, min_samples_leaf):
-    weights = np.random.default_rng(1).uniform(0.5, 2, 150)
-    examples = make_examples(150, 11, n_classes, missing=missing, noise=2, weights=weights)
+def test_on_features_of_two_values_the_best_split_is_found(n_rows, criterion, n_classes, missing, min_samples_leaf):
+    weights = np.random.default_rng(1).uniform(0.5, 2, n_rows)
+    examples = make_examples(n_rows, 11, n_classes, missing=missing, noise=2, weights=weights)
     np.sign(examples.x, out=examples.x)
     options = {"criterion": criterion, "max_features": 11, "min_samples_leaf": min_samples_leaf}
     trees = grow(examples, n_estimators=1, max_depth=3, **options, **RANDOM).trees
-    for _, _, rows, right in naive.visit(trees, 0, examples.x, np.arange(150)):
+    for _, _, rows, right in naive.visit(trees, 0, examples.x, np.arange(n_rows)):
         if right is not None:
             # A random cut parts missing values from all others only where those are alike.
             gains = [
@@ -49,9 +64,10 @@ def test_a_full_tree_fits_every_row(criterion, n_classes):
 
 
 @pytest.mark.parametrize("pair", [(1.0, np.nextafter(1, 2)), (-1.7e308, 1.7e308), (0, 5e-324), (3, np.nan)])
-def test_any_two_values_are_parted(pair):
-    examples = Examples(np.array(pair)[:, None], np.array([0.0, 1.0]), 2, np.array([0]))
-    np.testing.assert_array_equal(grow(examples, **RANDOM).predict(examples.x), np.eye(2))
+@pytest.mark.parametrize("n_copies", [1, MOST_ROWS_BY_VALUE])
+def test_any_two_values_are_parted(pair, n_copies):
+    examples = Examples(np.tile(pair, n_copies)[:, None], np.tile([0.0, 1.0], n_copies), 2, np.array([0]))
+    np.testing.assert_array_equal(grow(examples, **RANDOM).predict(examples.x[:2]), np.eye(2))
 
 
 def test_it_is_as_accurate_as_scikit_learns_extra_trees():

@@ -11,6 +11,7 @@ from woodlot.forest.lanes import (
     gather,
     largest,
     load,
+    load_bytes,
     load_pairs,
     split_exponent,
     spread,
@@ -31,7 +32,7 @@ def use_everything(floats, codes, nodes, x, walkers):
     store_pairs(floats, gather(floats, 2, walkers, 0), second, 0)
     quad = load_quad(codes, 1) * repeat_lanes(first) - repeat_row(codes, 5)
     store_quad(codes, 0, where(quad > 30000, quad >> 9, full_quad(3) + 1))
-    store(floats, lane_maxima(quad), 4)
+    store(floats, lane_maxima(quad) + load_bytes(codes, 7), 4)
     values, words = gather_nodes(nodes, walkers, 0)
     cells = gather(x, 1, walkers, 1)
     store(floats, where(cells != cells, values, load(floats)), 5)

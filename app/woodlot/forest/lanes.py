@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numpy.typing import NDArray
 
-from woodlot.forest.arrays import Floats, Ints
+from woodlot.forest.arrays import Bytes, Floats, Ints
 from woodlot.forest.vectors import Memory, Spread, VectorType, define, define_arithmetic, define_comparison
 
 LANE_BITS = 2  # hot loops shift by it, since Python's division must allow for a negative number
@@ -30,6 +30,10 @@ def load(array: NDArray[Any], row: int = 0) -> Lanes:
 
 def store(array: NDArray[Any], lanes: NDArray[Any], row: int = 0) -> None:
     array.view(lanes.dtype).reshape(-1, N_LANES)[row] = lanes
+
+
+def load_bytes(array: Bytes, row: int) -> Lanes:
+    return np.array(array.reshape(-1, N_LANES)[row], np.float64)
 
 
 def load_pairs(array: Floats, row: int) -> tuple[Lanes, Lanes]:
@@ -72,6 +76,10 @@ def split_exponent(lanes: Lanes) -> tuple[Lanes, Lanes]:
 
 def row_start(builder: Any, row: Any, length: int = N_LANES) -> Any:
     return builder.mul(row, row.type(length))
+
+
+def _emit_load_bytes(builder: Any, array: Memory, row: Any) -> Any:
+    return builder.sitofp(builder.zext(array.load(builder, row_start(builder, row), N_LANES), _INTS), LANES.layout)
 
 
 def _emit_load_pairs(builder: Any, array: Memory, row: Any) -> tuple[Any, Any]:
@@ -127,6 +135,7 @@ define(load, LANES, [(types.Array,)], lambda b, array: array.load(b, ir.IntType(
 define(store, types.none, [(types.Array, LANES)], lambda b, array, lanes: array.store(b, ir.IntType(64)(0), lanes))
 _STORES = [(types.Array, vector, types.Integer) for vector in (LANES, WORDS)]
 define(store, types.none, _STORES, lambda b, array, lanes, row: array.store(b, row_start(b, row), lanes))
+define(load_bytes, LANES, [_ROW], _emit_load_bytes)
 define(load_pairs, _TWO_LANES, [_ROW], _emit_load_pairs)
 define(store_pairs, types.none, [(types.Array, LANES, LANES, types.Integer)], _emit_store_pairs)
 define(gather, LANES, [(*_ROW, *_ROW)], _emit_gather)

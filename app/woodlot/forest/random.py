@@ -3,7 +3,9 @@
 import numpy as np
 
 from woodlot.forest.arrays import Out, Words
-from woodlot.forest.jit import inline
+from woodlot.forest.jit import inline, signed
+
+_FRACTION_BITS = 33
 
 
 def first_states(seed: int, count: int, *key: int) -> Out[Words]:
@@ -14,14 +16,16 @@ def first_states(seed: int, count: int, *key: int) -> Out[Words]:
 @inline
 def draw_below(stream: Out[Words], bound: int) -> int:
     """An integer in [0, bound), for bounds under 2**31."""
+    return draw_with_fraction(stream, bound)[0]
+
+
+@inline
+def draw_with_fraction(stream: Out[Words], bound: int) -> tuple[int, float]:
+    """A number in [0, bound), as its whole part and the rest."""
     stream[0] += np.uint64(0x9E3779B97F4A7C15)
     mixed = stream[0]
     mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return int(np.int64(((mixed >> np.uint64(31)) * np.uint64(bound)) >> np.uint64(33)))
-
-
-@inline
-def draw_fraction(stream: Out[Words]) -> float:
-    """A number in [0, 1)."""
-    return draw_below(stream, 1 << 30) / (1 << 30)
+    scaled = (mixed >> np.uint64(64 - _FRACTION_BITS)) * np.uint64(bound)
+    rest = signed(scaled) & ((1 << _FRACTION_BITS) - 1)
+    return signed(scaled >> np.uint64(_FRACTION_BITS)), rest / (1 << _FRACTION_BITS)

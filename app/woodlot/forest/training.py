@@ -80,7 +80,7 @@ def estimate_bytes(examples: Examples, params: ForestParams, n_threads: int) -> 
         n_mixed = min(n_leaves, n_in_bag / 2)
         forest += params.n_estimators * 8 * (n_mixed + 2 * min(n_in_bag, n_mixed * examples.n_classes))
     codes = n_features * (2 * n_rows + 16 * min(n_rows, TOP_CODE))
-    scratch_per_row = _SCRATCH_BYTES_PER_ROW + 64 * (params.splitter == "random") + 32 * bool(params.monotonic)
+    scratch_per_row = _SCRATCH_BYTES_PER_ROW + 32 * bool(params.monotonic)
     return int(_ROOM_TO_STORE * forest + codes + n_threads * n_rows * scratch_per_row)
 
 

@@ -28,14 +28,7 @@ _FEWEST_CODES = 16  # a narrower range of merged codes is too blunt, and the val
 @inline
 def search_histograms(data: GrowthData, rules: Rules, scratch: Scratch, summary: Summary, batch: Batch) -> None:
     """Find a cut for each of the batch's features, and fill its block of `scratch.positions`."""
-    search = scratch.search
-    _gather_codes(data, scratch, summary, batch)
-    _find_ranges(scratch, summary, batch)
-    for lane in range(batch.n_lanes):
-        feature = scratch.candidates[unsigned(batch.first + lane)]
-        narrow = search["high_code"][lane] - search["low_code"][lane] < min(summary.n_rows >> 1, _FEWEST_CODES)
-        if (data.n_levels[unsigned(feature)] > 2) | (data.merged[unsigned(feature)] & narrow):
-            _recode(data, rules, scratch, summary, batch, lane)
+    fill_codes(data, rules, scratch, summary, batch)
     # The few nodes near the root can afford a bin for every code.
     is_near_root = summary.n_rows * _ROWS_PER_BIN >= len(data.rows)
     n_bins = TOP_CODE if is_near_root else min(_FEWEST_BINS + summary.n_rows // _ROWS_PER_BIN, TOP_CODE)
@@ -51,6 +44,19 @@ def search_histograms(data: GrowthData, rules: Rules, scratch: Scratch, summary:
     else:
         _count_rows(scratch, summary, batch, n_slots, False, False)
     score_cuts(rules, scratch, summary, n_slots, 0)
+
+
+@inline
+def fill_codes(data: GrowthData, rules: Rules, scratch: Scratch, summary: Summary, batch: Batch) -> None:
+    """Fill the batch's block of `scratch.codes`, and note each lane's range."""
+    search = scratch.search
+    _gather_codes(data, scratch, summary, batch)
+    _find_ranges(scratch, summary, batch)
+    for lane in range(batch.n_lanes):
+        feature = scratch.candidates[unsigned(batch.first + lane)]
+        narrow = search["high_code"][lane] - search["low_code"][lane] < min(summary.n_rows >> 1, _FEWEST_CODES)
+        if (data.n_levels[unsigned(feature)] > 2) | (data.merged[unsigned(feature)] & narrow):
+            _recode(data, rules, scratch, summary, batch, lane)
 
 
 @inline

@@ -11,7 +11,7 @@ from woodlot.forest.growth.random_cuts import place_by_threshold, search_random_
 from woodlot.forest.growth.state import EXACT, GAIN_RATIO, GINI, RANDOM, Batch, GrowthData, Rules, Scratch, Summary
 from woodlot.forest.jit import inline, signed, unsigned
 from woodlot.forest.lanes import N_LANES, Lanes, largest, load, spread, store, where
-from woodlot.forest.random import draw_below, draw_fraction
+from woodlot.forest.random import draw_with_fraction
 from woodlot.forest.words import lowest_bit, mask_bits
 
 
@@ -64,6 +64,8 @@ def find_cut(data: GrowthData, rules: Rules, scratch: Scratch, summary: Summary)
             best, best_merit = _lane_cut(scratch, summary, batch, lowest_bit(mask_bits(merits >= top))), top
             if rules.method == RANDOM:
                 place_by_threshold(scratch, summary, batch, best.lane)
+                if summary.n_rows == 2:  # all their cuts are alike
+                    return best
             block = len(scratch.codes) // (2 * N_LANES) - block
             if n_drawn > rules.max_features and not _search_draws(summary):
                 return best
@@ -87,11 +89,12 @@ def _draw_features(
     elif _search_draws(summary):
         n_wanted = min(n_drawn + _FEATURES_PER_DRAW, n_wanted)
     for at in range(n_drawn, n_wanted):
-        drawn = unsigned(at + draw_below(scratch.stream, len(features) - at))
+        n_passed, fraction = draw_with_fraction(scratch.stream, len(features) - at)
+        drawn = unsigned(at + n_passed)
         feature = scratch.candidates[unsigned(n_candidates)] = features[drawn]
         features[unsigned(at)], features[drawn] = feature, features[unsigned(at)]
         if rules.method == RANDOM:
-            scratch.fractions[unsigned(n_candidates)] = draw_fraction(scratch.stream)
+            scratch.fractions[unsigned(n_candidates)] = fraction
         first_place, n_rows = scratch.constant_in[unsigned(feature), 0], scratch.constant_in[unsigned(feature), 1]
         n_candidates += unsigned(place - signed(first_place)) >= n_rows
     return n_wanted, n_candidates

@@ -5,7 +5,7 @@ import numpy as np
 from woodlot.forest.growth.choosing import Cut
 from woodlot.forest.growth.levels import write_level_set
 from woodlot.forest.growth.quads import QUAD_ROWS, full_quad, lane_maxima, load_quad
-from woodlot.forest.growth.state import RANDOM, GrowthData, Rules, Scratch, Summary
+from woodlot.forest.growth.state import MOST_ROWS_BY_VALUE, RANDOM, GrowthData, Rules, Scratch, Summary
 from woodlot.forest.jit import inline, signed, unsigned
 from woodlot.forest.lanes import N_LANES, store, where
 from woodlot.forest.nodes import CUT, EVERY_NUMBER, LEVEL_LIST, Node
@@ -21,12 +21,13 @@ def write_split(
     if data.n_levels[unsigned(cut.feature)]:
         write_level_set(data, scratch, summary, cut.block * N_LANES + cut.lane, cut.last_left, node, n_extras)
         return n_extras + (int(scratch.extras[n_extras]) + 1 if node["kind"] == LEVEL_LIST else 0)
-    if rules.method == RANDOM:
+    if rules.method == RANDOM and summary.n_rows <= MOST_ROWS_BY_VALUE:
         node["value"] = cut.threshold
         return n_extras
     below, above = _gap_in_values(data, scratch, summary, cut) if cut.by_value else _gap(data, scratch, summary, cut)
     # The cut must be finite, with below <= cut < above, even for neighbouring or huge doubles.
-    middle = below / 2 + above / 2
+    is_drawn = rules.method == RANDOM and below <= cut.threshold < above
+    middle = cut.threshold if is_drawn else below / 2 + above / 2
     node["value"] = EVERY_NUMBER if above == np.inf else middle if below <= middle < above else below
     return n_extras
 

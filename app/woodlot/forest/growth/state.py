@@ -27,6 +27,7 @@ from woodlot.forest.ranking import TOP_CODE
 
 SQUARED_ERROR, GINI, ENTROPY, GAIN_RATIO = range(4)
 HISTOGRAM, EXACT, RANDOM = range(3)  # methods of searching for a cut
+MOST_ROWS_BY_VALUE = 512  # in a larger node, random cuts are made in codes
 
 _SEARCH_FIELDS = (
     "lane_number",
@@ -39,7 +40,9 @@ _SEARCH_FIELDS = (
     "missing_weight",
     "n_present_levels",  # 0 for a number
     "by_value",  # whether the node's own codes stand in for the table's
-    "threshold",  # of a random cut
+    "fraction",  # how far along its range a random cut lies
+    "threshold",  # and at what value
+    "last_left",  # the same, or in a large node the highest code that goes left
     "direction",  # the feature's monotonic constraint
     "spare",
 )
@@ -122,7 +125,7 @@ class Scratch(NamedTuple):
     features: Out[Ints]  # a permutation that starts with the features drawn for the node
     candidates: Out[Ints]  # those of them that are not known to be constant
     constant_in: Out[Indices2]  # (n_features, 2) the first place and the number of rows of a node where it is constant
-    fractions: Out[Floats]  # in the order of `candidates`: how far along its range each one's random cut lies
+    fractions: Out[Floats]  # in the order of `candidates`: each one's "fraction"
     cells: Out[Floats]  # (row, lane) flattened: the values that random cuts are made in
     offsets: Out[Ints]  # (lane,) each feature's place in a row of `x`
     codes: Out[Bytes]  # (2, row, lane) flattened: one block is filled while the other keeps the best feature so far
@@ -171,7 +174,7 @@ def new_scratch(n_rows: int, n_levels: Ints, n_classes: int, rules: Rules, n_ext
         candidates=np.empty(len(n_levels), np.int64),
         constant_in=np.empty((len(n_levels), 2), np.uint32),
         fractions=np.empty(len(n_levels)),
-        cells=_aligned_rows(n_rows if rules.method == RANDOM else 0),
+        cells=_aligned_rows(MOST_ROWS_BY_VALUE),
         offsets=np.zeros(N_LANES, np.int64),
         codes=np.zeros(2 * (n_rows + QUAD_ROWS) * N_LANES, np.uint8),
         positions=np.zeros(2 * (n_rows + QUAD_ROWS) * N_LANES, np.uint8),
