@@ -10,7 +10,6 @@ from woodlot.diagnostics.shap_kernel import (
     N_EDGE_VISITS,
     N_PATH_FEATURES,
     N_SHAPE_COLUMNS,
-    N_TERMS,
     Chunk,
     add_contributions,
     measure_trees,
@@ -44,12 +43,11 @@ def prepare_explainer(forest: Forest, covers: Floats, n_features: int) -> Explai
     n_nodes = np.diff(forest.trees.roots)
     n_points = np.maximum((shapes[:, N_PATH_FEATURES] + 1) // 2, 1)
     n_edges = np.minimum(shapes[:, N_EDGE_VISITS], n_nodes * max(forest.n_outputs - 1, 1))
-    n_terms = np.maximum(n_nodes, shapes[:, N_TERMS])
     # The costliest chunks go first, so that no thread is left with one at the end.
     order = np.argsort(-n_points, kind="stable")
     n_chunks = min(_MOST_CHUNKS, int(n_nodes.sum()) // _NODES_PER_CHUNK)
     chunks = tuple(
-        Chunk(read_only(trees), int(shapes[trees, DEPTH].max()), int(n_terms[trees].max()), int(n_points[trees].max()))
+        Chunk(read_only(trees), int(shapes[trees, DEPTH].max()), int(n_nodes[trees].max()), int(n_points[trees].max()))
         for trees in (order[part] for part in fixed_chunks(forest.n_trees, n_chunks, forest.n_outputs * n_features))
     )
     steps = sum(int(n_edges[chunk.trees].sum()) * chunk.n_points for chunk in chunks)

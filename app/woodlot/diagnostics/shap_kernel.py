@@ -32,12 +32,13 @@ from woodlot.diagnostics.shap_edges import (
     step_up_alone,
 )
 from woodlot.forest.arrays import Floats, Floats2, Floats3, Ints, Ints2, Out
-from woodlot.forest.jit import inline, kernel, signed, subkernel, unsigned
+from woodlot.forest.jit import inline, kernel, signed, unsigned
 from woodlot.forest.nodes import Trees, count_terms, is_leaf, leaf_term
 
 # Columns of `shapes`, a line per tree. An edge is walked once for each leaf term below it, at most.
-N_SHAPE_COLUMNS = 4
-DEPTH, N_PATH_FEATURES, N_TERMS, N_EDGE_VISITS = range(N_SHAPE_COLUMNS)
+N_SHAPE_COLUMNS = 3
+DEPTH, N_PATH_FEATURES, N_EDGE_VISITS = range(N_SHAPE_COLUMNS)
+_OUTPUTS_AT_ONCE = 16  # each takes a float for every node of a tree
 
 
 class Chunk(NamedTuple):
@@ -45,7 +46,7 @@ class Chunk(NamedTuple):
 
     trees: Ints
     max_depth: int
-    max_terms: int  # nodes or leaf terms
+    max_nodes: int
     n_points: int
 
 
@@ -71,7 +72,6 @@ def measure_trees(
             for term in range(count_terms(trees, at)):
                 output, value = leaf_term(trees, at, term, n_outputs)
                 means[output] += covers[at] / covers[root] * (value - typical) / n_trees
-                shapes[tree, N_TERMS] += 1
                 shapes[tree, N_EDGE_VISITS] += depth
             while depth and at != path[depth - 1] + trees.nodes[path[depth - 1]]["step"]:
                 at, depth = path[depth - 1], depth - 1
@@ -82,49 +82,56 @@ def measure_trees(
             at += 1
 
 
-@subkernel
-def _list_terms(trees: Trees, tree: int, parents: Out[Ints], first: Out[Ints], terms: Out[Ints2]) -> None:
-    """Chain each output's (leaf, term, next) entries from `first[output]`. Nodes count from the root; 0 is the end."""
-    root, n_entries = trees.roots[tree], 0
-    for node in range(trees.roots[tree + 1] - root):
-        step = trees.nodes[root + node]["step"]
-        if step:
-            parents[node + step] = parents[node + step + 1] = node
+@inline
+def _mark_outputs(
+    trees: Trees, tree: int, outputs: tuple[int, int], n_outputs: int, fed: Out[Ints], values: Out[Floats2]
+) -> None:
+    """For a range of outputs: a bit in `fed[node]` for each that a leaf below feeds, and the leaves' `values`."""
+    root = trees.roots[tree]
+    for node in range(trees.roots[tree + 1] - root - 1, -1, -1):
+        left, bits = node + signed(trees.nodes[unsigned(root + node)]["step"]), 0
+        if left != node:
+            fed[unsigned(node)] = fed[unsigned(left)] | fed[unsigned(left + 1)]
             continue
         for term in range(count_terms(trees, root + node)):
-            output = leaf_term(trees, root + node, term, len(first))[0]
-            n_entries += 1
-            terms[n_entries, 0], terms[n_entries, 1], terms[n_entries, 2] = node, term, first[output]
-            first[output] = n_entries
+            output, value = leaf_term(trees, root + node, term, n_outputs)
+            if outputs[0] <= output < outputs[1]:
+                bits |= 1 << output - outputs[0]
+                values[unsigned(output - outputs[0]), unsigned(node)] = value
+        fed[unsigned(node)] = bits
 
 
 @inline
 def _visit_marked(
-    walk: Walk, path: Path, marked: Out[Ints], values: Out[Floats], out: Out[Floats2], is_alone: bool
+    walk: Walk, path: Path, fed: Ints, bit: int, values: Floats, typical: float, out: Out[Floats2], is_alone: bool
 ) -> None:
-    """Walk the marked nodes under `path.nodes[0]` depth first, clearing their marks and values."""
-    root, nodes, depth = path.nodes[0], walk.trees.nodes, 0
+    """Walk depth first through the nodes under `path.nodes[0]` that have the bit in `fed`."""
+    root, nodes = path.nodes[0], walk.trees.nodes
+    depth, at = 1, 2 - (fed[1] >> bit & 1)
     while True:
-        at = path.nodes[unsigned(depth)] - root
-        left = at + signed(nodes[unsigned(root + at)]["step"])
-        if (left != at) & (marked[unsigned(left)] | marked[unsigned(left + 1)] != 0):
-            depth, at = depth + 1, left + 1 - marked[unsigned(left)]
-            path.nodes[unsigned(depth)] = root + at
-            if is_alone:
-                step_down_alone(walk, path, depth, values[unsigned(at)])
-            else:
-                step_down(walk, path, depth, values[unsigned(at)])
-            marked[unsigned(at)], values[unsigned(at)] = 0, 0.0
-        elif depth:
+        path.nodes[unsigned(depth)], step = root + at, signed(nodes[unsigned(root + at)]["step"])
+        value = 0.0 if step else values[unsigned(at)] - typical
+        if is_alone:
+            step_down_alone(walk, path, depth, value)
+        else:
+            step_down(walk, path, depth, value)
+        if step:
+            depth, at = depth + 1, at + step + 1 - (fed[unsigned(at + step)] >> bit & 1)
+            continue
+        while True:
             feature = nodes[unsigned(path.nodes[unsigned(depth - 1)])]["feature"]
             path.latest[feature] = path.earlier[unsigned(depth)]
             if is_alone:
                 step_up_alone(walk, path, depth, out[feature])
             else:
                 step_up(walk, path, depth, out[feature])
+            if at & 1 & fed[unsigned(at + 1)] >> bit:  # left children have the odd numbers
+                at += 1
+                break
             depth -= 1
-        else:
-            return
+            if depth == 0:
+                return
+            at = path.nodes[unsigned(depth)] - root
 
 
 @kernel
@@ -136,7 +143,7 @@ def add_contributions(
     `columns` is (feature, row). The first class is left out: shares add up to 1, so the others give its values.
     """
     n_outputs, n_features, n_rows = out.shape
-    n_depths, n_padded, max_terms = chunk.max_depth + 1, points.shape[1], chunk.max_terms
+    n_depths, n_padded = chunk.max_depth + 1, points.shape[1]
     walk = Walk(trees, covers, columns, points, chunk.n_points)
     path = Path(
         np.zeros(n_depths, np.int64),
@@ -149,22 +156,18 @@ def add_contributions(
         np.zeros((n_depths, n_padded, n_rows)),
     )
     path.coefficients[0, INVERSE] = 1.0
-    parents, marked, values = np.zeros(max_terms, np.int64), np.zeros(max_terms + 1, np.int64), np.zeros(max_terms)
-    first, terms = np.zeros(n_outputs, np.int64), np.zeros((max_terms + 1, 3), np.int64)
+    fed, values = np.zeros(chunk.max_nodes + 1, np.int64), np.empty((min(n_outputs, _OUTPUTS_AT_ONCE), chunk.max_nodes))
     for tree in chunk.trees:
-        root = path.nodes[0] = trees.roots[tree]
-        _list_terms(trees, tree, parents, first, terms)
-        for output in range(n_outputs):
-            entry, first[output] = first[output], 0
-            if entry == 0 or (n_outputs > 1 and output == 0):
-                continue
-            while entry:
-                node = terms[entry, 0]
-                values[node] = leaf_term(trees, root + node, terms[entry, 1], n_outputs)[1] - typical
-                while node and not marked[node]:
-                    marked[node], node = 1, parents[node]
-                entry = terms[entry, 2]
-            if n_rows == 1:
-                _visit_marked(walk, path, marked, values, out[output], True)
-            else:
-                _visit_marked(walk, path, marked, values, out[output], False)
+        path.nodes[0] = trees.roots[tree]
+        if is_leaf(trees.nodes[trees.roots[tree]]):
+            continue
+        for first in range(signed(n_outputs > 1), n_outputs, _OUTPUTS_AT_ONCE):
+            stop = min(first + _OUTPUTS_AT_ONCE, n_outputs)
+            _mark_outputs(trees, tree, (first, stop), n_outputs, fed, values)
+            for bit in range(stop - first):
+                if not fed[0] >> bit & 1:
+                    continue
+                if n_rows == 1:
+                    _visit_marked(walk, path, fed, bit, values[bit], typical, out[first + bit], True)
+                else:
+                    _visit_marked(walk, path, fed, bit, values[bit], typical, out[first + bit], False)
