@@ -79,7 +79,7 @@ def test_labels_keep_their_type(classes):
 
 def test_columns_may_be_named_like_the_graphs_own_values():
     model, names = make_trained(), ["predictions", "constant_0", "Unsqueeze_0", "体重 (g)", "features"]
-    features = [old.model_copy(update={"name": name}) for old, name in zip(model.spec.features, names, strict=True)]
+    features = [replace(old, name=name) for old, name in zip(model.spec.features, names, strict=True)]
     session = load(model.spec.model_copy(update={"features": features}), model.forest, "columns")
     x = model.dataset.examples.x
     shares = session.run(["probabilities"], dict(zip(names, x.T.copy(), strict=True)))[0]

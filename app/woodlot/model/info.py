@@ -1,6 +1,7 @@
 """What a model says about itself. It is stored as JSON, so a field added in a later release needs a default."""
 
 import secrets
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal, Self
 
@@ -13,7 +14,8 @@ from woodlot.search.report import SearchReport, stored_expected_error
 from woodlot.tables.spec import ColumnType, IgnoredColumn, Label, TableSpec, Task
 
 
-class FeatureInfo(BaseModel, frozen=True):
+@dataclass(slots=True, unsafe_hash=True)  # as light as `FeatureSpec`
+class FeatureInfo:
     name: str
     type: ColumnType
     n_missing: int

@@ -137,7 +137,7 @@ def _fields(options: Mapping[str, Any], dataset: Dataset, learned: Dataset, main
 def spec_fields(spec: TableSpec) -> dict[str, Any]:
     """What a model's info repeats of its column spec."""
     copied = ("task", "target", "classes", "ignored", "id_column", "weight_column", "group_column", "time_column")
-    features = tuple(FeatureInfo(name=each.name, type=each.type, n_missing=each.n_missing) for each in spec.features)
+    features = tuple(FeatureInfo(each.name, each.type, each.n_missing) for each in spec.features)
     return {name: getattr(spec, name) for name in copied} | {"features": features}
 
 

@@ -12,7 +12,7 @@ from woodlot.tables.values import NUMBER_IDS, Values, is_usable, to_values
 _Item = TypeVar("_Item")
 
 _BLOCK_CELLS = 1 << 16  # a block stays in the processor's cache
-_NARROWEST, _WIDEST = 5, 128  # Arrow reads a column of a Parquet file more slowly, the more it is given at once
+_NARROWEST, _WIDEST = 5, 64  # narrow enough to share a modest table among threads
 _SINGLE_ID = pa.float32().id
 
 

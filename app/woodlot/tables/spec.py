@@ -1,5 +1,6 @@
 """What a model knows of its table's columns. It is inferred once, at training, and stored with the model."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -16,7 +17,8 @@ class _Spec(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-class FeatureSpec(_Spec):
+@dataclass(slots=True, unsafe_hash=True, kw_only=True)  # never changed, but freezing triples the time to make one
+class FeatureSpec:
     """A number is encoded as itself, a datetime as seconds since 1970 UTC, a category as its level's position."""
 
     name: str

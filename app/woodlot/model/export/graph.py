@@ -74,7 +74,7 @@ def _label_array(labels: Sequence[Label]) -> NDArray[Any]:
 
 
 def _metadata(spec: TableSpec) -> dict[str, str]:
-    features = [feature.model_dump(include={"name", "type", "levels"}) for feature in spec.features]
+    features = [{"name": each.name, "type": each.type, "levels": each.levels} for each in spec.features]
     return {
         "target": spec.target or "",
         "task": spec.task,

@@ -10,7 +10,7 @@ from woodlot.options import quote
 from woodlot.tables.cells import suggest
 from woodlot.tables.dataset import Dataset
 from woodlot.tables.infer.features import FeatureReader
-from woodlot.tables.spec import FeatureSpec
+from woodlot.tables.spec import ColumnType, FeatureSpec
 from woodlot.tables.table import Table
 
 if TYPE_CHECKING:
@@ -58,6 +58,6 @@ def sent_column(model: "Model", table: Table, labelled: Dataset, name: str) -> V
 def _encoded(dataset: Dataset, name: str) -> Values | None:
     spec, examples = dataset.spec, dataset.examples
     if name == spec.target:
-        kind = "category" if spec.classes else "number"
+        kind: ColumnType = "category" if spec.classes else "number"
         return FeatureSpec(name=name, type=kind, n_missing=0, levels=spec.classes), examples.y
     return next(((each, examples.x[:, at]) for at, each in enumerate(spec.features) if each.name == name), None)

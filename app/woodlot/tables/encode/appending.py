@@ -82,4 +82,4 @@ def _joined(stored: pa.Array, new: pa.Array) -> pa.ChunkedArray:
 
 
 def _in_notation(new: Any, stored: FeatureSpec) -> Any:
-    return new.model_copy(update=stored.model_dump(include=_NOTATION))
+    return replace(new, **{name: getattr(stored, name) for name in _NOTATION})

@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 import pyarrow.ipc
 import pyarrow.parquet
 
-from woodlot.forest.workers import SERIAL
 from woodlot.limits import Limits, claim_memory
 from woodlot.tables.blocks import InBlock, arrow_cells, field_cells, plan_blocks
 from woodlot.tables.cells import clean_text
@@ -24,8 +23,7 @@ from woodlot.tables.values import as_arrow, is_text
 
 ARROW_FILE = b"ARROW1\0\0"
 
-# A shorter column is mostly small allocations, and threads that share an allocator's lock are slower than one alone.
-_THREADED_ROWS, _THREADED_CELLS = 2500, 50_000
+_THREADED_ROWS, _THREADED_CELLS = 2500, 50_000  # Arrow's own threads take a column each, so only long ones gain
 # Spark's INT96 times reach the year 9999, which nanoseconds can't. Buffering ahead gains nothing in memory.
 _PARQUET_OPTIONS = {"coerce_int96_timestamp_unit": "us", "page_checksum_verification": True, "pre_buffer": False}
 
@@ -67,10 +65,9 @@ def read_parquet(data: Data, options: ReadOptions, limits: Limits, needed: Conta
                     _check_bytes(n_bytes, limits)  # such strings have no size on record
                 return reader.read_all(*arguments)
 
-        workers = table_workers() if n_rows >= _THREADED_ROWS else SERIAL
         wanted = [at for at, name in enumerate(names) if needed is None or name in needed or _may_be_in(name, needed)]
         blocks = plan_blocks(types, wanted, n_rows)
-        parts = workers.map(lambda block: reader.read_all([leaves[at] for at in block], False), blocks)
+        parts = table_workers().map(lambda block: reader.read_all([leaves[at] for at in block], False), blocks)
         cells = field_cells(types, wanted, zip(blocks, parts, strict=True), read_others)
         return _to_table(names, cells, _pandas_index(schema), options, limits)
 

@@ -134,7 +134,7 @@ def read_blocks(table: Table, names: Iterable[str], missing: Collection[str]) ->
         return (block, drop_missing_numbers(numbers, missing).reshape(len(block), -1)) if is_finite else None
 
     blocks = [*by_block.values(), *(list(run) for same in by_type.values() for run in in_runs(same, table.n_rows))]
-    return list(filter(None, in_parallel(read, blocks, 8 * table.n_rows)))
+    return list(filter(None, in_parallel(read, blocks, table.n_rows * max(map(len, blocks), default=0))))
 
 
 def _block_numbers(block: pa.Table | Floats2, positions: list[int]) -> Floats:
