@@ -35,9 +35,13 @@ onSubmit(byId("alias"), async (button) => {
     await call("DELETE", url);
   } else {
     const present = await call("GET", url).then(asJson, () => null);
-    const moves = present && present.model_id !== modelId;
-    if (moves && !confirm(`${present.alias} names another model. Send its callers to this one from now on?`)) return;
-    await call("PUT", url, jsonRequest({ model_id: modelId }));
+    const loss = present?.threshold == null ? "" : ` They will lose its threshold of ${present.threshold}.`;
+    const question = `${present?.alias} names another model. Send its callers to this one from now on?${loss}`;
+    // Naming the same model again would only clear the threshold.
+    if (present?.model_id !== modelId) {
+      if (present && !confirm(question)) return;
+      await call("PUT", url, jsonRequest({ model_id: modelId }));
+    }
   }
   location.reload();
 });
