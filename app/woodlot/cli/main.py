@@ -45,6 +45,8 @@ def serve(
 
     Its other settings are WOODLOT_* environment variables.
     """
+    # After a product, OpenBLAS's threads spin for 2**28 cycles on cores that trees need. It reads this as it loads.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
     from woodlot.cli.startup import explaining_failures
     from woodlot.server import serve as server
 

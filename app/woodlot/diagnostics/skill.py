@@ -39,7 +39,7 @@ def blind_guess(y: Floats, weights: Floats, n_classes: int) -> Guess:
     shares = weights / weights.sum()
     if n_classes:
         return Guess(np.bincount(y.astype(np.int64), shares, n_classes).astype(np.float64), math.nan)
-    return Guess(np.array([y @ shares]), float(weighted_quantiles(y, shares, np.array(0.5))))
+    return Guess(np.array([(y * shares).sum()]), float(weighted_quantiles(y, shares, np.array(0.5))))
 
 
 def measure_skill(outcomes: Outcomes, guess: Guess | None = None) -> Skill:

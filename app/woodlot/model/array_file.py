@@ -68,7 +68,7 @@ def serialize(facts: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> l
         {"name": name, "dtype": array.dtype.str, "shape": array.shape, "checksum": checksum(content)}
         for (name, array), content in zip(arrays.items(), contents, strict=True)
     ]
-    header = to_json({"facts": facts, "arrays": listing}, ensure_ascii=True, inf_nan_mode="constants")
+    header = to_json({"facts": facts, "arrays": listing}, inf_nan_mode="constants")
     sealed = _LAYOUT.pack(FORMAT_VERSION, len(header)) + header
     return [_SEAL.pack(_MAGIC, checksum(sealed)), sealed, *contents]
 
