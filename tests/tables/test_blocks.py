@@ -11,6 +11,7 @@ import pytest
 
 from tests.tables.support import LIMITS, listed
 from woodlot.errors import InvalidInputError
+from woodlot.forest.workers import Workers
 from woodlot.tables import blocks, column
 from woodlot.tables.encode.encoding import Encoder
 from woodlot.tables.formats import columnar
@@ -81,10 +82,27 @@ def test_an_infinite_number_in_a_block_is_named(frame, writer):
 
 
 def test_threads_read_the_blocks_that_one_does(frame, monkeypatch):
-    alone, _ = train(source := WRITERS["parquet"](frame))
     monkeypatch.setattr(columnar, "_THREADED_ROWS", 0)
     monkeypatch.setattr(column, "_PARALLEL_CELLS", 0)
-    assert listed(train(source)[0].examples.x) == listed(alone.examples.x)
+    source, found = WRITERS["parquet"](frame), []
+    for n_threads in (1, 8):
+        monkeypatch.setattr(column, "_workers", {pa.cpu_count(): Workers(n_threads)}.get)
+        found.append(listed(train(source)[0].examples.x))
+    assert found[0] == found[1]
+
+
+def test_a_date_format_leaves_typed_numbers_in_blocks_and_lets_digits_be_dates(frame):
+    frame["day"], options = (20240100 + frame.index % 28 + 1).astype(str), ReadOptions(date_format="%Y%m%d")
+    for writer, n_in_blocks in (("parquet", 402), ("csv", 0)):
+        table = read_table(WRITERS[writer](frame), options, LIMITS)
+        assert sum(len(names) for names, _ in read_blocks(table, table.names, ())) == n_in_blocks
+        assert build_dataset(table, ColumnOptions(target="y"), LIMITS)[0].spec.features[-1].type == "datetime"
+
+
+def test_one_column_of_a_wide_table_can_prove_its_decimal_mark(frame):
+    frame = frame.filter(like="x").round().assign(proof="1,5", doubtful=["1,250", "2,500"] * 20, y=["a", "b"] * 20)
+    dataset, _ = train(frame.to_csv(sep="\t", index=False, float_format="%.0f").encode())
+    assert dataset.examples.x[:2, -1].tolist() == [1.25, 2.5]
 
 
 def test_the_extremes_of_any_two_types_survive_sharing_a_block():

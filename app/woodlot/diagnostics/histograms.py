@@ -1,5 +1,7 @@
 """Each feature's distribution in a few dozen counts, and a test of whether other rows share it."""
 
+import math
+import sys
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -64,15 +66,15 @@ def measure_shift(feature: FeatureSpec, known: Histogram, values: Floats, groups
 
 def _choose_cuts(values: Floats) -> list[float]:
     """Between values, near even shares of the rows, and around the whole range."""
-    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    if not len(distinct):
+    ordered = np.sort(values[~np.isnan(values)])
+    if not (n_rows := len(ordered)):
         return []
-    below, n_rows = counts.cumsum()[:-1], counts.sum()
-    wanted = _SHARES[:: 1 + _FEWEST_IN_A_BIN * len(_SHARES) // n_rows] * n_rows
-    nearest = np.unique(np.rint(np.interp(wanted, below, np.arange(len(below)))).astype(int)) if len(below) else below
-    inner = distinct[nearest] / 2 + distinct[nearest + 1] / 2
-    under_all = np.nextafter(distinct[0], -np.finfo(float).max)
-    return [float(under_all), *inner.tolist(), float(distinct[-1])]
+    below = np.flatnonzero(ordered[1:] != ordered[:-1]) + 1  # how many rows are below each gap between values
+    if len(below):
+        wanted = _SHARES[:: 1 + _FEWEST_IN_A_BIN * len(_SHARES) // n_rows] * n_rows
+        below = below[sorted(set(map(round, np.interp(wanted, below, np.arange(len(below))).tolist())))]
+    inner = ordered[below - 1] / 2 + ordered[below] / 2
+    return [math.nextafter(ordered[0], -sys.float_info.max), *inner.tolist(), float(ordered[-1])]
 
 
 def _is_unique_level(values: Floats, groups: Ints | None) -> Ints:

@@ -67,13 +67,12 @@ def narrowed_to(options: Mapping[str, Any], spec: TableSpec) -> dict[str, Any]:
 
 def columns_of_format_1(info: Mapping[str, Any]) -> dict[str, Any]:
     """Format 1 kept no options on columns. These follow from what its models say of themselves."""
-    types = {dict(feature)["name"]: dict(feature)["type"] for feature in info["features"]}
-    ignored = [dict(column) for column in info["ignored"]]
+    types = {feature.name: feature.type for feature in info["features"]}
     options = {
         "preset": "classic",
         "features": list(types),
         "column_types": types,
-        "ignore": [column["name"] for column in ignored if column["reason"] == "listed in ignore"],
+        "ignore": [column.name for column in info["ignored"] if column.reason == "listed in ignore"],
         **{name: info.get(name) for name in ("target", "task", "id_column", "weight_column", "group_column")},
     }
     if options["id_column"] and not options["group_column"]:  # repeated ids were no groups then

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from woodlot.forest.arrays import Floats2
 from woodlot.tables.values import NUMBER_IDS, Values, is_usable, to_values
@@ -49,6 +50,15 @@ def in_runs(positions: Sequence[_Item], n_rows: int) -> list[Sequence[_Item]]:
     """A block's worth each, or none at all if the columns are long."""
     width = min(_BLOCK_CELLS // max(n_rows, 1), _WIDEST)
     return [positions[at : at + width] for at in range(0, len(positions), width)] if width >= _NARROWEST else []
+
+
+def may_hold(columns: Sequence[Values], text: str) -> bool:
+    """False only if no cell contains the text."""
+    strings = [values for values in columns if not isinstance(values, list) and values.type == pa.string()]
+    if len(strings) < len(columns):
+        return True
+    joined = pa.concat_arrays([chunk for values in strings for chunk in values.chunks] or [pa.array([""])])
+    return bool(pc.any(pc.match_substring(joined, text)).as_py())
 
 
 def plan_blocks(types: Sequence[pa.DataType], wanted: Iterable[int], n_rows: int) -> list[Sequence[int]]:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from woodlot.forest.arrays import Floats
-from woodlot.tables.blocks import InBlock
+from woodlot.tables.blocks import InBlock, in_runs, may_hold
 from woodlot.tables.cells import LARGEST_EXACT_INTEGER, date_text, quote, quote_some
 from woodlot.tables.column import Column, in_parallel, kind_of
 from woodlot.tables.dates import CENTURY, NO_ORDER, cell_type, epoch_format, has_short_year
@@ -104,7 +104,10 @@ class FeatureReader:
 
     def _holding(self, text: str, *, sample: bool) -> "itertools.islice[Column]":
         loose = ((name, cells) for name, cells in self.table.cells.items() if not isinstance(cells, InBlock))
-        columns = (self.column(name) for name, values in loose if kind_of(values) != "number")
+        worded = {name: values for name, values in loose if kind_of(values) != "number"}
+        runs = in_runs(list(worded), self.table.n_rows)
+        names = (name for run in runs if may_hold([worded[name] for name in run], text) for name in run)
+        columns = map(self.column, names if runs else worded)
         parts = (column.sample() if sample else column for column in columns)
         return itertools.islice((part for part in parts if part.holds(text)), _MOST_COLUMNS_CONSULTED)
 

@@ -111,13 +111,14 @@ def read_plain_numbers(column: Column, mark: str) -> Floats | None:
 
 def read_blocks(table: Table, names: Iterable[str], missing: Collection[str]) -> list[tuple[list[str], Floats2]]:
     """Those columns that are plain finite numbers, as (n_columns, n_rows) blocks. The caller reads the rest."""
-    if table.delimiter == ";" or table.options.decimal or table.options.date_format:
+    if table.delimiter == ";" or table.options.decimal:
         return []
     by_block, by_type, cells = defaultdict(list), defaultdict(list), table.cells
+    plain_text = None if table.options.date_format else "text"  # digits may be a date
     for name in names:
         if isinstance(values := cells[name], InBlock):
             by_block[id(values.block)].append(name)
-        elif (kind := kind_of(values)) == "number" or (kind == "text" and _UNPADDED.fullmatch(str(values[0]))):
+        elif (kind := kind_of(values)) == "number" or (kind == plain_text and _UNPADDED.fullmatch(str(values[0]))):
             by_type[as_arrow(values).type.id].append(name)
 
     def read(block: list[str]) -> tuple[list[str], Floats2] | None:
