@@ -69,7 +69,7 @@ def visits(seed):
 
 
 def test_groups_dates_and_rare_levels_raise_no_alarm():
-    model = fit(visits(0), group_column="house", time_column="none")
-    tables = [visits(seed) for seed in range(1, 11)]
-    assert sum(model.drift(table).drifted for table in tables) <= 1
-    assert sum(model.drift(table.drop(columns=["house", "y"])).drifted for table in tables) <= 1
+    """Each table has its own model, since false alarms against one model come together."""
+    pairs = [(fit(visits(seed), group_column="house", time_column="none"), visits(seed + 20)) for seed in range(20)]
+    assert sum(model.drift(table).drifted for model, table in pairs) <= 2
+    assert sum(model.drift(table.drop(columns=["house", "y"])).drifted for model, table in pairs) <= 2

@@ -1,9 +1,10 @@
 """Headless Chromium and Firefox behind one small interface. They resolve no names, so they reach only loopback."""
 
 import shutil
+from contextlib import suppress
 
 from selenium import webdriver
-from selenium.common import WebDriverException
+from selenium.common import StaleElementReferenceException, WebDriverException
 from selenium.webdriver import Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import WebDriverWait
@@ -119,7 +120,9 @@ class Browser:
         return self.wait(lambda: next(filter(lambda e: e.is_displayed(), self.driver.find_elements(By.XPATH, path)), 0))
 
     def click(self, words):
-        self.control(words).click()
+        # Chromium's driver looks at the control again after a dialog, by when the click may have led to another page.
+        with suppress(StaleElementReferenceException):
+            self.control(words).click()
 
     def download(self, words, name):
         path = self.downloads / name
