@@ -69,6 +69,13 @@ def test_many_classes():
     np.testing.assert_allclose(contributions.sum(axis=2), 0, atol=1e-13)
 
 
+def test_mixed_leaves_of_more_classes_than_one_pass_marks_match_brute_force():
+    model = make_trained(make_examples(400, 3, n_classes=40), n_estimators=2, min_samples_leaf=8, aggregation="mean")
+    explainer, x = explainer_of(model), model.dataset.examples.x[:2]
+    expected = [naive.shapley_values(model.forest, explainer.covers, row) for row in x]
+    np.testing.assert_allclose(explain(model.forest, explainer, x), expected, atol=1e-13)
+
+
 def test_an_offset_in_the_target_costs_no_precision():
     examples = make_examples(n_classes=0)
     model = make_trained(replace(examples, y=1e12 + (examples.x[:, 0] > 0)), max_features="all", split_search="exact")
