@@ -16,6 +16,7 @@ from woodlot.limits import MIB, Limits
 from woodlot.tables.spec import TableSpec
 
 _SAMPLE = 200
+_M_ARENA_TEST, _ARENAS = -7, 64  # made before glibc's own limit applies. MALLOC_ARENA_MAX still overrides it
 _IDLE_PROCESS_BYTES = 400 * MIB  # the interpreter, the libraries and the kernels, and those of its helpers
 _BYTES_PER_CELL_READ = 16  # as a parsed column, and in the matrix
 _FREE_BYTES = MIB  # of each request, so that a small one never waits behind large ones
@@ -125,6 +126,12 @@ def _size_of_items(items: Collection[object]) -> int:
 def drop_traceback(error: BaseException) -> None:
     """Its frames hold tables and uploads, in cycles that would keep them until the collector runs."""
     error.__traceback__ = error.__context__ = None
+
+
+def give_threads_own_arenas() -> None:
+    """On few cores, glibc soon makes threads share an arena. Two that do read a wide Parquet file slower than one."""
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        set_option(_M_ARENA_TEST, _ARENAS)
 
 
 def release_freed_memory() -> None:
