@@ -1,4 +1,4 @@
-FROM python:3.12-slim AS build
+FROM python:3.14-slim AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./
@@ -7,7 +7,7 @@ COPY app app
 RUN python -m venv /opt/woodlot && /opt/woodlot/bin/pip install --constraint constraints.txt ".[all]"
 RUN WOODLOT_KERNEL_CACHE=/var/cache/woodlot /opt/woodlot/bin/woodlot compile
 
-FROM python:3.12-slim
+FROM python:3.14-slim
 RUN useradd --uid 10001 --create-home woodlot && install -d -o woodlot -g woodlot /data
 COPY --from=build /opt/woodlot /opt/woodlot
 # Writable, because another kind of CPU than the builder's compiles its own kernels at first start.

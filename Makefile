@@ -1,5 +1,6 @@
 # Each target installs what it needs into .venv, at the versions in constraints.txt.
-PYTHON ?= python3
+PYTHON_VERSION := $(shell cat .python-version)
+PYTHON ?= python$(PYTHON_VERSION)
 VENV ?= .venv
 BIN := $(VENV)/bin
 
@@ -39,7 +40,7 @@ bench: $(VENV)/installed-bench
 # Needs uv. Pins that still fit are kept; ARGS=--upgrade moves them all. One version of each package serves every
 # platform, so the markers are dropped.
 constraints:
-	uv pip compile pyproject.toml --all-extras --universal --fork-strategy fewest --python-version 3.11 \
+	uv pip compile pyproject.toml --all-extras --universal --fork-strategy fewest --python-version $(PYTHON_VERSION) \
 		--no-annotate --custom-compile-command "make constraints" --quiet --output-file constraints.txt $(ARGS)
 	perl -pi -e 's/ ;.*//' constraints.txt
 
@@ -47,7 +48,7 @@ clean:
 	rm -rf $(VENV) .mypy_cache .pytest_cache .ruff_cache .hypothesis .import_linter_cache build dist
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
+	@command -v $(PYTHON) >/dev/null || { echo "$(PYTHON) is needed. Install it, or give its path: make PYTHON=..."; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/installed-%: pyproject.toml constraints.txt | $(BIN)/pip

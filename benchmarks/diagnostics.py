@@ -28,7 +28,7 @@ def speed(server: Server) -> None:
         for route in routes:
             server.client.get(f"/models/{model['id']}/{route}").raise_for_status()
 
-    n_threads = len(os.sched_getaffinity(0))
+    n_threads = os.process_cpu_count() or 1
     ranger = f'fit <- ranger(x=x, y=y, num.trees={N_TREES}, importance="permutation", num.threads={n_threads})'
     classic = f"fit <- randomForest(x, y, ntree={N_TREES}, importance=TRUE, proximity=TRUE); scores <- outlier(fit)"
     jobs = [

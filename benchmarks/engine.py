@@ -29,7 +29,7 @@ from benchmarks.posting import PARQUET, Connection
 from benchmarks.server import Server, running_server
 
 N_TREES = 100
-N_THREADS = len(os.sched_getaffinity(0))
+N_THREADS = os.process_cpu_count() or 1
 TUNED_ON = ["500x5000", "1000x20", "3186x180", "12000x400", "150000x12", "diamonds", "flights"]
 TUNED_ON += ["genes", "email", "caravan", "weather", "films", "voters", "fertility"]
 HELD_OUT = ["600x4000", "6000x40", "many-classes", "many-gaps", "many-levels"]

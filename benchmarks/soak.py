@@ -217,7 +217,7 @@ class HeavyLoad:
             with connection:
                 try:
                     self.replies.append((kind, read_reply(connection)[0]))
-                except (http.client.HTTPException, ConnectionError):
+                except http.client.HTTPException, ConnectionError:
                     self.replies.append((kind, "dropped"))
 
 
@@ -250,7 +250,7 @@ def pressure(seconds: float, cap: int) -> bool:
             while time.monotonic() < end and server.process.poll() is None:
                 try:
                     turn()
-                except (httpx.TransportError, OSError):
+                except httpx.TransportError, OSError:
                     load.replies.append((turn.__name__, "no reply"))
 
         timed = apart.submit(one_row_until, server.port, load.model, load.row, end)

@@ -4,10 +4,8 @@ import threading
 import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 from weakref import WeakValueDictionary
-
-_Value = TypeVar("_Value")
 
 
 @dataclass
@@ -30,7 +28,7 @@ class Cache:
             entry.used_at = self.used_at = time.monotonic()
         return entry
 
-    def get(self, key: Hashable, compute: Callable[[], _Value]) -> _Value:
+    def get[Value](self, key: Hashable, compute: Callable[[], Value]) -> Value:
         """The value for a key, computed in this thread unless another is already at it.
 
         `compute` may ask for other keys. That can't deadlock, since a thread only waits for one that is running.
@@ -41,7 +39,7 @@ class Cache:
             with key_lock:
                 if (entry := self.peek(key)) is None:
                     self.add(key, entry := Entry(compute(), time.monotonic()))
-        return cast(_Value, entry.value)
+        return cast(Value, entry.value)
 
     def add(self, key: Hashable, entry: Entry) -> None:
         self.entries[key] = entry

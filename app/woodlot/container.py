@@ -13,7 +13,7 @@ _UNUSED_ADDRESS_SPACE = 900 << 20  # bytes of libraries and of threads' stacks
 
 
 def available_threads(cgroups: Path = _CGROUPS, memberships: Path = _MEMBERSHIPS) -> int:
-    counts = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    counts = [os.process_cpu_count() or 1]
     for group in _groups("cpu", cgroups, memberships):
         share = _numbers(group / "cpu.max") or _numbers(group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us")
         if share:

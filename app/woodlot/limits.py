@@ -26,7 +26,7 @@ class Limits(BaseModel):
     max_reply_cells: PositiveInt = 20_000_000
     max_diagnostic_steps: PositiveInt = 200_000_000_000  # estimated for one request; a step is about 0.5 ns
 
-    def limits_only(self) -> "Limits":
+    def limits_only(self) -> Limits:
         """Without the other fields of a subclass, such as a server's secrets, for sending to another process."""
         return Limits.model_construct(**{name: getattr(self, name) for name in Limits.model_fields})
 

@@ -3,13 +3,11 @@
 import difflib
 import itertools
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from woodlot.errors import InvalidInputError
-
-OptionsT = TypeVar("OptionsT", bound=BaseModel)
 
 _LONGEST_QUOTE = 80
 _MOST_FAULTS = 5
@@ -27,7 +25,7 @@ class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
 
 
-def check_options(model: type[OptionsT], given: Mapping[str, Any]) -> OptionsT:
+def check_options[Parsed: BaseModel](model: type[Parsed], given: Mapping[str, Any]) -> Parsed:
     check_names(given, model.model_fields)
     try:
         return model.model_validate(given)

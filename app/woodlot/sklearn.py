@@ -185,6 +185,7 @@ class _Forest(ensemble._forest.BaseForest):  # type: ignore[misc]
         if not covered.all():
             warnings.warn("Some inputs do not have OOB scores, and oob_score_ leaves them out.", stacklevel=3)
         actual: NDArray[Any]
+        predicted: NDArray[Any]
         if examples.n_classes:
             self.oob_decision_function_ = outputs[:, : self.n_classes_]
             score, actual, predicted = accuracy_score, examples.y.astype(np.int64), outputs.argmax(axis=1)

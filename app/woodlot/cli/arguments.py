@@ -1,6 +1,7 @@
 """The commands that call a server, and their arguments."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -40,7 +41,7 @@ def command(function: Callable[..., None]) -> None:
 
         function(Commands(url, key, as_json), **arguments)
 
-    _, *own = inspect.signature(function).parameters.values()
+    _, *own = inspect.signature(function, annotation_format=Format.FORWARDREF).parameters.values()
     *shared, _ = inspect.signature(run).parameters.values()
     run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
     client_commands.command(function.__name__.rstrip("_"), help=inspect.getdoc(function))(run)
@@ -48,7 +49,7 @@ def command(function: Callable[..., None]) -> None:
 
 @command
 def train(
-    commands: "Commands",
+    commands: Commands,
     file: Table,
     target: Annotated[
         str | None, typer.Option("--target", "-t", metavar="COLUMN", help="The column to predict.")
@@ -73,7 +74,7 @@ def train(
 
 
 @command
-def predict(commands: "Commands", model: Model, file: Table, output: Output = None, settings: Settings = None) -> None:
+def predict(commands: Commands, model: Model, file: Table, output: Output = None, settings: Settings = None) -> None:
     """Predict every row of a table.
 
     Prints CSV. An output file named *.parquet or *.json gets that format.
@@ -82,7 +83,7 @@ def predict(commands: "Commands", model: Model, file: Table, output: Output = No
 
 
 @command
-def explain(commands: "Commands", model: Model, file: Table, output: Output = None, settings: Settings = None) -> None:
+def explain(commands: Commands, model: Model, file: Table, output: Output = None, settings: Settings = None) -> None:
     """Give each feature's part in each row's prediction.
 
     Prints CSV. An output file named *.parquet or *.json gets that format.
@@ -91,20 +92,20 @@ def explain(commands: "Commands", model: Model, file: Table, output: Output = No
 
 
 @command
-def evaluate(commands: "Commands", model: Model, file: Table, settings: Settings = None) -> None:
+def evaluate(commands: Commands, model: Model, file: Table, settings: Settings = None) -> None:
     """Measure a model's error on a table that holds the target."""
     commands.judge(model, "evaluate", file, _options(settings))
 
 
 @command
-def drift(commands: "Commands", model: Model, file: Table, settings: Settings = None) -> None:
+def drift(commands: Commands, model: Model, file: Table, settings: Settings = None) -> None:
     """Test whether a table differs from the training rows."""
     commands.judge(model, "drift", file, _options(settings))
 
 
 @command
 def retrain(
-    commands: "Commands",
+    commands: Commands,
     model: Model,
     file: Table,
     append: Annotated[bool, typer.Option("--append", help="Add the table to the model's own rows.")] = False,
@@ -119,7 +120,7 @@ def retrain(
 
 @command
 def compare(
-    commands: "Commands",
+    commands: Commands,
     model: Model,
     file: Table,
     against: Annotated[str, typer.Option(metavar="MODEL", help="The other model.")],
@@ -131,7 +132,7 @@ def compare(
 
 @command
 def models(
-    commands: "Commands",
+    commands: Commands,
     model: Annotated[str | None, typer.Argument(metavar="[MODEL]", help="Summarize this one.")] = None,
     settings: Settings = None,
 ) -> None:
@@ -144,7 +145,7 @@ def models(
 
 @command
 def alias(
-    commands: "Commands",
+    commands: Commands,
     name: Annotated[str | None, typer.Argument(metavar="[ALIAS]", help="Show this one's history.")] = None,
     model: Annotated[str | None, typer.Argument(metavar="[MODEL]", help="Point it at this model.")] = None,
     delete: Annotated[bool, typer.Option("--delete", help="Remove the alias. Its model stays.")] = False,
@@ -163,14 +164,14 @@ def alias(
 
 
 @command
-def report(commands: "Commands", model: Model, output: Output = None) -> None:
+def report(commands: Commands, model: Model, output: Output = None) -> None:
     """Save a model's report as one HTML file."""
     commands.download(model, "report", {}, output, "-report.html")
 
 
 @command
 def export(
-    commands: "Commands",
+    commands: Commands,
     model: Model,
     output: Output = None,
     file_format: Annotated[str | None, typer.Option("--format", help="onnx, or woodlot for a bundle.")] = None,
@@ -189,7 +190,7 @@ def export(
 
 @command
 def import_(
-    commands: "Commands",
+    commands: Commands,
     file: Annotated[typer.FileBinaryRead, typer.Argument(metavar="BUNDLE", help="A file from `export`, or -.")],
     name: Name = None,
     alias: Alias = None,
@@ -199,7 +200,7 @@ def import_(
 
 
 @command
-def delete(commands: "Commands", model: Model) -> None:
+def delete(commands: Commands, model: Model) -> None:
     """Delete a model, or cancel its training."""
     commands.delete(model)
 

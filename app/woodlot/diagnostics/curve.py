@@ -49,7 +49,7 @@ def blended_curve(held_out: HeldOut, weights: Floats) -> list[CurvePoint]:
                 if part.n_trees:
                     part.add_out_of_bag(x, own, held_out.workers)
                     voters[:, 0] += (part.in_bag == 0).sum(axis=0)
-            outputs = held_out.combine(list(map(ratio, totals, n_voters)), rows)
+            outputs = held_out.combine(list(map(ratio, totals, n_voters, strict=True)), rows)
             counted = weights[rows] * ~np.isnan(outputs[:, 0])
             losses[point] += np.nansum(counted * row_scores("error", examples.y[rows] / unit, outputs / unit, counted))
             covered[point] += counted.sum()

@@ -24,13 +24,13 @@ class HeldOut:
     workers: Workers = SERIAL
 
     @classmethod
-    def of_new_rows(cls, examples: Examples, ensemble: Ensemble, workers: Workers = SERIAL) -> "HeldOut":
+    def of_new_rows(cls, examples: Examples, ensemble: Ensemble, workers: Workers = SERIAL) -> HeldOut:
         n_rows = examples.n_rows
         # Zeros that are only read take no memory.
         bags = [np.zeros((member.forest.n_trees, n_rows), np.uint8) for member in ensemble.members]
         return cls(examples, ensemble, bags, np.zeros(n_rows, np.uint8), np.zeros(n_rows, bool), workers)
 
-    def first_trees(self, n_trees: int) -> "HeldOut":
+    def first_trees(self, n_trees: int) -> HeldOut:
         """With at most so many of each forest."""
         members = [
             each._replace(forest=each.forest.part(0, min(n_trees, each.forest.n_trees)))
@@ -39,7 +39,7 @@ class HeldOut:
         ensemble = replace(self.ensemble, members=tuple(members))
         return replace(self, ensemble=ensemble, bags=[in_bag[:n_trees] for in_bag in self.bags])
 
-    def as_if_seen(self, rows: Ints) -> "HeldOut":
+    def as_if_seen(self, rows: Ints) -> HeldOut:
         """These rows get no more trees than leave a training row out, as a fair match for another model's."""
         bags, is_seen = [in_bag.copy() for in_bag in self.bags], self.is_seen.copy()
         for in_bag in bags:

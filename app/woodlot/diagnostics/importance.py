@@ -67,7 +67,7 @@ class FeatureSets(NamedTuple):
     entries: list[FeatureImportance]  # by set, with only its name and columns
 
     @classmethod
-    def of(cls, spec: TableSpec, groups: Mapping[str, Sequence[str]]) -> "FeatureSets":
+    def of(cls, spec: TableSpec, groups: Mapping[str, Sequence[str]]) -> FeatureSets:
         names = {feature.name: None for feature in spec.features}
         numbers: dict[str, int] = {}
         for number, (group, columns) in enumerate(groups.items()):

@@ -23,7 +23,7 @@ class KnownRows(NamedTuple):
     chance: float  # that a new row repeats one of them
 
     @classmethod
-    def of(cls, training: Examples, with_target: bool) -> "KnownRows":
+    def of(cls, training: Examples, with_target: bool) -> KnownRows:
         hashes = _hash_rows(training.x, training.y if with_target else None)
         order = np.argsort(hashes, kind="stable")
         hashes = hashes[order]

@@ -27,7 +27,7 @@ class Outputs:
         self._block = functools.lru_cache(1)(lambda start, stop: compute(slice(start, stop)))
 
     @classmethod
-    def of(cls, outputs: Floats2) -> "Outputs":
+    def of(cls, outputs: Floats2) -> Outputs:
         return cls(outputs.__getitem__, *outputs.shape)
 
     def __iter__(self) -> Iterator[tuple[slice, Floats2]]:

@@ -2,15 +2,13 @@
 
 import itertools
 import math
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import numpy as np
 from pydantic import BeforeValidator, PlainSerializer
 
 from woodlot.forest.arrays import Floats
 from woodlot.forest.forest import Forest
-
-_Squares = TypeVar("_Squares", float, Floats)
 
 # A float that is NaN in Python and null in JSON when it is undefined.
 Number = Annotated[
@@ -31,7 +29,7 @@ def typical_value(forest: Forest) -> float:
     return 0.0 if forest.n_classes else float(forest.trees.nodes[forest.trees.roots[1] - 1]["value"])
 
 
-def unsquare(squares: _Squares, unit: float) -> _Squares:
+def unsquare[Squares: (float, Floats)](squares: Squares, unit: float) -> Squares:
     """Squares of values that were divided by `unit`, in the target's own units. NaN where no float64 holds them."""
     with np.errstate(over="ignore", under="ignore"):
         restored = np.multiply(squares, unit) * unit

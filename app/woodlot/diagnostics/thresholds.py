@@ -52,7 +52,7 @@ class Calls(NamedTuple):
     false_alarms: Floats
 
     @classmethod
-    def of(cls, is_positive: Bools, shares: Floats, weights: Floats) -> "Calls":
+    def of(cls, is_positive: Bools, shares: Floats, weights: Floats) -> Calls:
         """Some row needs weight."""
         counted = weights > 0
         negated, positions = np.unique(-shares[counted], return_inverse=True)

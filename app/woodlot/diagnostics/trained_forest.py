@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from woodlot.forest.workers import SERIAL, Workers
 from woodlot.limits import Limits, check_steps, setting_name
 from woodlot.tables.dataset import Dataset
 from woodlot.tables.spec import TableSpec
-
-_Value = TypeVar("_Value")
 
 # Costs are estimated in steps. A step is a visit to one row of a leaf.
 STEPS_PER_WALK = 60  # finding a row's leaf in one tree
@@ -77,10 +75,10 @@ class TrainedForest:
             else replace(self, forest=self.forest.part(0, n_trees), cache=Cache())
         )
 
-    def cached(self, key: Hashable, compute: Callable[[], _Value]) -> _Value:
+    def cached[Value](self, key: Hashable, compute: Callable[[], Value]) -> Value:
         if key not in self._held:
             self._held[key] = self.cache.get(key, compute)
-        return cast(_Value, self._held[key])
+        return cast(Value, self._held[key])
 
     def index(self) -> LeafIndex:
         """Every training row, in order of target and at random among equals. So each class is a run of slots."""
@@ -95,12 +93,12 @@ class TrainedForest:
         self.check_pairs(len(rows))
         return build_index(self.forest, self.examples.x, self.fitting_weights(), rows, self.workers)
 
-    def map_leaves(self, x: Floats2, use: Callable[[Indices2, slice], _Value]) -> list[_Value]:
+    def map_leaves[Value](self, x: Floats2, use: Callable[[Indices2, slice], Value]) -> list[Value]:
         """Call `use(leaves, block)` on blocks of the rows of `x`, in parallel. `leaves` is (n_trees, block's rows)."""
         blocks = self._blocks(len(x), _PAIRS_WALKED_AT_ONCE // self.workers.n_threads)
         return self.workers.map(lambda block: use(self.forest.leaves(x[block]), block), blocks)
 
-    def map_training_leaves(self, use: Callable[[Indices2, slice], _Value]) -> list[_Value]:
+    def map_training_leaves[Value](self, use: Callable[[Indices2, slice], Value]) -> list[Value]:
         """The same for all the training rows. While it runs, it takes almost as much memory again as the index."""
         leaves = invert(self.index(), range(self.forest.n_trees), self.workers)
         blocks = self._blocks(leaves.shape[1], _PAIRS_IN_A_SMALL_BLOCK)

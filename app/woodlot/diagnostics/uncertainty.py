@@ -26,7 +26,7 @@ class Estimate(NamedTuple):
         margin = float(stdtrit(self.n_units - 1, 1 - SIGNIFICANCE / 2)) * self.std_error
         return self.mean - margin, self.mean + margin
 
-    def minus(self, other: "Estimate") -> "Estimate":
+    def minus(self, other: Estimate) -> Estimate:
         """The difference from an estimate on other rows."""
         std_error = math.hypot(self.std_error, other.std_error)
         return Estimate(self.mean - other.mean, std_error, min(self.n_units, other.n_units))

@@ -53,7 +53,7 @@ class Trend(NamedTuple):
             contributions[:, feature] = values[:, own] @ self.slopes[own]
         return contributions
 
-    def scaled(self, weight: float) -> "Trend":
+    def scaled(self, weight: float) -> Trend:
         return Trend(self.terms, self.slopes * weight, self.intercepts * weight)
 
 

@@ -35,7 +35,7 @@ Matrix = Annotated[NDArray[np.floating], array_type(np.float64, 2, "A"), array_t
 Words = Annotated[NDArray[np.uint64], array_type(np.uint64)]
 
 
-def read_only(array: _Array) -> _Array:
+def read_only[Array: NDArray[Any]](array: Array) -> Array:
     """A view that can't be written to. Inside a named tuple, an array must match its annotation exactly."""
     view = array.view()
     view.flags.writeable = False

@@ -51,12 +51,12 @@ class Forest:
         self._walk(find_leaves, x, workers, leaves)
         return leaves
 
-    def part(self, start: int, stop: int) -> "Forest":
+    def part(self, start: int, stop: int) -> Forest:
         """A view of trees start to stop. Its `gains` are still the whole forest's."""
         trees = self.trees._replace(roots=self.trees.roots[start : stop + 1])
         return Forest(trees, self.in_bag[start:stop], self.gains, self.n_classes)
 
-    def without_bags(self) -> "Forest":
+    def without_bags(self) -> Forest:
         """All that prediction needs."""
         return replace(self, in_bag=np.empty((self.n_trees, 0), np.uint8))
 

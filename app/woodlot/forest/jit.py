@@ -12,15 +12,13 @@ import threading
 import typing
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 from numba.core import caching, serialize
 
 from woodlot.forest.arrays import WRITABLE
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -38,7 +36,7 @@ unsigned = cast(Callable[[Any], int], np.uint64)
 signed = cast(Callable[[Any], int], np.int64)
 
 
-def kernel(function: _Function) -> _Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that Python calls. It may allocate, and it runs without the GIL."""
     dispatcher = numba.njit(**_OPTIONS)(function)
     dispatcher._cache = _Cache(function)
@@ -56,15 +54,15 @@ def kernel(function: _Function) -> _Function:
         return dispatcher
 
     _compilers.append(compiled)
-    return cast(_Function, functools.wraps(function)(lambda *arguments: compiled()(*arguments)))
+    return cast(Function, functools.wraps(function)(lambda *arguments: compiled()(*arguments)))
 
 
-def subkernel(function: _Function) -> _Function:
+def subkernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A function that only kernels call. It can't allocate: without reference counts, passing arrays is free."""
     return _called_by_kernels(function, forceinline=False)
 
 
-def inline(function: _Function) -> _Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """A subkernel that is always merged into its callers."""
     return _called_by_kernels(function, forceinline=True)
 
@@ -75,12 +73,12 @@ def compile_kernels() -> None:
         compiled()
 
 
-def _called_by_kernels(function: _Function, forceinline: bool) -> _Function:
+def _called_by_kernels[Function: Callable[..., Any]](function: Function, forceinline: bool) -> Function:
     dispatcher = numba.njit(_nrt=False, no_cpython_wrapper=True, forceinline=forceinline, **_OPTIONS)(function)
     # Numba would compile a copy for each constant that it sees passed, such as a counter's initial 0.
     template = dispatcher.get_call_template
     dispatcher.get_call_template = lambda types, named: template(tuple(map(numba.types.unliteral, types)), named)
-    return cast(_Function, dispatcher)
+    return cast(Function, dispatcher)
 
 
 def _numba_types(hint: Any) -> list[Any]:
@@ -102,7 +100,7 @@ class _Locator(caching.UserProvidedCacheLocator):  # type: ignore[misc]
         self._cache_path = str(_CACHE_ROOT / _digest(Path(source)))
 
     @classmethod
-    def from_function(cls, function: Any, source: str) -> "_Locator | None":
+    def from_function(cls, function: Any, source: str) -> _Locator | None:
         locator = cls(function, source)
         try:
             locator.ensure_cache_path()

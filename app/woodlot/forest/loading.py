@@ -45,7 +45,7 @@ class _LoadingForest(Forest):
     _lock: threading.Lock
 
     @classmethod
-    def start(cls, arrays: _Arrays, workers: Workers) -> "_LoadingForest":
+    def start(cls, arrays: _Arrays, workers: Workers) -> _LoadingForest:
         forest = cls.__new__(cls)
         fields = vars(forest)  # it is frozen
         fields.update(in_bag=bags_from_arrays(arrays), gains=arrays["gains"], n_classes=int(arrays["n_classes"][0]))

@@ -4,10 +4,6 @@ import copy
 import itertools
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import TypeVar
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 
 class Workers:
@@ -18,13 +14,13 @@ class Workers:
         self._pool = ThreadPoolExecutor(max(n_threads - 1, 1), "kernel", on_thread_start)
         self._check: Callable[[], None] = lambda: None
 
-    def checking(self, check: Callable[[], None]) -> "Workers":
+    def checking(self, check: Callable[[], None]) -> Workers:
         """The same threads, calling `check` before each item. It cancels the work by raising."""
         checked = copy.copy(self)
         checked._check = check
         return checked
 
-    def map(self, function: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
+    def map[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """The results, in the items' order. The first exception stops the rest and is raised."""
         pending = [(position, function, item) for position, item in enumerate(items)][::-1]
         if len(pending) < 2 or self.n_threads == 1:
@@ -49,11 +45,11 @@ class Workers:
         return list(itertools.starmap(slice, itertools.pairwise(edges)))
 
 
-def _drain(
-    pending: list[tuple[int, Callable[[_Item], _Result], _Item]], check: Callable[[], None]
-) -> dict[int, _Result]:
+def _drain[Item, Result](
+    pending: list[tuple[int, Callable[[Item], Result], Item]], check: Callable[[], None]
+) -> dict[int, Result]:
     """Each item carries its function, so that a cancelled call left in a busy pool's queue keeps neither alive."""
-    results: dict[int, _Result] = {}
+    results: dict[int, Result] = {}
     while True:
         try:
             position, function, item = pending.pop()

@@ -41,7 +41,7 @@ class Bundle(NamedTuple):
     bags: Sequence[Bytes2]
 
 
-def bundle_pieces(model: "Model", include_table: bool) -> list[bytes | memoryview]:
+def bundle_pieces(model: Model, include_table: bool) -> list[bytes | memoryview]:
     """The table, if it is included, has none of the columns that a selection has dropped."""
     if not include_table:
         return serialize(*files.model_contents(model, model.stored or Stored.of(model)))

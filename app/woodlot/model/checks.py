@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _NO_LATER_ROWS = "The model was not tested on later rows: time_column does not part enough rows into earlier and later."
 
 
-def checked(model: "Model", later: LaterRows | None = None, oob_outputs: Floats2 | None = None) -> ModelInfo:
+def checked(model: Model, later: LaterRows | None = None, oob_outputs: Floats2 | None = None) -> ModelInfo:
     """The model's info with `oob`, `expected_error` and their warnings."""
     info, dataset = model.info, model.dataset
     examples = dataset.examples

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from woodlot.tables.spec import TableSpec
 if TYPE_CHECKING:
     from woodlot.model.state import ModelState
 
-_Value = TypeVar("_Value")
-_Model = TypeVar("_Model", bound="ModelState")
 
 CLASSES = ("real", "shuffled")
 
@@ -47,7 +45,7 @@ def supervised(dataset: Dataset, seed: int) -> Dataset:
     return Dataset(supervised_spec(dataset.spec), examples, np.arange(2 * n_rows))
 
 
-def as_classifier(model: _Model) -> _Model:
+def as_classifier[State: ModelState](model: State) -> State:
     n_rows, training, seed = model.info.n_rows, model.training, model.info.options["random_state"]
     fields = {"task": "classification", "classes": CLASSES, "class_counts": (n_rows, n_rows), "n_rows": 2 * n_rows}
     if training is not None:
@@ -56,7 +54,7 @@ def as_classifier(model: _Model) -> _Model:
     return replace(model, info=info, spec=supervised_spec(model.spec), training=training, cache=cache)
 
 
-def on_real_rows(model: _Model) -> _Model:
+def on_real_rows[State: ModelState](model: State) -> State:
     whole = as_classifier(model)
     if model.training is None:
         return whole
@@ -73,5 +71,5 @@ class _Corner(Cache):
     def peek(self, key: Hashable) -> Entry | None:
         return self._whole.peek((self._name, key))
 
-    def get(self, key: Hashable, compute: Callable[[], _Value]) -> _Value:
+    def get[Value](self, key: Hashable, compute: Callable[[], Value]) -> Value:
         return self._whole.get((self._name, key), compute)

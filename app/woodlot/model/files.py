@@ -44,7 +44,7 @@ class ModelFile(NamedTuple):
     stored: Stored | None  # for a model that has no table
 
 
-def write_model(path: Path, model: "Model") -> None:
+def write_model(path: Path, model: Model) -> None:
     write_arrays(path, *model_contents(model, model.stored))
 
 
@@ -57,7 +57,7 @@ def read_bags(path: Path) -> list[Bytes2]:
     return [bags_from_arrays(arrays) for arrays in member_arrays(*_read(path, is_bag))]
 
 
-def model_contents(model: "Model", stored: Stored | None) -> tuple[Facts, Arrays]:
+def model_contents(model: Model, stored: Stored | None) -> tuple[Facts, Arrays]:
     """With the bags, or else with what is stored in their place."""
     members = model.ensemble.members
     blends, arrays = blend_contents([model.ensemble.blend, *model.ensemble.fold_blends])

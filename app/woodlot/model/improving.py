@@ -45,7 +45,7 @@ class _OnlyGrowth(Planner):
         return plan.model_copy(update={"memory_bytes": fitter.estimate_bytes(self.n_threads)})
 
 
-def make_planner(parent: "Model", check_memory: Callable[[int], None]) -> Planner:
+def make_planner(parent: Model, check_memory: Callable[[int], None]) -> Planner:
     info, options = parent.info, of_forest(parent.info.options)
     if info.preset == "tuned":
         options |= {name: info.params.get(name) for name in (*CHOSEN, "aggregation")}
@@ -59,7 +59,7 @@ def make_planner(parent: "Model", check_memory: Callable[[int], None]) -> Planne
     )
 
 
-def improve(info: ModelInfo, parent: "Model", plan: Plan, run: Run) -> Fit:
+def improve(info: ModelInfo, parent: Model, plan: Plan, run: Run) -> Fit:
     if plan.kind == "grow":
         return _grow(info, parent, plan, run)
     timings: dict[str, float] = {}
@@ -78,7 +78,7 @@ def improve(info: ModelInfo, parent: "Model", plan: Plan, run: Run) -> Fit:
     return fit(info.model_copy(update=fields), trained.dataset, run, Member(trained.forest, trained.params))
 
 
-def _grow(info: ModelInfo, parent: "Model", plan: Plan, run: Run) -> Fit:
+def _grow(info: ModelInfo, parent: Model, plan: Plan, run: Run) -> Fit:
     """A blend's later forests depend on its first, so it is trained from the start."""
     n_trees, grown, timings = plan.options["n_estimators"], None, dict[str, float]()
     # Another engine's trees, and its choices, differ from those that training from the start would give today.

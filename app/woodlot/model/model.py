@@ -180,7 +180,7 @@ class Model(ModelState):
         """The figures of `oob`, on a table that holds the target."""
         return errors.evaluate(self.with_target, table, check_options(errors.EvaluateOptions, options))
 
-    def compare(self, table: Source, against: "Model", **options: Any) -> Result:
+    def compare(self, table: Source, against: Model, **options: Any) -> Result:
         """Whether this model is better than another on a labelled table, paired by row."""
         return comparison.compare(self.with_target, against.with_target, table, check_options(ReadOptions, options))
 

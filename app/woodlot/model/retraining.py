@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from woodlot.model.model import Model
 
 
-def prepare_retraining(parent: "Model", source: Source, asked: RetrainOptions) -> tuple[ModelInfo, Dataset]:
+def prepare_retraining(parent: Model, source: Source, asked: RetrainOptions) -> tuple[ModelInfo, Dataset]:
     inherited, changes, limits = parent.info.options, given_options(asked), parent.limits
     if changes.get("target", inherited.get("target")) != inherited.get("target"):
         changes.setdefault("task", "auto")

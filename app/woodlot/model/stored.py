@@ -1,7 +1,7 @@
 """What a model keeps in place of its training table, when it travels without one."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
@@ -24,7 +24,6 @@ from woodlot.tables.spec import TableSpec
 if TYPE_CHECKING:
     from woodlot.model.model import Model
 
-_Figure = TypeVar("_Figure")
 _SIZES = "miss sizes/"  # before the names of the arrays of the forest that sizes intervals
 
 
@@ -43,7 +42,7 @@ class Stored(NamedTuple):
     conformal: Conformal | None
 
     @classmethod
-    def of(cls, model: "Model") -> "Stored":
+    def of(cls, model: Model) -> Stored:
         intervals = _unless_refused(lambda: conformal(model)) if model.spec.task == "regression" else None
         figures = StoredFigures(
             oob=_unless_refused(lambda: oob_evaluation(model)),
@@ -54,7 +53,7 @@ class Stored(NamedTuple):
         return cls(figures, model.covers(), intervals)
 
     @classmethod
-    def read(cls, facts: object, covers: Sequence[Floats], arrays: Arrays, spec: TableSpec) -> "Stored":
+    def read(cls, facts: object, covers: Sequence[Floats], arrays: Arrays, spec: TableSpec) -> Stored:
         """Nothing is trusted. Raises ValueError."""
         figures = StoredFigures.model_validate(facts)
         if figures.profile:
@@ -79,8 +78,8 @@ def _check_profile(known: Profile, spec: TableSpec) -> None:
         raise ValueError("its summary of the training table is for other columns")
 
 
-def _unless_refused(compute: Callable[[], _Figure]) -> _Figure | None:
+def _unless_refused[Figure](compute: Callable[[], Figure]) -> Figure | None:
     try:
         return compute()
-    except (ConflictError, InvalidInputError):
+    except ConflictError, InvalidInputError:
         return None

@@ -72,7 +72,7 @@ def _digest(source: str) -> str:
 
 
 @cache
-def _environment(folder: Path) -> "Environment":
+def _environment(folder: Path) -> Environment:
     import jinja2  # not needed to start the server
 
     environment = jinja2.Environment(

@@ -68,7 +68,7 @@ def _contingency(levels: Ints, classes: Ints, weights: Floats) -> float:
     cells, cell_of_row = np.unique(levels * len(class_weights) + classes, return_inverse=True)
     expected = level_weights[cells // len(class_weights)] * class_weights[cells % len(class_weights)]
     phi_squared = (np.bincount(cell_of_row, weights) ** 2 / np.where(expected > 0, expected, np.inf)).sum() - 1
-    fewer, more = sorted((np.count_nonzero(level_weights) - 1, np.count_nonzero(class_weights) - 1))
+    fewer, more = sorted(int(np.count_nonzero(each)) - 1 for each in (level_weights, class_weights))
     return float((phi_squared - fewer * more / len(levels)) / max(fewer, 1))
 
 

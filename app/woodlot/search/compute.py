@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from woodlot.forest.arrays import Ints
 from woodlot.forest.forest import Forest
@@ -11,11 +11,10 @@ from woodlot.forest.ranking import Ranked
 from woodlot.forest.training import grow_trees
 from woodlot.forest.workers import SERIAL, Workers
 
-Result = TypeVar("Result")
 # Told how many trees were just finished, which may be 0. It cancels the work by raising.
 OnProgress = Callable[[int], None]
 # It must be picklable, and small: the table is not part of it.
-Task = Callable[[Ranked, Workers, OnProgress], Result]
+type Task[Result] = Callable[[Ranked, Workers, OnProgress], Result]
 
 
 class Compute(Protocol):
@@ -25,7 +24,7 @@ class Compute(Protocol):
     def task_threads(self, task_bytes: int) -> Workers:
         """Threads from which to `run` tasks side by side, if each task takes this much memory."""
 
-    def run(self, task: Task[Result], ranked: Ranked, on_progress: OnProgress) -> Result: ...
+    def run[Result](self, task: Task[Result], ranked: Ranked, on_progress: OnProgress) -> Result: ...
 
     def grow_trees(
         self, ranked: Ranked, params: ForestParams, trees: range, on_progress: OnProgress, features: Ints | None = None
@@ -50,7 +49,7 @@ class LocalCompute:
     def task_threads(self, task_bytes: int) -> Workers:
         return self._workers if n_tasks_at_once(task_bytes, self._workers.n_threads) > 1 else SERIAL
 
-    def run(self, task: Task[Result], ranked: Ranked, on_progress: OnProgress) -> Result:
+    def run[Result](self, task: Task[Result], ranked: Ranked, on_progress: OnProgress) -> Result:
         return task(ranked, self._workers, on_progress)
 
     def grow_trees(

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from woodlot.forest.arrays import Ints
+from woodlot.forest.arrays import Floats, Ints
 from woodlot.forest.examples import Examples
 from woodlot.forest.sampling import rarest_classes
 
@@ -30,7 +30,7 @@ def make_folds(examples: Examples, rows: Ints, n_folds: int, seed: int) -> list[
     random = np.random.default_rng([seed, _FOLD_STREAM])
     turns = np.arange(len(sizes)) % n_folds
     if examples.n_classes:
-        strata = rarest_classes(unit, y.astype(np.int64))
+        strata: Ints | Floats = rarest_classes(unit, y.astype(np.int64))
     else:
         strata = np.bincount(unit, y / sizes[unit])
         # In a fixed order, the last fold would always get the highest target of each round.

@@ -86,9 +86,9 @@ class SearchReport(BaseModel):
     by_later_rows: bool = Field(False, description="Whether steps were scored on the latest rows, not out of bag.")
     oob_biased: bool = Field(description="Whether this model or an ancestor won a search on these same rows.")
     lineage: Lineage
-    earlier: list["SearchReport"] = Field([], description="The reports of the model's ancestors, oldest first.")
+    earlier: list[SearchReport] = Field([], description="The reports of the model's ancestors, oldest first.")
 
-    def inherit_validation(self, parent: "SearchReport | None") -> None:
+    def inherit_validation(self, parent: SearchReport | None) -> None:
         """More trees undo neither a search's bias nor its validation."""
         if parent is not None:
             self.oob_biased = parent.oob_biased

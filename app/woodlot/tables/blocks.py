@@ -1,7 +1,7 @@
 """Short columns of numbers, handled a block at a time: Python would take longer for each than its cells do."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,8 +9,6 @@ import pyarrow.compute as pc
 
 from woodlot.forest.arrays import Floats2
 from woodlot.tables.values import NUMBER_IDS, Values, is_usable, to_values
-
-_Item = TypeVar("_Item")
 
 _BLOCK_CELLS = 1 << 16  # a block stays in the processor's cache
 _NARROWEST, _WIDEST = 5, 64  # narrow enough to share a modest table among threads
@@ -46,7 +44,7 @@ class BlockedColumns(Mapping[str, Values]):
         return len(self.cells)
 
 
-def in_runs(positions: Sequence[_Item], n_rows: int) -> list[Sequence[_Item]]:
+def in_runs[Item](positions: Sequence[Item], n_rows: int) -> list[Sequence[Item]]:
     """A block's worth each, or none at all if the columns are long."""
     width = min(_BLOCK_CELLS // max(n_rows, 1), _WIDEST)
     return [positions[at : at + width] for at in range(0, len(positions), width)] if width >= _NARROWEST else []

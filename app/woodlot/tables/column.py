@@ -4,7 +4,7 @@ import functools
 import itertools
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -17,9 +17,6 @@ from woodlot.tables.cells import Cell, clean_text, date_text, is_missing_number,
 from woodlot.tables.numbers import IN_MINUTES, MINUTES
 from woodlot.tables.table import Table
 from woodlot.tables.values import NUMBER_IDS, PER_SECOND, Values
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 Kind = Literal["number", "datetime", "text", "other"]
 
@@ -37,7 +34,9 @@ def table_workers() -> Workers:
     return _workers(pa.cpu_count())
 
 
-def in_parallel(function: Callable[[_Item], _Result], items: Iterable[_Item], cells_each: int) -> list[_Result]:
+def in_parallel[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item], cells_each: int
+) -> list[Result]:
     return table_workers().map(function, items) if cells_each >= _PARALLEL_CELLS else list(map(function, items))
 
 
@@ -87,7 +86,7 @@ class Column:
         cells, codes = self.distinct()
         return list(dict.fromkeys(cells[code] for code in np.unique(codes[rows]).tolist()))
 
-    def sample(self) -> "Column":
+    def sample(self) -> Column:
         """Evenly spread rows, to rule a reading out before it is tried on all."""
         if self._sample is None and len(self) > 2 * _SAMPLE_ROWS:
             # Slices, because taking single rows would first join all the chunks.
@@ -97,16 +96,16 @@ class Column:
             self._sample = self._with(parts if isinstance(self.values, list) else pa.chunked_array(parts)).spelled_out()
         return self._sample or self
 
-    def sample_then_all(self) -> list["Column"]:
+    def sample_then_all(self) -> list[Column]:
         return [self] if self.kind == "number" or self.sample() is self else [self.sample(), self]
 
-    def spelled_out(self) -> "Column":
+    def spelled_out(self) -> Column:
         """Dictionary-encoded text as plain text, which Arrow's string functions take."""
         if isinstance(self.values, list) or not pa.types.is_dictionary(self.values.type):
             return self
         return self._with(self.values.cast(self.values.type.value_type))
 
-    def without_unit(self, unit: str | None) -> "Column":
+    def without_unit(self, unit: str | None) -> Column:
         if unit is None:
             return self
         after_digit = f"([0-9])[ \xa0]?{re.escape(unit)} *$"
@@ -132,7 +131,7 @@ class Column:
         place = self.table.place(position)
         return InvalidInputError(code, f"Column {quote(self.name)} has {shown} in {place}{more}, {problem}")
 
-    def _with(self, values: Values) -> "Column":
+    def _with(self, values: Values) -> Column:
         return Column(self.table, self.name, self.missing, values)
 
     def _tidy(self, cell: Cell) -> Cell:

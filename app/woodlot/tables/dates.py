@@ -72,7 +72,7 @@ def parse_date(cell: Cell, date_format: str) -> float | None:
         try:
             moment = datetime.strptime(cell, date_format)
             return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-        except (ValueError, re.error):  # other spellings are read in the pattern's order
+        except ValueError, re.error:  # other spellings are read in the pattern's order
             date_format = "".join(re.findall(r"%([dmy])", date_format.lower()))[:3]
     text = cell.lower()
     time = _TIME.search(text)

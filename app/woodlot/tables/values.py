@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ from woodlot.errors import InvalidInputError
 from woodlot.tables.cells import Cell, label_text
 
 # JSON, workbooks and pandas can mix types in one column. Those columns stay Python lists.
-Values: TypeAlias = pa.ChunkedArray | list[Cell]
+type Values = pa.ChunkedArray | list[Cell]
 
 NUMBER_IDS = {pa.from_numpy_dtype(np.dtype(code)).id for code in "bBhHiIqQfd"}
 PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}

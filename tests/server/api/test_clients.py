@@ -64,13 +64,22 @@ def test_an_offer_to_upgrade_is_declined_and_the_body_is_kept(server, client, mo
 def test_small_predictions_keep_their_order_among_pipelined_requests(server, client, model):
     path = f"/models/{model['id']}/predict"
     bodies = [b'{"rows": [{"a": 1, "b": 1}]}', b"a,b\n5,5\n", b'{"rows": [{"a": 1}]}', b'{"rows": [{"a": 5, "b": 1}]}']
-    head = f"POST {path} HTTP/1.1\r\nContent-Length: %d\r\n%b\r\n%b".encode()
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n%b\r\n%b".encode()
     with send(server, f"POST {path}", bodies[0]) as connection:
         rest = [head % (len(body), b"", body) for body in bodies[1:]]
         connection.sendall(b"".join(rest) + head % (len(bodies[0]), b"Connection: close\r\n", bodies[0]))
         received = b"".join(iter(lambda: connection.recv(1 << 16), b""))
     replies = [reply.partition(b"\r\n\r\n")[2] for reply in received.split(b"HTTP/1.1 ")[1:]]
     assert replies == [client.post(path, content=body).content for body in (*bodies, bodies[0])]
+
+
+@pytest.mark.parametrize("hosts", [b"", b"Host: localhost\r\n" * 2], ids=["none", "two"])
+@pytest.mark.parametrize("body", [b'{"rows": [{"a": 1, "b": 1}]}', b"a,b\n5,5\n"], ids=["at once", "handed over"])
+def test_a_small_request_needs_one_host_like_any_other(server, model, hosts, body):
+    head = f"POST /models/{model['id']}/predict HTTP/1.1\r\nContent-Length: {len(body)}\r\n".encode()
+    with socket.create_connection(("127.0.0.1", server.port), timeout=10) as connection:
+        connection.sendall(head + hosts + b"\r\n" + body)
+        assert read_reply(connection)[0] == 400
 
 
 def test_requests_that_come_together_each_get_their_own_reply(server, client, model):
@@ -138,7 +147,7 @@ def test_a_stalled_head_is_dropped_but_an_idle_connection_is_not(impatient):
         assert read_reply(idle)[0] == read_reply(stalled)[0] == 200
         stalled.sendall(b"GET /hea")
         assert stalled.recv(1) == b""
-        idle.sendall(b"GET /health HTTP/1.1\r\n\r\n")
+        idle.sendall(b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n")
         assert read_reply(idle)[0] == 200
 
 

@@ -45,6 +45,11 @@ _LABELLED = """const label = [...document.querySelectorAll("label")].find(
 return label?.control"""
 
 
+class _FirefoxService(webdriver.FirefoxService):
+    def send_remote_shutdown_command(self):
+        """geckodriver has no such command, and Selenium leaves its refusal unclosed. The process is terminated next."""
+
+
 def start_driver(name, downloads):
     program, driver = map(shutil.which, PROGRAMS[name])
     if name == "chromium":
@@ -58,7 +63,7 @@ def start_driver(name, downloads):
     options.binary_location, options.enable_bidi, options.unhandled_prompt_behavior = program, True, "accept"
     if name == "chromium":
         return webdriver.Chrome(options, webdriver.ChromeService(driver))
-    return webdriver.Firefox(options, webdriver.FirefoxService(driver))
+    return webdriver.Firefox(options, _FirefoxService(driver))
 
 
 class Browser:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Values = tuple[FeatureSpec, Floats]
 
 
-def training_column(model: "Model", name: str) -> Values:
+def training_column(model: Model, name: str) -> Values:
     """A model keeps its features, also those that a selection dropped, its target, its groups and its weights."""
     dataset, spec = model.dataset, model.spec
     if found := _encoded(dataset, name) or _encoded(model.read_full_table(), name):
@@ -42,7 +42,7 @@ def training_column(model: "Model", name: str) -> Values:
     raise InvalidInputError("unknown_feature", f"`by` names {quote(name)}, which is no feature of the model. {advice}")
 
 
-def sent_column(model: "Model", table: Table, labelled: Dataset, name: str) -> Values:
+def sent_column(model: Model, table: Table, labelled: Dataset, name: str) -> Values:
     """Any column of a table, in the rows that have a target. A category keeps the levels that training never saw."""
     if (found := _encoded(labelled, name)) and (found[0].type != "category" or name == model.spec.target):
         return found

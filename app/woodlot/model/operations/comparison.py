@@ -72,7 +72,7 @@ class _Side(NamedTuple):
         return np.pad(own, ((0, 0), (0, len(labels) - own.shape[1]))).take([columns[each] for each in labels], axis=1)
 
 
-def compare(model: "Model", against: "Model", source: Source, options: ReadOptions) -> Result:
+def compare(model: Model, against: Model, source: Source, options: ReadOptions) -> Result:
     model, against = model.with_target, against.with_target
     if (model.spec.target, model.spec.task) != (against.spec.target, against.spec.task):
         first, second = (f"a {each.spec.task} of {quote(each.spec.target)}" for each in (model, against))
@@ -123,7 +123,7 @@ def compare(model: "Model", against: "Model", source: Source, options: ReadOptio
     return Result(dict(reply))
 
 
-def _side(model: "Model", other: "Model", table: Table, subject: str) -> _Side:
+def _side(model: Model, other: Model, table: Table, subject: str) -> _Side:
     """A class that only the other model knows is read too, and this one gives it no probability."""
     classes = {label_text(label): label for label in model.spec.classes}
     classes |= {text: label for label in other.spec.classes if (text := label_text(label)) not in classes}

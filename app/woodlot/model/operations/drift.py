@@ -84,7 +84,7 @@ class DriftReply(Reply):
     warnings: list[str]
 
 
-def drift(model: "Model", source: Source, options: ReadOptions) -> Result:
+def drift(model: Model, source: Source, options: ReadOptions) -> Result:
     spec, known = model.spec, profile(model)
     table = read_table(source, options, model.limits).without_blank_rows()
     table = model.encoder.with_model_names(table, spec.target, spec.group_column)
@@ -104,7 +104,7 @@ def drift(model: "Model", source: Source, options: ReadOptions) -> Result:
             FeatureDrift(name=feature.name, distance=distance, importance=share, p_value=p_value, drifted=is_large)
         )
     now = _summarize_outputs(rows.held_out) if known.outputs else []
-    predictions = list(map(_prediction_drift, spec.classes or [None], known.outputs, now))
+    predictions = list(map(_prediction_drift, spec.classes or [None], known.outputs, now, strict=False))
     error, about_error = _error_drift(model, table)
     tests = [*features, *predictions, *([error] if error else [])]
     for test, adjusted in zip(tests, holm_values(np.array([test.p_value for test in tests])), strict=True):
@@ -123,7 +123,7 @@ def drift(model: "Model", source: Source, options: ReadOptions) -> Result:
     return Result(dict(reply))
 
 
-def profile(model: "Model") -> Profile:
+def profile(model: Model) -> Profile:
     if model.stored and model.stored.figures.profile:
         return model.stored.figures.profile
 
@@ -175,7 +175,7 @@ def _prediction_drift(label: Label | None, old: OutputSummary, new: OutputSummar
     )
 
 
-def _error_drift(model: "Model", table: Table) -> tuple[ErrorDrift | None, list[str]]:
+def _error_drift(model: Model, table: Table) -> tuple[ErrorDrift | None, list[str]]:
     expected = model.info.expected_error
     if expected is None or model.spec.target not in table.columns:
         return None, []

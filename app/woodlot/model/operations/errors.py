@@ -76,14 +76,14 @@ class RegressionTableEvaluation(RegressionEvaluation, _OnTable):
     mean_width: float | None = None
 
 
-def oob(model: "Model", options: OobOptions) -> Result:
+def oob(model: Model, options: OobOptions) -> Result:
     fields = dict(oob_evaluation(model))
     if options.by is not None:
         fields["segments"] = measure_segments(training_rows(model), *training_column(model, options.by), None)
     return Result(fields)
 
 
-def oob_predictions(model: "Model", options: OobPredictionOptions) -> Result:
+def oob_predictions(model: Model, options: OobPredictionOptions) -> Result:
     check_quantiles(model.spec, options.quantiles)
     classes, page = model.spec.classes, options.page(model.info.n_rows)
     check_reply_cells(page.size * (4 + len(classes) + len(options.quantiles or ())), model.limits, "Lower `limit`.")
@@ -107,14 +107,14 @@ def oob_predictions(model: "Model", options: OobPredictionOptions) -> Result:
     return Result(fields, model.spec.id_column, options.quantiles or ())
 
 
-def oob_thresholds(model: "Model", options: ThresholdOptions) -> Result:
+def oob_thresholds(model: Model, options: ThresholdOptions) -> Result:
     if not model.spec.classes:
         raise InvalidInputError("not_classification", "Thresholds are for classes, and this model is a regression.")
     costs = options.cost_false_positive, options.cost_false_negative
     return Result(dict(oob_curves(model, positive_class(model, options.positive), costs)))
 
 
-def evaluate(model: "Model", source: Source, options: EvaluateOptions) -> Result:
+def evaluate(model: Model, source: Source, options: EvaluateOptions) -> Result:
     check_interval(model.spec, options.interval)
     decide, table = decision_rule(model, options), read_table(source, options, model.limits)
     dataset, warnings = model.encoder.encode_labelled(table)
@@ -137,7 +137,7 @@ def evaluate(model: "Model", source: Source, options: EvaluateOptions) -> Result
     return Result(fields)
 
 
-def oob_evaluation(model: "Model") -> Evaluation:
+def oob_evaluation(model: Model) -> Evaluation:
     model = model.supervised
     if model.stored and model.stored.figures.oob:
         return model.stored.figures.oob
@@ -153,13 +153,13 @@ def oob_evaluation(model: "Model") -> Evaluation:
     return model.cache.get("oob evaluation", compute)
 
 
-def oob_curves(model: "Model", positive: int, costs: tuple[float, float] = (1, 1)) -> ThresholdCurves:
+def oob_curves(model: Model, positive: int, costs: tuple[float, float] = (1, 1)) -> ThresholdCurves:
     outcomes = oob_outcomes(model)
     [shares] = class_shares(training_rows(model), outcomes, [positive])
     return threshold_curves(model.spec.classes[positive], outcomes.actual == positive, shares, outcomes.weights, costs)
 
 
-def _shown_class(model: "Model", label: Label | None = None) -> int:
+def _shown_class(model: Model, label: Label | None = None) -> int:
     return positive_class(model, label) if len(model.spec.classes) == 2 else 0
 
 

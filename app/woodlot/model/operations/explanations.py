@@ -49,11 +49,11 @@ class Explanation(Reply):
     warnings: list[str]
 
 
-def partial_dependence(model: "Model", options: DependenceOptions) -> Result:
+def partial_dependence(model: Model, options: DependenceOptions) -> Result:
     return Result(dict(dependence_curve(model, options)))
 
 
-def dependence_curve(model: "Model", options: DependenceOptions) -> dependence.PartialDependence:
+def dependence_curve(model: Model, options: DependenceOptions) -> dependence.PartialDependence:
     feature, dataset = _feature_number(model.spec, options.feature), model.dataset
     n_rows = min(options.max_rows, model.info.n_rows)
     steps = dependence.estimate_steps(dataset.examples, model.ensemble, feature, options.n_values, n_rows)
@@ -61,7 +61,7 @@ def dependence_curve(model: "Model", options: DependenceOptions) -> dependence.P
     return dependence.partial_dependence(dataset, model.ensemble, feature, options.n_values, n_rows, model.workers)
 
 
-def explain(model: "Model", table: Source | Encoded, options: ReadOptions) -> Result:
+def explain(model: Model, table: Source | Encoded, options: ReadOptions) -> Result:
     spec, limits = model.spec, model.limits
     encoded = table if isinstance(table, Encoded) else model.encoder.read(table, options, limits)
     n_rows = len(encoded.x)
@@ -88,7 +88,7 @@ def explain(model: "Model", table: Source | Encoded, options: ReadOptions) -> Re
     return Result(fields | {"warnings": encoded.warnings}, spec.id_column)
 
 
-def explain_at_once(model: "Model", table: Source, options: ReadOptions) -> Result | None:
+def explain_at_once(model: Model, table: Source, options: ReadOptions) -> Result | None:
     """None unless it takes only a millisecond or two, and needs nothing from the disk."""
     if (prepared := model.cache.peek("explainers")) is None:
         return None
@@ -99,7 +99,7 @@ def explain_at_once(model: "Model", table: Source, options: ReadOptions) -> Resu
     return explain(model, encoded, options) if n_steps <= _QUICK_STEPS else None
 
 
-def _attribute(model: "Model", explainers: Sequence[shap.Explainer], x: Matrix) -> tuple[Floats, Floats3]:
+def _attribute(model: Model, explainers: Sequence[shap.Explainer], x: Matrix) -> tuple[Floats, Floats3]:
     """The baseline and the contributions. Those of a sum of parts are the sums of the parts' own."""
     members, blend = model.ensemble.members, model.ensemble.blend
     contributions = shap.explain(members[0].forest, explainers[0], x, model.workers)
@@ -138,7 +138,7 @@ class TreeOptions(Options):
     )
 
 
-def tree(model: "Model", n: int, options: TreeOptions) -> TreeListing:
+def tree(model: Model, n: int, options: TreeOptions) -> TreeListing:
     n_cells = count_listed(model.forest, n, options.max_depth) * len(TreeNode.__annotations__)
     check_reply_cells(n_cells, model.limits, "Lower `max_depth`.")
     return list_tree(model.supervised.trained, n, options.max_depth)

@@ -28,7 +28,7 @@ class ExportOptions(Options):
     )
 
 
-def export(model: "Model", options: ExportOptions, max_bytes: int = 1 << 62) -> Sequence[bytes | memoryview]:
+def export(model: Model, options: ExportOptions, max_bytes: int = 1 << 62) -> Sequence[bytes | memoryview]:
     """The file, in pieces."""
     if options.format == "woodlot":
         return bundle_pieces(model, options.include_table)

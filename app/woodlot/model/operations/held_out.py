@@ -32,12 +32,12 @@ class NewTable(NamedTuple):
         return [f"{counts} rows are training rows of {subject}. Only the trees that never drew them predict them."]
 
 
-def training_rows(model: "Model") -> HeldOut:
+def training_rows(model: Model) -> HeldOut:
     examples = model.dataset.examples
     return HeldOut(examples, model.ensemble, model.bags, model.folds, np.ones(examples.n_rows, bool), model.workers)
 
 
-def oob_outcomes(model: "Model") -> Outcomes:
+def oob_outcomes(model: Model) -> Outcomes:
     def compute() -> Outcomes:
         require_out_of_bag(model.dataset.examples, model.trained.forest, "Send held-out rows to `evaluate()`")
         return training_rows(model).judge()
@@ -45,7 +45,7 @@ def oob_outcomes(model: "Model") -> Outcomes:
     return model.cache.get("oob outcomes", compute)
 
 
-def new_table(model: "Model", examples: Examples, is_labelled: bool = True) -> NewTable:
+def new_table(model: Model, examples: Examples, is_labelled: bool = True) -> NewTable:
     n_rows, ensemble = examples.n_rows, model.ensemble
     n_steps = n_rows * (ensemble.n_trees * _STEPS_PER_TREE + examples.n_classes * _STEPS_PER_CLASS)
     check_steps(n_steps, model.limits, f"Judging {n_rows:,} rows", "Send fewer")

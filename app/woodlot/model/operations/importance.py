@@ -27,11 +27,11 @@ class ImportanceOptions(Options):
     )
 
 
-def importance(model: "Model", options: ImportanceOptions) -> Result:
+def importance(model: Model, options: ImportanceOptions) -> Result:
     return Result(dict(importance_report(model, options)))
 
 
-def importance_report(model: "Model", options: ImportanceOptions) -> ImportanceReport:
+def importance_report(model: Model, options: ImportanceOptions) -> ImportanceReport:
     model = model.on_real_rows
     sets = FeatureSets.of(model.spec, options.groups or {})
     if options.method == "impurity":

@@ -28,7 +28,7 @@ class ImputedReply(ImputeReply, Paged):
     row_numbers: list[int] = Field(description="Each row's 0-based position among the training upload's data rows.")
 
 
-def impute(model: "Model", source: Source, options: ReadOptions) -> Result:
+def impute(model: Model, source: Source, options: ReadOptions) -> Result:
     table = read_table(source, options, model.limits)
     check_reply_cells(table.n_rows * len(table.names), model.limits, "Send the table in smaller parts.")
     encoded = model.encoder.encode(table)
@@ -40,7 +40,7 @@ def impute(model: "Model", source: Source, options: ReadOptions) -> Result:
     return Result({"columns": filled.column_names, "rows": filled, "warnings": [*encoded.warnings, *emptied]})
 
 
-def imputed(model: "Model", options: PageOptions) -> Result:
+def imputed(model: Model, options: PageOptions) -> Result:
     dataset, page = model.dataset, options.page(model.info.n_rows, model.info.n_rows)
     check_reply_cells(page.size * (dataset.examples.n_features + 1), model.limits, "Set `limit`.")
     part = replace(

@@ -28,7 +28,7 @@ def check_interval(spec: TableSpec, coverage: float | None) -> None:
         )
 
 
-def intervals(model: "Model", x: Floats2, predicted: Floats, coverage: float) -> Floats2:
+def intervals(model: Model, x: Floats2, predicted: Floats, coverage: float) -> Floats2:
     """(n_rows, 2) the low and high ends."""
     known, expected = conformal(model), model.info.expected_error
     if coverage > (most := known.scores.n_rows / (known.scores.n_rows + 1)):
@@ -39,7 +39,7 @@ def intervals(model: "Model", x: Floats2, predicted: Floats, coverage: float) ->
     return known.intervals(x, predicted, coverage, expected.misses if expected else (), model.workers)
 
 
-def conformal(model: "Model") -> Conformal:
+def conformal(model: Model) -> Conformal:
     if model.info.oob is None:
         raise ConflictError(
             "no_out_of_bag", "Intervals come from out-of-bag rows, and this model has none. Train with bootstrap=true."
@@ -52,5 +52,5 @@ def conformal(model: "Model") -> Conformal:
     )
 
 
-def is_ready(model: "Model") -> bool:
+def is_ready(model: Model) -> bool:
     return model.stored is not None or model.cache.peek("conformal") is not None

@@ -59,7 +59,7 @@ class ClustersReply(_MapReply):
     dimensions: int = Field(description="Of the embedding that was clustered.")
 
 
-def embedding(model: "Model", options: EmbeddingOptions) -> Result:
+def embedding(model: Model, options: EmbeddingOptions) -> Result:
     page = options.page(model.info.n_rows, model.info.n_rows)
     check_reply_cells(page.size * options.dimensions, model.limits, "Set `limit`, or lower `dimensions`.")
     found = scaling.embedding(model.trained, options.kind, options.dimensions)
@@ -67,7 +67,7 @@ def embedding(model: "Model", options: EmbeddingOptions) -> Result:
     return _result(model, options.kind, page, found.n_reference_rows, fields)
 
 
-def clusters(model: "Model", options: ClusterOptions) -> Result:
+def clusters(model: Model, options: ClusterOptions) -> Result:
     trained, page = model.trained, options.page(model.info.n_rows, model.info.n_rows)
     check_reply_cells(page.size, model.limits, "Set `limit`.")
     found = clustering.clusters(
@@ -77,7 +77,7 @@ def clusters(model: "Model", options: ClusterOptions) -> Result:
     return _result(model, options.kind, page, found.n_reference_rows, fields)
 
 
-def _result(model: "Model", kind: MapKind, page: Page, n_reference_rows: int, fields: Mapping[str, object]) -> Result:
+def _result(model: Model, kind: MapKind, page: Page, n_reference_rows: int, fields: Mapping[str, object]) -> Result:
     sampling = {"n_reference_rows": n_reference_rows, "sampled": n_reference_rows < page.total}
     return Result(
         {"kind": kind, **row_labels(model.dataset, page.slice), **fields, **sampling, **page.fields()},
@@ -117,7 +117,7 @@ class PrototypesReply(Reply):
     sampled: bool = Field(description="Whether those are a seeded sample of the training rows.")
 
 
-def prototypes(model: "Model", options: PrototypeOptions) -> Result:
+def prototypes(model: Model, options: PrototypeOptions) -> Result:
     n_cells = len(model.spec.classes) * len(model.spec.features) * _CELLS_PER_FEATURE
     check_reply_cells(n_cells, model.limits, "Select fewer features first.")
     found = typical.prototypes(model.trained, options.k)
@@ -133,7 +133,7 @@ def _describe(dataset: Dataset, prototype: typical.Prototype) -> dict[str, Any]:
         "row": dataset.row_numbers[prototype.position],
         **({} if dataset.ids is None else {"id": dataset.ids[prototype.position].as_py()}),
         "classmates": row_labels(dataset, prototype.classmates),
-        "features": list(map(_typical, dataset.spec.features, prototype.quartiles, prototype.shares)),
+        "features": list(map(_typical, dataset.spec.features, prototype.quartiles, prototype.shares, strict=True)),
     }
 
 

@@ -61,7 +61,7 @@ class PredictReply(Reply):
     warnings: list[str]
 
 
-def predict(model: "Model", table: Source | Encoded, options: PredictOptions) -> Result:
+def predict(model: Model, table: Source | Encoded, options: PredictOptions) -> Result:
     spec, shares = model.with_target.spec, options.quantiles or ()
     encoded = table if isinstance(table, Encoded) else model.encoder.read(table, options, model.limits)
     check_quantiles(spec, shares)
@@ -92,7 +92,7 @@ def predict(model: "Model", table: Source | Encoded, options: PredictOptions) ->
     return Result(fields, spec.id_column, shares)
 
 
-def is_quick(model: "Model", n_rows: int, options: PredictionOptions) -> bool:
+def is_quick(model: Model, n_rows: int, options: PredictionOptions) -> bool:
     """Whether `predict` is brief and needs nothing from the disk."""
     needs_counts = options.threshold is not None and options.positive is None and not model.info.class_counts
     needs_table = options.quantiles or (needs_counts and model.cache.peek("class counts") is None)
@@ -108,7 +108,7 @@ def check_quantiles(spec: TableSpec, shares: Sequence[float] | None) -> None:
         )
 
 
-def decision_rule(model: "Model", options: DecisionOptions) -> Decider:
+def decision_rule(model: Model, options: DecisionOptions) -> Decider:
     """The likeliest class, the first on a tie. Or, of two, `positive` once its probability reaches `threshold`."""
     threshold, n_classes = options.threshold, len(model.spec.classes)
     if threshold is None and options.positive is None:
@@ -124,7 +124,7 @@ def decision_rule(model: "Model", options: DecisionOptions) -> Decider:
     return lambda shares: np.where(shares[:, positive] >= threshold, positive, 1 - positive)
 
 
-def positive_class(model: "Model", label: Label | None = None) -> int:
+def positive_class(model: Model, label: Label | None = None) -> int:
     """The class that `label` names, or else the rarest, the last on a tie."""
     if label is not None:
         return class_number(model.spec.classes, label, "positive")

@@ -51,7 +51,7 @@ class MatrixReply(RowLabels, Paged):
     matrix: list[list[float | None]] = Field(description="Null where no tree has the row, or both, out of bag.")
 
 
-def matrix(model: "Model", options: MatrixOptions) -> Result:
+def matrix(model: Model, options: MatrixOptions) -> Result:
     dataset, limits = model.dataset, model.limits
     chosen = None if options.rows is None else row_positions(dataset, options.rows)
     columns = np.arange(dataset.examples.n_rows) if chosen is None else chosen
@@ -91,7 +91,7 @@ class NewNeighborsReply(NewRowsReply, _Neighbors):
     pass
 
 
-def neighbors(model: "Model", options: NeighborOptions) -> Result:
+def neighbors(model: Model, options: NeighborOptions) -> Result:
     """The default page is shorter where leaves are huge."""
     trained, dataset = model.trained, model.dataset
     rows = np.arange(dataset.examples.n_rows) if options.rows is None else row_positions(dataset, options.rows)
@@ -106,14 +106,14 @@ def neighbors(model: "Model", options: NeighborOptions) -> Result:
     )
 
 
-def new_neighbors(model: "Model", table: Source, options: NewNeighborOptions) -> Result:
+def new_neighbors(model: Model, table: Source, options: NewNeighborOptions) -> Result:
     encoded = model.encoder.read(table, options, model.limits)
     _check_size(model, len(encoded.x), options.k)
     found = new_row_neighbors(model.trained, encoded.x, options.k)
     return Result(new_row_fields(encoded) | _neighbor_fields(model.dataset, found), model.spec.id_column)
 
 
-def _check_size(model: "Model", n_rows: int, k: int) -> None:
+def _check_size(model: Model, n_rows: int, k: int) -> None:
     check_reply_cells(
         2 * n_rows * min(k, model.info.n_rows), model.limits, "Lower `k`, or ask for fewer rows at a time."
     )
@@ -142,7 +142,7 @@ class NewOutliersReply(NewRowsReply, _Scores):
     pass
 
 
-def outliers(model: "Model", options: PageOptions) -> Result:
+def outliers(model: Model, options: PageOptions) -> Result:
     trained, page = model.trained, options.page(model.info.n_rows)
     check_reply_cells(page.size * _CELLS_PER_ROW, model.limits, "Lower `limit`.")
     rows = worst_first(trained)[page.slice]
@@ -150,7 +150,7 @@ def outliers(model: "Model", options: PageOptions) -> Result:
     return Result({**row_labels(trained.dataset, rows), **scores, **page.fields()}, model.spec.id_column)
 
 
-def new_outliers(model: "Model", table: Source, options: ReadOptions) -> Result:
+def new_outliers(model: Model, table: Source, options: ReadOptions) -> Result:
     encoded = model.encoder.read(table, options, model.limits)
     check_reply_cells(len(encoded.x) * _CELLS_PER_ROW, model.limits)
     scores, classes = new_row_scores(model.trained, encoded.x)

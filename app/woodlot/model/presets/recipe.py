@@ -79,7 +79,7 @@ class Fitted(NamedTuple):
     oob_outputs: Floats2 | None = None  # of all the training rows, if they are at hand
 
     @classmethod
-    def of(cls, members: Sequence[Member], blends: Sequence[Blend] = (Blend(),)) -> "Fitted":
+    def of(cls, members: Sequence[Member], blends: Sequence[Blend] = (Blend(),)) -> Fitted:
         """From members that still have their bags. `blends` are the model's, and then each fold's."""
         served = tuple(member._replace(forest=member.forest.without_bags()) for member in members)
         return cls(Ensemble(served, blends[0], tuple(blends[1:])), [member.forest.in_bag for member in members])

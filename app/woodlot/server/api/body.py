@@ -20,7 +20,7 @@ from woodlot.server.jobs.services import Services
 from woodlot.tables.formats.text import Data
 from woodlot.tables.formats.unpacking import map_file, reporting_damage
 
-Chunks = AsyncGenerator[bytes, None]
+Chunks = AsyncGenerator[bytes]
 
 FILE_FIELD = "file"
 

@@ -45,7 +45,7 @@ class Connection(HttpToolsProtocol):
         self._check_progress()
         self.loop.call_later(SECONDS_TO_DRAIN, self._stop_request, stopping())
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._n_received += len(data)
         self._unset_keepalive_if_required()
         while data:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 from urllib.parse import parse_qsl
 
 from fastapi import Depends, Request
@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from woodlot.errors import InvalidInputError
 from woodlot.limits import Limits
-from woodlot.options import OptionsT, check_names
+from woodlot.options import check_names
 from woodlot.server.api.body import FILE_FIELD, Body, check_options_size, receive_body
 from woodlot.server.api.dependencies import services_of
 from woodlot.server.api.json_tables import read_json
@@ -28,7 +28,6 @@ from woodlot.tables.options import ReadOptions
 from woodlot.tables.table import Table
 
 InputKind = Literal["query", "body", "file", "table", "document"]
-_ReadOptionsT = TypeVar("_ReadOptionsT", bound=ReadOptions)
 
 SMALL_BODY_BYTES = 32 * 1024  # parsed in less time than a hand-over to a thread takes
 FILES_UNPACKED_AT_ONCE = 2  # more would only compete with small requests for the GIL
@@ -37,15 +36,15 @@ _INPUTS: dict[object, tuple[InputKind, type[BaseModel]]] = {}  # by dependency
 
 
 @dataclass
-class Upload(Generic[OptionsT]):
+class Upload[Parsed: BaseModel]:
     """A table that has been received. Read it in the pool, which admits it by its size."""
 
-    options: OptionsT
+    options: Parsed
     file_name: str | None
     source: Source
     limits: Limits
 
-    def read(self: "Upload[_ReadOptionsT]") -> Table:
+    def read[Read: ReadOptions](self: Upload[Read]) -> Table:
         return read_table(self.source, self.options, self.limits)
 
     async def close(self) -> None:
@@ -54,15 +53,15 @@ class Upload(Generic[OptionsT]):
         current_work().memory.try_hold({})
 
 
-def from_query(model: type[OptionsT]) -> Any:
-    async def take(request: Request) -> OptionsT:
+def from_query[Parsed: BaseModel](model: type[Parsed]) -> Any:
+    async def take(request: Request) -> Parsed:
         return parse_options(model, request.query_params.multi_items())
 
     return _depends(take, "query", model)
 
 
-def from_body(model: type[OptionsT]) -> Any:
-    async def take(request: Request) -> OptionsT:
+def from_body[Parsed: BaseModel](model: type[Parsed]) -> Any:
+    async def take(request: Request) -> Parsed:
         body = await receive_body(request, "max_json_bytes")
         query = request.query_params.multi_items()
         return await services_of(request).pool.run(lambda: parse_options(model, [*query, *_options_in(body)]))
@@ -70,10 +69,10 @@ def from_body(model: type[OptionsT]) -> Any:
     return _depends(take, "body", model)
 
 
-def with_file(model: type[OptionsT]) -> Any:
+def with_file[Parsed: BaseModel](model: type[Parsed]) -> Any:
     """The upload's `source` is the file's bytes, as they were sent."""
 
-    async def take(request: Request) -> Upload[OptionsT]:
+    async def take(request: Request) -> Upload[Parsed]:
         body = await _receive_file(request, model)
         options = parse_options(model, [*request.query_params.multi_items(), *(body.fields or ())])
         return Upload(options, body.file_name or None, body.content, services_of(request).settings)
@@ -81,12 +80,12 @@ def with_file(model: type[OptionsT]) -> Any:
     return _depends(take, "file", model)
 
 
-def with_table(model: type[_ReadOptionsT]) -> Any:
-    async def take(request: Request) -> Upload[_ReadOptionsT]:
+def with_table[Read: ReadOptions](model: type[Read]) -> Any:
+    async def take(request: Request) -> Upload[Read]:
         body, limits = await _receive_file(request, model), services_of(request).settings
         is_json = body.fields is None and len(body.content) <= limits.max_json_bytes and _is_json(body.content)
 
-        def parse() -> Upload[_ReadOptionsT]:
+        def parse() -> Upload[Read]:
             given = [*request.query_params.multi_items(), *(body.fields or ())]
             source, beside = _table_in(body.content, given, limits, is_file=not is_json)
             return Upload(parse_options(model, [*given, *beside]), body.file_name or None, source, limits)
@@ -102,7 +101,7 @@ def with_table(model: type[_ReadOptionsT]) -> Any:
     return _depends(take, "table", model)
 
 
-def as_document(model: type[OptionsT]) -> Any:
+def as_document[Parsed: BaseModel](model: type[Parsed]) -> Any:
     """For a body that another protocol defines. The model describes it, and the route parses it."""
 
     async def take(request: Request) -> Data:

@@ -10,7 +10,7 @@ import orjson
 from pydantic import BaseModel
 
 from woodlot.errors import InvalidInputError
-from woodlot.options import OptionsT, check_names, check_options, quote
+from woodlot.options import check_names, check_options, quote
 
 Given = tuple[str, Any]  # an option's name, and its value as text or as parsed JSON
 
@@ -19,7 +19,7 @@ _LIST_TYPES = (list, tuple, set, frozenset, Sequence)
 _OBJECT_TYPES = (dict, Mapping)
 
 
-def parse_options(model: type[OptionsT], given: Sequence[Given]) -> OptionsT:
+def parse_options[Parsed: BaseModel](model: type[Parsed], given: Sequence[Given]) -> Parsed:
     check_names((name for name, _ in given), model.model_fields)
     values: dict[str, Any] = {}
     for name, raw in given:

@@ -17,7 +17,7 @@ _MOST_REPLIES_HELD = 16
 
 
 class QuickConnection(Connection):
-    _complete: ClassVar[deque["QuickConnection"]] = deque()  # those whose requests came in this turn of the loop
+    _complete: ClassVar[deque[QuickConnection]] = deque()  # those whose requests came in this turn of the loop
 
     _url_parts: re.Match[bytes] | None = None  # while a request is held back from Uvicorn
     _body = b""
@@ -81,6 +81,7 @@ class QuickConnection(Connection):
             parser.get_method() == b"POST"
             and (self.cycle is None or self.cycle.response_complete)
             and not (self.expect_100_continue or self.flow.write_paused or parser.should_upgrade())
+            and [name for name, _ in self.headers].count(b"host") == 1  # or else Uvicorn may refuse it
             and 0 < int(dict(self.headers).get(b"content-length", 0)) <= SMALL_BODY_BYTES
         )
 

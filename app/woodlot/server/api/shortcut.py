@@ -9,11 +9,11 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from urllib.parse import parse_qsl
 
+from pydantic import BaseModel
 from starlette.datastructures import State
 from starlette.routing import compile_path
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from woodlot.options import OptionsT
 from woodlot.server.api.formats import negotiate
 from woodlot.server.api.options import Given, parse_options
 from woodlot.server.api.predictor import Predictor, find_predictor
@@ -29,7 +29,9 @@ class Shortcut:
     answer: Callable[[Predictor, Sequence[Given], bytes], bytes | None]  # to the query and the body. None if it is long
 
 
-def table_and_options(query: Sequence[Given], content: bytes, defaults: OptionsT) -> tuple[JsonBody, OptionsT]:
+def table_and_options[Parsed: BaseModel](
+    query: Sequence[Given], content: bytes, defaults: Parsed
+) -> tuple[JsonBody, Parsed]:
     body = JsonBody(content)
     return body, parse_options(type(defaults), [*query, *body.options.items()]) if query or body.options else defaults
 

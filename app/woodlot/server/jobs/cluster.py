@@ -24,7 +24,7 @@ from woodlot.forest.joining import join
 from woodlot.forest.params import ForestParams
 from woodlot.forest.ranking import Ranked
 from woodlot.forest.workers import Workers
-from woodlot.search.compute import Compute, LocalCompute, OnProgress, Result, Task, n_tasks_at_once
+from woodlot.search.compute import Compute, LocalCompute, OnProgress, Task, n_tasks_at_once
 
 logger = logging.getLogger(__name__)
 
@@ -101,7 +101,7 @@ class ClusterCompute:
         tasks = [functools.partial(_grow_trees, params, batch, features) for batch in batches]
         return join(threads.map(lambda task: from_arrays(self.run(task, ranked, on_progress)), tasks))
 
-    def run(self, task: Task[Result], ranked: Ranked, on_progress: OnProgress) -> Result:
+    def run[Result](self, task: Task[Result], ranked: Ranked, on_progress: OnProgress) -> Result:
         failure = ClusterError(_FAILED)
         for _ in range(_MAX_ATTEMPTS):
             if self._has_given_up:
@@ -116,7 +116,7 @@ class ClusterCompute:
                 _note_fallback(self._local, failure)
             return self._local.run(task, ranked, on_progress)
 
-    def _run_remotely(self, task: Task[Result], ranked: Ranked, on_progress: OnProgress) -> Result:
+    def _run_remotely[Result](self, task: Task[Result], ranked: Ranked, on_progress: OnProgress) -> Result:
         with self._sending:
             if not self._workers.keys() <= self._live_workers().keys():
                 self._tables, self._workers = {}, self._await_workers(on_progress)
@@ -203,7 +203,7 @@ def _unpickle_table(ranked: bytes) -> _TableCopy:
     return _TableCopy(pickle.loads(ranked))
 
 
-def _run_task(task: Task[Result], table_name: str, engine_version: int) -> tuple[Result, int]:
+def _run_task[Result](task: Task[Result], table_name: str, engine_version: int) -> tuple[Result, int]:
     """On a worker. Gives the task's result, and the number of trees that it grew."""
     from distributed import get_worker
 

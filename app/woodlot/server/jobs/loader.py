@@ -3,7 +3,6 @@
 import logging
 import threading
 from collections.abc import Callable
-from typing import TypeVar
 
 from woodlot.errors import ConflictError, NotFoundError
 from woodlot.forest.workers import Workers
@@ -19,7 +18,6 @@ from woodlot.server.store.storage import Storage
 
 logger = logging.getLogger(__name__)
 
-_Content = TypeVar("_Content")
 
 _GROWTH_IN_MEMORY = 8  # at most, from a forest's file to its nodes
 _QUICK_LOAD_BYTES = 64 * MIB
@@ -111,7 +109,7 @@ class ModelLoader:
         self._has_new_models = True  # it may have been deleted on its way in, under a revision already seen
         return model
 
-    def _unless_deleted(self, model_id: str, read: Callable[[], _Content]) -> _Content:
+    def _unless_deleted[Content](self, model_id: str, read: Callable[[], Content]) -> Content:
         try:
             return read()
         except ConflictError:

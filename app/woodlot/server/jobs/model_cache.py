@@ -18,7 +18,7 @@ _SHARE_KEPT = 0.95
 class BudgetedCache(Cache):
     """One model's values, which count against the budget of all."""
 
-    def __init__(self, models: "ModelCache", model_id: str) -> None:
+    def __init__(self, models: ModelCache, model_id: str) -> None:
         super().__init__()
         self._models, self._model_id = models, model_id
 

@@ -8,15 +8,13 @@ from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple, cast
 
 from woodlot.cache import Cache
 from woodlot.errors import UnavailableError
 from woodlot.limits import memory_accountant
 from woodlot.server.jobs.memory import MemoryBudget, MemoryShortage, Reservation, drop_traceback, release_freed_memory
 from woodlot.server.jobs.stopping import StopSignal
-
-_Result = TypeVar("_Result")
 
 _THREADS_BESIDE_COMPUTATIONS = 12  # for reading tables and for predictions, which never wait behind a diagnostic
 _SECONDS_TO_WAIT_FOR_MEMORY = 30
@@ -61,7 +59,7 @@ class WorkPool:
                 self._threads.submit(release_freed_memory)
             stop.set(None)  # a cached value may still refer to it
 
-    async def run(self, function: Callable[[], _Result]) -> _Result:
+    async def run[Result](self, function: Callable[[], Result]) -> Result:
         """The function may be run again, so it must change nothing before its last `claim_memory`.
 
         One that finds too little memory is unwound, and waits holding neither a thread nor what it had allocated.
@@ -83,7 +81,7 @@ class WorkPool:
                 await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
                 stop.check()
 
-    async def offload(self, function: Callable[[], _Result]) -> _Result:
+    async def offload[Result](self, function: Callable[[], Result]) -> Result:
         """As `run`, for a diagnostic: a few run at once, and the rest queue."""
         if self.n_computations >= self._most_computations:
             raise _busy("too many computations waiting (WOODLOT_MAX_QUEUED_COMPUTATIONS)")
@@ -98,7 +96,7 @@ class WorkPool:
         finally:
             self.n_computations -= 1
 
-    async def compute(self, cache: Cache, key: Hashable, function: Callable[[], _Result]) -> _Result:
+    async def compute[Result](self, cache: Cache, key: Hashable, function: Callable[[], Result]) -> Result:
         """As `offload`, but cached. Callers that overlap share one run, which stops when the last of them leaves."""
         stop = current_work().stop
         while (entry := cache.peek(key)) is None and (cache, key) in self._computing:
@@ -107,7 +105,7 @@ class WorkPool:
                 async with stop.watching():
                     await over.wait()
         if entry is not None:
-            return cast(_Result, entry.value)
+            return cast(Result, entry.value)
         self._computing[cache, key] = stop, asyncio.Event()
         try:
             return await self.offload(lambda: cache.get(key, function))
@@ -118,7 +116,7 @@ class WorkPool:
         self._threads.shutdown(wait=False, cancel_futures=True)
 
 
-def _claiming(function: Callable[[], _Result], work: Work) -> _Result:
+def _claiming[Result](function: Callable[[], Result], work: Work) -> Result:
     refusals: list[BaseException] = []
 
     def claim(purpose: str, n_bytes: int) -> None:

@@ -10,13 +10,10 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
-from typing import TypeVar
 
 from woodlot.limits import MIB, claim_memory, memory_accountant
 from woodlot.server.jobs.memory import release_freed_memory
 from woodlot.tables.formats.text import Data
-
-_Result = TypeVar("_Result")
 
 LARGE_JSON_BYTES = 2 * MIB  # about 20 ms of parsing
 
@@ -29,7 +26,7 @@ class _NeedsMoreError(BaseException):
     """Carries a helper's claim to the process that keeps the budget."""
 
 
-def parse_json_with(parse: Callable[[bytes], _Result], content: Data) -> _Result:
+def parse_json_with[Result](parse: Callable[[bytes], Result], content: Data) -> Result:
     """`parse(content)`, in a helper if the content is large. The function and its result must suit pickle."""
     if len(content) <= LARGE_JSON_BYTES:
         claim_memory("JSON", _bytes_to_parse(content))
@@ -82,7 +79,7 @@ def _start_helper() -> None:
     on_parent_exit(lambda: os._exit(0))
 
 
-def _parse_file(parse: Callable[[bytes], _Result], path: Path, n_claimed: int) -> _Result:
+def _parse_file[Result](parse: Callable[[bytes], Result], path: Path, n_claimed: int) -> Result:
     def claim(purpose: str, n_bytes: int) -> None:
         if n_bytes > n_claimed:  # rows with few keys each can make a table that is far larger than its JSON
             raise _NeedsMoreError(n_bytes)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Collection, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeVar, cast
+from typing import cast
 
 from woodlot.errors import DiskFullError, NotFoundError, UnavailableError, WoodlotError
 from woodlot.forest.workers import Workers
@@ -30,8 +30,6 @@ from woodlot.server.store.database import database_unavailable
 from woodlot.server.store.records import Alias, AliasWithHistory, ModelRecord, Status
 from woodlot.server.store.storage import Storage
 from woodlot.tables.dataset import Dataset
-
-_Result = TypeVar("_Result")
 
 _POLL_SECONDS = 0.25
 _QUERY_SECONDS = 15
@@ -222,15 +220,15 @@ class Services:
                 return await self._io.run_shared(record.id, functools.partial(self._loader.load, record))
         return model
 
-    async def compute(self, model: Model, key: Hashable, function: Callable[[], _Result]) -> _Result:
+    async def compute[Result](self, model: Model, key: Hashable, function: Callable[[], Result]) -> Result:
         """A value that depends only on the model and the key: computed once, in a bounded pool, and cached."""
         return await self.pool.compute(model.cache, key, function)
 
-    async def offload(self, function: Callable[[], _Result]) -> _Result:
+    async def offload[Result](self, function: Callable[[], Result]) -> Result:
         """Run a function in the same pool as `compute`, without caching."""
         return await self.pool.offload(function)
 
-    async def _query(self, function: Callable[[], _Result]) -> _Result:
+    async def _query[Result](self, function: Callable[[], Result]) -> Result:
         try:
             return await asyncio.wait_for(self._io.run(function), _QUERY_SECONDS)
         except TimeoutError:
@@ -239,7 +237,7 @@ class Services:
     async def _submit(self, key: RequestKey | None, submit: Callable[[], ModelRecord]) -> ModelRecord:
         return await self._io.run(lambda: self._submissions.once(key, submit))
 
-    async def _change(self, change: Callable[[], _Result]) -> _Result:
+    async def _change[Result](self, change: Callable[[], Result]) -> Result:
         """Change an alias, and follow at once."""
         changed = await self._query(change)
         await self._query(self._loader.follow)

@@ -9,13 +9,12 @@ import threading
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from woodlot.errors import WoodlotError
 
 logger = logging.getLogger(__name__)
 
-_Result = TypeVar("_Result")
 
 # Enough for requests to go first. Much more, and any other busy process on the machine starves training.
 _BACKGROUND_NICENESS = 5
@@ -42,18 +41,18 @@ class BoundedPool:
     def __len__(self) -> int:
         return len(self._tasks)
 
-    async def run(self, function: Callable[[], _Result]) -> _Result:
+    async def run[Result](self, function: Callable[[], Result]) -> Result:
         """If the caller is cancelled while the function is still queued, it never runs."""
         return await asyncio.wrap_future(self._submit(object(), function))
 
-    async def run_shared(self, key: Hashable, function: Callable[[], _Result]) -> _Result:
+    async def run_shared[Result](self, key: Hashable, function: Callable[[], Result]) -> Result:
         """Callers that overlap in time with the same key share one run, and one place in the queue."""
         return await asyncio.shield(asyncio.wrap_future(self._submit(key, function)))
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
 
-    def _submit(self, key: Hashable, function: Callable[[], _Result]) -> Future[_Result]:
+    def _submit[Result](self, key: Hashable, function: Callable[[], Result]) -> Future[Result]:
         with self._lock:
             if (task := self._tasks.get(key)) is not None:
                 return task

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from woodlot.errors import DiskFullError, JobFailedError, UnavailableError, WoodlotError
 from woodlot.forest.workers import Workers
@@ -24,7 +23,6 @@ from woodlot.server.store.storage import Storage
 
 logger = logging.getLogger(__name__)
 
-_Result = TypeVar("_Result")
 
 _FIRST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 2.0
@@ -125,7 +123,7 @@ class Trainer:
         raise JobCancelled
 
 
-def _persist(job: Job, step: Callable[[], _Result]) -> _Result:
+def _persist[Result](job: Job, step: Callable[[], Result]) -> Result:
     """Repeat a step for as long as the database or the store is out."""
     pause = _FIRST_PAUSE_SECONDS
     while True:

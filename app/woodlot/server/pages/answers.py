@@ -109,7 +109,7 @@ def _reasons(model: Model, row: Table) -> Response:
 def _interval(model: Model, row: Table) -> list[str] | None:
     try:
         return [_amount(model, end) for end in model.predict(row, interval=0.9).intervals[0]]
-    except (ConflictError, InvalidInputError):  # no rows, or too few, to measure it on
+    except ConflictError, InvalidInputError:  # no rows, or too few, to measure it on
         return None
 
 
@@ -120,7 +120,7 @@ def _preview(model: Model, table: Table) -> Response:
     header = head.names[:_PREVIEW_COLUMNS]
     x = encoded.x[:_PREVIEW_ROWS]
     answers = _answers(model, model.predict(encoded._replace(x=x, ids=None)))
-    field_values = [list(map(spell_value, model.spec.features, row)) for row in x.tolist()]
+    field_values = [list(map(spell_value, model.spec.features, row, strict=True)) for row in x.tolist()]
     cells = zip(*(_cell_texts(Column(head, name, frozenset())) for name in header), strict=True)
     rows = list(zip(answers, field_values, cells, strict=True))
     return _reply(

@@ -95,7 +95,7 @@ class Database:
 def _parse(url: str) -> sql.URL:
     try:
         address = sql.make_url(url)
-    except (sql.exc.ArgumentError, ValueError):
+    except sql.exc.ArgumentError, ValueError:
         raise _invalid_url("is not a URL") from None
     if address.get_backend_name() in ("postgres", "postgresql"):
         return address.set(drivername="postgresql+psycopg", query=_POSTGRES_TIMEOUTS | dict(address.query))

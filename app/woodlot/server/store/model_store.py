@@ -8,7 +8,6 @@ ID/forest.arrays    the trees, stored before the model is ready
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from xxhash import xxh3_128
@@ -23,8 +22,6 @@ from woodlot.server.store.errors import disk_errors
 from woodlot.server.store.records import ID_PATTERN, ModelRecord
 from woodlot.tables.dataset import Dataset
 from woodlot.tables.spec import TableSpec
-
-_Content = TypeVar("_Content")
 
 TABLE_FILE = "table.arrays"
 FOREST_FILE = "forest.arrays"
@@ -114,7 +111,9 @@ class ModelStore:
         for name in names:
             self.blobs.delete(f"{model_id}/{name}")
 
-    def _read(self, model_id: str, name: str, read: Callable[[Path], _Content], *, may_retry: bool = True) -> _Content:
+    def _read[Content](
+        self, model_id: str, name: str, read: Callable[[Path], Content], *, may_retry: bool = True
+    ) -> Content:
         key = f"{model_id}/{name}"
         try:
             if (path := self.blobs.get(key)) is None:

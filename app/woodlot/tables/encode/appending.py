@@ -61,7 +61,7 @@ def append_table(dataset: Dataset, table: Table, limits: Limits) -> tuple[Datase
     options = ColumnOptions(task=spec.task, features=list(types), column_types=types, **{"time_column": "none"} | named)
     joined, warnings = build_dataset(replace(whole, row_numbers=numbers, warnings=table.warnings), options, limits)
     kept = {name: getattr(spec, name) for name in _KEPT}
-    kept["features"] = tuple(map(_in_notation, joined.spec.features, spec.features))
+    kept["features"] = tuple(map(_in_notation, joined.spec.features, spec.features, strict=True))
     kept["target_spec"] = _in_notation(joined.spec.target_spec, spec.target_spec) if spec.target_spec else None
     return replace(joined, spec=joined.spec.model_copy(update=kept)), warnings
 

@@ -29,7 +29,7 @@ class _FlatTable(NamedTuple):
         field = self._field(number)
         return field and self._read("<q", field)
 
-    def child(self, number: int) -> "_FlatTable":
+    def child(self, number: int) -> _FlatTable:
         """Its `start` is 0 if it is absent."""
         field = self._field(number)
         return _FlatTable(self.data, field and field + self._read("<I", field))

@@ -109,5 +109,5 @@ def _to_table(names: list[str], cells: list[Any], index: Container[str], options
 def _pandas_index(schema: pa.Schema) -> set[str]:
     try:
         return {name for name in orjson.loads(schema.metadata[b"pandas"])["index_columns"] if isinstance(name, str)}
-    except (TypeError, KeyError, ValueError):
+    except TypeError, KeyError, ValueError:
         return set()

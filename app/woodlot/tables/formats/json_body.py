@@ -131,7 +131,7 @@ def _parse_leniently(data: bytes) -> Any:
         problem = f"{error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}"
     except UnicodeError:
         problem = "a string has a \\u escape that is not a character"
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         problem = "it is nested too deeply, or a number is too long"
     else:
         return documents[0] if len(documents) == 1 else documents

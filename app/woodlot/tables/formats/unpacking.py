@@ -49,7 +49,7 @@ def reporting_damage(format_name: str) -> Iterator[None]:
     """The libraries raise many kinds of error for a broken file."""
     try:
         yield
-    except (WoodlotError, MemoryError):
+    except WoodlotError, MemoryError:
         raise
     except Exception as error:
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # the disk failed, not the file

@@ -102,7 +102,7 @@ class FeatureReader:
         spelled_gaps = [] if np.isnan(values).any() else sorted(_GAPS_TO_PANDAS.intersection(levels))
         return _feature(column, "category", values, warnings, levels=levels, gap_level=next(iter(spelled_gaps), None))
 
-    def _holding(self, text: str, *, sample: bool) -> "itertools.islice[Column]":
+    def _holding(self, text: str, *, sample: bool) -> itertools.islice[Column]:
         loose = ((name, cells) for name, cells in self.table.cells.items() if not isinstance(cells, InBlock))
         worded = {name: values for name, values in loose if kind_of(values) != "number"}
         runs = in_runs(list(worded), self.table.n_rows)
