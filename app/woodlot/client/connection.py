@@ -140,7 +140,7 @@ def _parse_url(text: str) -> httpx.URL:
         url = httpx.URL(text if "://" in text else f"http://{text}")
         if url.scheme in ("http", "https") and url.host and 0 < (url.port or 80) < 1 << 16:
             return url
-    except (httpx.InvalidURL, UnicodeError):
+    except httpx.InvalidURL, UnicodeError:
         pass
     raise errors.InvalidInputError("invalid_url", "The server's URL should look like http://localhost:8000.")
 

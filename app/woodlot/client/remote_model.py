@@ -75,7 +75,7 @@ class RemoteModel:
                 try:
                     self.refresh()
                     answered = time.monotonic()
-                except (UnavailableError, BusyError):
+                except UnavailableError, BusyError:
                     if time.monotonic() - answered > max(_RESTART_SECONDS, self._connection.patience):
                         raise
 
