@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from woodlot.forest.workers import Workers
 from woodlot.model import array_file
 from woodlot.model.array_file import DamagedFileError, NewerFormatError, read_arrays, write_arrays
 
@@ -20,8 +21,10 @@ def path(tmp_path):
     return tmp_path / "file"
 
 
-def test_facts_and_arrays_come_back_exactly(path):
-    facts, arrays = read_arrays(path)
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_facts_and_arrays_come_back_exactly(path, in_memory, monkeypatch):
+    monkeypatch.setattr(array_file, "_BYTES_PER_READ", 5)
+    facts, arrays = read_arrays(path.read_bytes() if in_memory else path, workers=Workers(3))
     assert repr(facts) == repr(FACTS)
     assert list(arrays) == list(ARRAYS)
     for name, array in ARRAYS.items():

@@ -10,6 +10,7 @@
 Numbers are little-endian. Later versions keep the first four parts, so that damage can be told from novelty.
 """
 
+import itertools
 import math
 import os
 import struct
@@ -25,6 +26,8 @@ from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import to_json
 from xxhash import xxh3_64
 from xxhash import xxh3_64_intdigest as checksum
+
+from woodlot.forest.workers import SERIAL, Workers
 
 FORMAT_VERSION = 2
 
@@ -82,20 +85,23 @@ def write_arrays(path: Path, facts: Mapping[str, Any], arrays: Mapping[str, NDAr
         os.fsync(file.fileno())
 
 
-def read_arrays(source: Path | Buffer, is_wanted: Callable[[str], bool] = bool) -> tuple[dict[str, Any], Arrays]:
+def read_arrays(
+    source: Path | Buffer, is_wanted: Callable[[str], bool] = bool, workers: Workers = SERIAL
+) -> tuple[dict[str, Any], Arrays]:
     """The facts and the wanted arrays. Every byte is verified, wanted or not.
 
     They are copied rather than mapped: kernels don't check bounds, so a later change to the file must not reach them.
     """
     try:
         with source.open("rb") if isinstance(source, Path) else pa.BufferReader(source) as file:
-            header, arrays = _read_header(file), Arrays()
-            for entry in header.arrays:
-                array = _read_array(file, entry, is_kept := is_wanted(entry.name))
-                arrays |= {entry.name: array} if is_kept else {}
+            header = _read_header(file)
+            starts = itertools.accumulate((entry.n_bytes for entry in header.arrays), initial=file.tell())
+            placed = zip(header.arrays, starts, strict=False)
+            arrays = workers.map(lambda pair: _read_array(file, *pair, is_wanted(pair[0].name)), placed)
     except FileNotFoundError:
         raise DamagedFileError("is missing") from None
-    return header.facts, arrays
+    names = (entry.name for entry in header.arrays)
+    return header.facts, {name: array for name, array in zip(names, arrays, strict=True) if is_wanted(name)}
 
 
 def _read_header(file: BinaryIO) -> _Header:
@@ -122,7 +128,7 @@ def _read_header(file: BinaryIO) -> _Header:
     return header
 
 
-def _read_array(file: Any, entry: _Entry, is_wanted: bool) -> NDArray[Any]:
+def _read_array(file: Any, entry: _Entry, offset: int, is_wanted: bool) -> NDArray[Any]:
     """Each piece is verified while it is in the processor's cache, and while the system reads ahead.
 
     An array that is not wanted passes through the room of one piece.
@@ -131,10 +137,18 @@ def _read_array(file: Any, entry: _Entry, is_wanted: bool) -> NDArray[Any]:
     content, digest = _bytes_of(array), xxh3_64()
     for start in range(0, entry.n_bytes, _BYTES_PER_READ):
         piece = content[start * is_wanted :][: min(_BYTES_PER_READ, entry.n_bytes - start)]
-        digest.update(piece[: file.readinto(piece)])
+        digest.update(piece[: _read_at(file, offset + start, piece)])
     if digest.intdigest() != entry.checksum:
         raise DamagedFileError("fails its checksum")
     return array
+
+
+def _read_at(file: Any, offset: int, piece: memoryview) -> int:
+    """It leaves the file's position alone, so threads can share the file. Returns the number of bytes read."""
+    if isinstance(file, pa.BufferReader):
+        piece[:] = file.read_at(len(piece), offset)
+        return len(piece)
+    return os.preadv(file.fileno(), [piece], offset)
 
 
 def _bytes_of(array: NDArray[Any]) -> memoryview:

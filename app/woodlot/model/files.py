@@ -50,7 +50,7 @@ def write_model(path: Path, model: Model) -> None:
 
 def read_model(path: Path, workers: Workers = SERIAL) -> ModelFile:
     """All but the bags, which can be larger than the trees."""
-    return model_from(*_read(path, lambda name: not is_bag(name)), workers)
+    return model_from(*_read(path, lambda name: not is_bag(name), workers), workers)
 
 
 def read_bags(path: Path) -> list[Bytes2]:
@@ -166,9 +166,11 @@ def _arrow_stream(ids: pa.Array) -> Any:
     return np.frombuffer(sink.getvalue(), np.uint8)
 
 
-def _read(path: Path, is_wanted: Callable[[str], bool] = bool) -> tuple[dict[str, Any], Arrays]:
+def _read(
+    path: Path, is_wanted: Callable[[str], bool] = bool, workers: Workers = SERIAL
+) -> tuple[dict[str, Any], Arrays]:
     try:
-        return read_arrays(path, is_wanted)
+        return read_arrays(path, is_wanted, workers)
     except DamagedFileError as error:
         raise _damaged(path, str(error)) from error
     except NewerFormatError as error:
