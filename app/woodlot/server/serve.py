@@ -19,7 +19,7 @@ from woodlot.server.api.factory import create_app
 from woodlot.server.api.operations.logs import configure_logging
 from woodlot.server.api.operations.metrics import SHARED_FOLDER_VARIABLE
 from woodlot.server.api.quick_connection import QuickConnection
-from woodlot.server.jobs.memory import give_threads_own_arenas
+from woodlot.server.jobs.memory import tune_malloc
 from woodlot.server.jobs.processes import on_parent_exit
 from woodlot.server.jobs.services import Services
 from woodlot.server.settings import Settings
@@ -68,10 +68,10 @@ def build_app() -> ASGIApp:
     # A small prediction gives up the GIL several times, and beside a busy thread waits this long for it each time.
     sys.setswitchinterval(_SECONDS_BETWEEN_THREAD_SWITCHES)
     gc.set_threshold(*_OBJECTS_BETWEEN_COLLECTIONS)
-    give_threads_own_arenas()
     on_parent_exit(lambda: os.kill(os.getpid(), signal.SIGTERM))
-    services = Services(Settings())
-    Connection.stall_seconds = services.settings.client_timeout_seconds
+    tune_malloc(settings := Settings())
+    services = Services(settings)
+    Connection.stall_seconds = settings.client_timeout_seconds
     app = create_app(services, pages.router)
     services.start()
     return app

@@ -16,7 +16,8 @@ from woodlot.limits import MIB, Limits
 from woodlot.tables.spec import TableSpec
 
 _SAMPLE = 200
-_M_ARENA_TEST, _ARENAS = -7, 64  # made before glibc's own limit applies. MALLOC_ARENA_MAX still overrides it
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_TEST = -1, -3, -7
+_ARENAS = 64  # made before glibc's own limit applies. MALLOC_ARENA_MAX still overrides it
 _IDLE_PROCESS_BYTES = 400 * MIB  # the interpreter, the libraries and the kernels, and those of its helpers
 _BYTES_PER_CELL_READ = 16  # as a parsed column, and in the matrix
 _FREE_BYTES = MIB  # of each request, so that a small one never waits behind large ones
@@ -128,10 +129,16 @@ def drop_traceback(error: BaseException) -> None:
     error.__traceback__ = error.__context__ = None
 
 
-def give_threads_own_arenas() -> None:
-    """On few cores, glibc soon makes threads share an arena. Two that do read a wide Parquet file slower than one."""
+def tune_malloc(settings: MemorySettings) -> None:
+    """Give each thread its own glibc arena: two that share one read a wide Parquet file slower than one thread does.
+
+    An arena keeps up to 64 MiB that it has freed, which `malloc_trim` can't return, so little memory lowers that.
+    """
     if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        n_kept = min(settings.max_memory_bytes // settings.workers // (8 * _ARENAS), 64 * MIB)
         set_option(_M_ARENA_TEST, _ARENAS)
+        set_option(_M_TRIM_THRESHOLD, n_kept)
+        set_option(_M_MMAP_THRESHOLD, n_kept // 2)
 
 
 def release_freed_memory() -> None:
