@@ -17,7 +17,7 @@ from woodlot.tables.spec import TableSpec
 
 _SAMPLE = 200
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_TEST = -1, -3, -7
-_ARENAS = 64  # made before glibc's own limit applies. MALLOC_ARENA_MAX still overrides it
+_MOST_ARENAS = 64  # that are made before glibc's own limit, of 8 for each core, applies
 _IDLE_PROCESS_BYTES = 400 * MIB  # the interpreter, the libraries and the kernels, and those of its helpers
 _BYTES_PER_CELL_READ = 16  # as a parsed column, and in the matrix
 _FREE_BYTES = MIB  # of each request, so that a small one never waits behind large ones
@@ -132,11 +132,13 @@ def drop_traceback(error: BaseException) -> None:
 def tune_malloc(settings: MemorySettings) -> None:
     """Give each thread its own glibc arena: two that share one read a wide Parquet file slower than one thread does.
 
-    An arena keeps up to 64 MiB that it has freed, which `malloc_trim` can't return, so little memory lowers that.
+    An arena keeps up to 64 MiB that it has freed, which `malloc_trim` can't return, so little memory lowers both the
+    number of arenas and what each keeps. MALLOC_ARENA_MAX still overrides the number.
     """
     if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
-        n_kept = min(settings.max_memory_bytes // settings.workers // (8 * _ARENAS), 64 * MIB)
-        set_option(_M_ARENA_TEST, _ARENAS)
+        share = settings.max_memory_bytes // settings.workers
+        n_kept = min(share // (8 * _MOST_ARENAS), 64 * MIB)
+        set_option(_M_ARENA_TEST, min(share // (128 * MIB), _MOST_ARENAS))
         set_option(_M_TRIM_THRESHOLD, n_kept)
         set_option(_M_MMAP_THRESHOLD, n_kept // 2)
 
