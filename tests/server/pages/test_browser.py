@@ -297,16 +297,16 @@ def test_pages_and_saved_reports_fit_a_phone(browser, server, client, train, lon
 
 def test_an_alias_loses_its_threshold_only_with_consent(browser, client):
     first, second = (post_table(client, "/models", PENGUINS, target="sex").json()["id"] for _ in range(2))
-    client.put("/aliases/guarded", json={"model_id": first, "threshold": 0.3}).raise_for_status()
+    client.put("/aliases/with-threshold", json={"model_id": first, "threshold": 0.3}).raise_for_status()
     browser.open(f"{client.base_url}/?model={first}")
     browser.run("window.isStale = true")
-    browser.type("Alias", "guarded\n")
+    browser.type("Alias", "with-threshold\n")
     browser.wait(lambda: not browser.run("return window.isStale"))
 
     browser.open(f"{client.base_url}/?model={second}")
     browser.run("window.confirm = (question) => void (window.asked = question)")
-    browser.type("Alias", "guarded\n")
+    browser.type("Alias", "with-threshold\n")
     assert "lose its threshold of 0.3" in browser.wait(lambda: browser.run("return window.asked"))
-    alias = client.get("/aliases/guarded").json()
+    alias = client.get("/aliases/with-threshold").json()
     assert (alias["model_id"], alias["threshold"]) == (first, 0.3)
-    client.delete("/aliases/guarded")
+    client.delete("/aliases/with-threshold")
