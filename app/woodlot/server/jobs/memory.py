@@ -31,7 +31,7 @@ class MemorySettings(Limits):
 
     @model_validator(mode="after")
     def _divide_memory(self) -> Self:
-        share = self.max_memory_bytes // self.workers
+        share = self.process_bytes
         defaults = {
             "max_training_bytes": share * 60 // 100,
             "max_cache_bytes": share * 20 // 100,
@@ -44,9 +44,14 @@ class MemorySettings(Limits):
         return self
 
     @property
+    def process_bytes(self) -> int:
+        """One process's share of the memory."""
+        return self.max_memory_bytes // self.workers
+
+    @property
     def max_work_bytes(self) -> int:
         """One process's budget for requests and jobs together."""
-        share = self.max_memory_bytes // self.workers
+        share = self.process_bytes
         return max(min(share * 70 // 100, share - self.max_cache_bytes - _IDLE_PROCESS_BYTES), share // 4)
 
 
@@ -136,7 +141,7 @@ def tune_malloc(settings: MemorySettings) -> None:
     number of arenas and what each keeps. MALLOC_ARENA_MAX still overrides the number.
     """
     if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
-        share = settings.max_memory_bytes // settings.workers
+        share = settings.process_bytes
         n_kept = min(share // (8 * _MOST_ARENAS), 64 * MIB)
         set_option(_M_ARENA_TEST, min(share // (128 * MIB), _MOST_ARENAS))
         set_option(_M_TRIM_THRESHOLD, n_kept)
