@@ -101,7 +101,7 @@ def with_table[Read: ReadOptions](model: type[Read]) -> Any:
     return _depends(take, "table", model)
 
 
-def as_document[Parsed: BaseModel](model: type[Parsed]) -> Any:
+def as_document(model: type[BaseModel]) -> Any:
     """For a body that another protocol defines. The model describes it, and the route parses it."""
 
     async def take(request: Request) -> Data:
