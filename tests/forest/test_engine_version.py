@@ -1,5 +1,7 @@
 """`/grow` adds to stored forests, so a seed must grow the same trees for as long as ENGINE_VERSION stays."""
 
+from dataclasses import replace
+
 import numpy as np
 from xxhash import xxh3_64
 
@@ -7,8 +9,8 @@ from tests.forest.growing import grow
 from woodlot.forest.archive import ENGINE_VERSION
 from woodlot.forest.examples import Examples
 
-DIGESTS = {2: "3b8109e848f568c5"}  # never change one: raise ENGINE_VERSION, and add its own
-BEST_CUTS = "ea4796b8a21de5d4"  # the same in versions 1 and 2
+DIGESTS = {3: "484b0cfc957acd29"}  # never change one: raise ENGINE_VERSION, and add its own
+BEST_CUTS = "ea4796b8a21de5d4"  # the same in every version, since these cases' sums are exact
 
 
 def sparse_case(random):
@@ -30,17 +32,18 @@ def sparse_case(random):
     return Examples(x, y, int(n_classes), n_levels, random.choice([0.5, 1, 2], n_rows)), options
 
 
-def digest_of_shapes(n_cases, **fixed):
+def digest_of_shapes(n_cases, is_rounded=False, **fixed):
     random, digest = np.random.default_rng(0), xxh3_64()
     for _ in range(n_cases):
         examples, options = sparse_case(random)
+        examples = replace(examples, weights=examples.weights + is_rounded * examples.y / 10)
         nodes = grow(examples, n_estimators=3, **options | fixed).trees.nodes
         digest.update(b"".join(nodes[field].tobytes() for field in ("step", "feature", "kind", "missing_right")))
     return digest.hexdigest()
 
 
 def test_seeds_grow_the_trees_that_this_engine_version_always_has():
-    assert digest_of_shapes(200) == DIGESTS[ENGINE_VERSION]
+    assert digest_of_shapes(200, is_rounded=True) == DIGESTS[ENGINE_VERSION]
 
 
 def test_the_classic_search_grows_the_trees_of_the_first_release():

@@ -3,28 +3,54 @@
 import numba
 import numpy as np
 
-from woodlot.forest.growth.quads import full_quad, lane_maxima, load_quad, repeat_lanes, repeat_row, store_quad
+from woodlot.forest.growth.quads import (
+    full_quad,
+    lane_bits,
+    lane_maxima,
+    load_quad,
+    repeat_lanes,
+    repeat_row,
+    store_quad,
+)
 from woodlot.forest.growth.scoring import times_log2
 from woodlot.forest.lanes import (
     N_LANES,
-    add_pair,
     gather,
     largest,
     load,
     load_bytes,
+    load_pair,
     load_pairs,
+    make_pair,
     split_exponent,
     spread,
     store,
+    store_pair,
     store_pairs,
+    total,
     where,
 )
 from woodlot.forest.nodes import NODE
-from woodlot.forest.words import all_ones_if, gather_nodes, load_words, lowest_bit, mask_bits, shifted_bits
+from woodlot.forest.words import (
+    all_ones_if,
+    count_bits,
+    gather_by_low_halves,
+    gather_nodes,
+    load_words,
+    load_words_at,
+    lowest_bit,
+    mask_bits,
+    permute_halves,
+    shifted_bits,
+    store_words_at,
+    words_to_floats,
+)
+
+ORDERS = np.random.default_rng(0).integers(8, size=(4, 8), dtype=np.uint8)
 
 
 def use_everything(floats, codes, nodes, x, walkers):
-    add_pair(floats, 3, 0.5, 0.25)
+    store_pair(floats, 3, load_pair(floats, 5) + make_pair(0.5, 0.25))
     first, second = load_pairs(floats, 0)
     power, exponent = split_exponent(first * second / (1.0 + first) + spread(3.0))
     store(floats, where((first > second) & (first <= 200.0) | (second < 30.0), power, exponent - 1.0), 2)
@@ -33,6 +59,11 @@ def use_everything(floats, codes, nodes, x, walkers):
     quad = load_quad(codes, 1) * repeat_lanes(first) - repeat_row(codes, 5)
     store_quad(codes, 0, where(quad > 30000, quad >> 9, full_quad(3) + 1))
     store(floats, lane_maxima(quad) + load_bytes(codes, 7), 4)
+    some = load_words_at(walkers, 3)
+    store_words_at(walkers, some | 5 << 32, 8)
+    store(floats, gather_by_low_halves(floats, walkers, 7) * words_to_floats(some) + total(second), 6)
+    store_words_at(walkers, permute_halves(some | 6 << 32, ORDERS, codes[40] & 3), 8)
+    walkers[12] = lane_bits(quad > 30000, codes[41] & 3) + 16 * count_bits(walkers[0])
     values, words = gather_nodes(nodes, walkers, 0)
     cells = gather(x, 1, walkers, 1)
     store(floats, where(cells != cells, values, load(floats)), 5)
@@ -49,7 +80,7 @@ def test_compiled_vector_functions_equal_their_definitions():
         nodes["value"] = random.normal(size=9)
         nodes["step"], nodes["feature"], nodes["kind"] = random.integers(3, size=(3, 9))
         x = random.choice([np.nan, 0, 7, 40, 62, 63, 1e30], (4, 3)).astype(np.float32)
-        walkers = np.concatenate([random.integers(9, size=N_LANES), 3 * random.integers(4, size=N_LANES)])
+        walkers = np.concatenate([random.integers(9, size=N_LANES), 3 * random.integers(4, size=3 * N_LANES)])
         expected = [random.uniform(0, 255, 48), random.integers(256, size=48, dtype=np.uint8), nodes, x, walkers]
         found = [array.copy() for array in expected]
         use_everything(*expected)

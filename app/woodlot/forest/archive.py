@@ -12,7 +12,7 @@ from woodlot.forest.jit import inline, kernel, signed, unsigned
 from woodlot.forest.nodes import NODE, Nodes, Trees, is_leaf, pack
 from woodlot.forest.workers import SERIAL, Workers
 
-ENGINE_VERSION = 2  # rises whenever the same examples, parameters and seed would grow other trees
+ENGINE_VERSION = 3  # rises whenever the same examples, parameters and seed would grow other trees
 
 MISSING_RIGHT = 8  # added to a node's kind
 _NODES_PER_BLOCK = 1 << 18  # so that widened copies are small, and their memory is used again

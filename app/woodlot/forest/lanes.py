@@ -18,9 +18,10 @@ from woodlot.forest.vectors import Memory, Spread, VectorType, define, define_ar
 LANE_BITS = 2  # hot loops shift by it, since Python's division must allow for a negative number
 N_LANES = 1 << LANE_BITS  # one AVX2 register; with two, the search for a cut runs out of registers
 Lanes = NDArray[np.float64]
+Pair = NDArray[np.float64]  # two floats as one value, which can be added to another
 
 LANES, MASK, WORDS = (VectorType(element, N_LANES) for element in (ir.DoubleType(), ir.IntType(1), ir.IntType(64)))
-_INTS = ir.VectorType(ir.IntType(32), N_LANES)
+_INTS, _PAIR = ir.VectorType(ir.IntType(32), N_LANES), VectorType(ir.DoubleType(), 2)
 
 
 def load(array: NDArray[Any], row: int = 0) -> Lanes:
@@ -51,9 +52,20 @@ def gather(array: NDArray[np.floating], start: int, offsets: Ints, row: int) -> 
     return np.array(array.ravel("K")[start + offsets.reshape(-1, N_LANES)[row]], np.float64)
 
 
-def add_pair(array: Floats, at: int, first: float, second: float) -> None:
-    """Add to two neighbours with a single write."""
-    array[at : at + 2] += first, second
+def load_pair(array: Floats, at: int) -> Pair:
+    return np.array(array[at : at + 2])
+
+
+def store_pair(array: Floats, at: int, pair: Pair) -> None:
+    array[at : at + 2] = pair
+
+
+def make_pair(first: float, second: float) -> Pair:
+    return np.array([first, second])
+
+
+def total(lanes: Lanes) -> float:
+    return float((lanes[0] + lanes[2]) + (lanes[1] + lanes[3]))
 
 
 def spread(value: float) -> Lanes:
@@ -100,18 +112,28 @@ def load_offsets(builder: Any, offsets: Memory, row: Any) -> list[Any]:
     return [builder.load(builder.gep(first, [row.type(lane)])) for lane in range(N_LANES)]
 
 
-def _emit_gather(builder: Any, array: Memory, start: Any, offsets: Memory, row: Any) -> Any:
+def load_lanes(builder: Any, array: Memory, start: Any, offsets: list[Any]) -> Any:
     lanes, first = ir.VectorType(array.element, N_LANES)(None), builder.gep(array.data, [start])
-    for lane, offset in enumerate(load_offsets(builder, offsets, row)):
+    for lane, offset in enumerate(offsets):
         lanes = builder.insert_element(lanes, builder.load(builder.gep(first, [offset])), ir.IntType(32)(lane))
     return builder.fpext(lanes, LANES.layout)
 
 
-def _emit_add_pair(builder: Any, array: Memory, at: Any, *amounts: Any) -> None:
-    pair = ir.VectorType(ir.DoubleType(), 2)(None)
-    for place, amount in enumerate(amounts):
-        pair = builder.insert_element(pair, amount, ir.IntType(32)(place))
-    array.store(builder, at, builder.fadd(array.load(builder, at, 2), pair))
+def _emit_gather(builder: Any, array: Memory, start: Any, offsets: Memory, row: Any) -> Any:
+    return load_lanes(builder, array, start, load_offsets(builder, offsets, row))
+
+
+def _emit_make_pair(builder: Any, *numbers: Any) -> Any:
+    pair = _PAIR.layout(None)
+    for place, number in enumerate(numbers):
+        pair = builder.insert_element(pair, number, ir.IntType(32)(place))
+    return pair
+
+
+def _emit_total(builder: Any, lanes: Any) -> Any:
+    for distance in (2, 1):
+        lanes = builder.fadd(lanes, LANES.shuffle(builder, lanes, lanes, distance.__xor__))
+    return builder.extract_element(lanes, ir.IntType(32)(0))
 
 
 def _emit_largest(builder: Any, lanes: Any) -> Any:
@@ -139,9 +161,13 @@ define(load_bytes, LANES, [_ROW], _emit_load_bytes)
 define(load_pairs, _TWO_LANES, [_ROW], _emit_load_pairs)
 define(store_pairs, types.none, [(types.Array, LANES, LANES, types.Integer)], _emit_store_pairs)
 define(gather, LANES, [(*_ROW, *_ROW)], _emit_gather)
-define(add_pair, types.none, [(*_ROW, types.Float, types.Float)], _emit_add_pair)
+define(load_pair, _PAIR, [_ROW], lambda b, array, at: array.load(b, at, 2))
+define(store_pair, types.none, [(*_ROW, _PAIR)], lambda b, array, at, pair: array.store(b, at, pair))
+define(make_pair, _PAIR, [(types.Float, types.Float)], _emit_make_pair)
+define_arithmetic(_PAIR, [(_PAIR, _PAIR)], add="fadd")
 define(spread, LANES, [(_NUMBER,)], lambda _, lanes: lanes)
 define(where, LANES, [(MASK, *pair) for pair in (*_PAIRS, (_NUMBER, _NUMBER))], ir.IRBuilder.select)
+define(total, types.float64, [(LANES,)], _emit_total)
 define(largest, types.float64, [(LANES,)], _emit_largest)
 define(split_exponent, _TWO_LANES, [(LANES,)], _emit_split_exponent)
 define_arithmetic(LANES, _PAIRS, add="fadd", sub="fsub", mul="fmul", truediv="fdiv")

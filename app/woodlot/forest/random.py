@@ -22,9 +22,19 @@ def draw_below(stream: Out[Words], bound: int) -> int:
 @inline
 def draw_with_fraction(stream: Out[Words], bound: int) -> tuple[int, float]:
     """A number in [0, bound), as its whole part and the rest."""
-    stream[0] += np.uint64(0x9E3779B97F4A7C15)
-    mixed = stream[0]
-    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    stream[0] = advanced(stream[0], 1)
+    return drawn_at(stream[0], bound)
+
+
+@inline
+def advanced(state: np.uint64, n_draws: int) -> np.uint64:
+    return np.uint64(state + np.uint64(n_draws) * np.uint64(0x9E3779B97F4A7C15))
+
+
+@inline
+def drawn_at(state: np.uint64, bound: int) -> tuple[int, float]:
+    """What `draw_with_fraction` gives once its stream is in this state."""
+    mixed = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     scaled = (mixed >> np.uint64(64 - _FRACTION_BITS)) * np.uint64(bound)
     rest = signed(scaled) & ((1 << _FRACTION_BITS) - 1)

@@ -8,7 +8,7 @@ from woodlot.forest.arrays import Bytes, Floats, Ints, Out, Words, read_only
 from woodlot.forest.examples import Examples
 from woodlot.forest.jit import subkernel, unsigned
 from woodlot.forest.params import ForestParams
-from woodlot.forest.random import draw_below
+from woodlot.forest.random import advanced, draw_below, drawn_at
 
 _MOST_DRAWS = 255  # of one unit, as a count is a byte; only a row with many tickets comes near it
 
@@ -21,6 +21,7 @@ class Bagging(NamedTuple):
     n_draws: Ints  # (n_strata,)
     groups: Ints  # (n_rows,), or empty when the units are rows
     with_replacement: bool
+    are_units_in_order: bool  # unit u is at place u, so it need not be looked up
 
 
 def fitting_weights(examples: Examples, params: ForestParams) -> Floats:
@@ -53,7 +54,10 @@ def plan_bagging(examples: Examples, params: ForestParams, weights: Floats) -> B
     wanted = np.full_like(sizes, sizes.min()) if params.sampling == "balanced" else sizes
     n_draws = np.maximum(np.rint(wanted * params.max_samples), 1).astype(np.int64)
     edges = np.concatenate([[0], np.cumsum(sizes)])
-    return Bagging(read_only(units), read_only(edges), read_only(n_draws), read_only(groups), params.bootstrap)
+    in_order = np.array_equal(units, np.arange(len(units)))
+    return Bagging(
+        read_only(units), read_only(edges), read_only(n_draws), read_only(groups), params.bootstrap, in_order
+    )
 
 
 def rarest_classes(groups: Ints, classes: Ints) -> Ints:
@@ -71,8 +75,10 @@ def draw_bag(bagging: Bagging, stream: Out[Words], group_counts: Out[Bytes], cou
     for stratum in range(len(bagging.n_draws)):
         start, stop, n_draws = bagging.edges[stratum], bagging.edges[stratum + 1], bagging.n_draws[stratum]
         if bagging.with_replacement:
-            for _ in range(n_draws):
-                unit = unsigned(bagging.units[unsigned(start + draw_below(stream, stop - start))])
+            state, stream[0] = stream[0], advanced(stream[0], n_draws)
+            for draw in range(n_draws):
+                drawn = unsigned(start + drawn_at(advanced(state, draw + 1), stop - start)[0])
+                unit = drawn if bagging.are_units_in_order else unsigned(bagging.units[drawn])
                 unit_counts[unit] += unit_counts[unit] < _MOST_DRAWS
         else:
             for at in range(start, stop):

@@ -10,6 +10,7 @@ from woodlot.forest.arrays import Ints, Words, read_only
 from woodlot.forest.examples import Examples
 from woodlot.forest.forest import Forest
 from woodlot.forest.growth import state
+from woodlot.forest.growth.samples import LABEL_SHIFT
 from woodlot.forest.growth.state import GrowthData, Rules, new_scratch
 from woodlot.forest.growth.tree import OUT_OF_ROOM, Grown, grow_batch
 from woodlot.forest.joining import Joiner
@@ -30,7 +31,7 @@ _METHODS = {"histogram": state.HISTOGRAM, "exact": state.EXACT}
 # A batch is long enough to hide the cost of calling a kernel, and short enough for progress and cancelling.
 _FEWEST_CELLS_PER_BATCH = 12_000
 _MOST_CELLS_PER_BATCH = 2_000_000
-_SCRATCH_BYTES_PER_ROW = 150
+_SCRATCH_BYTES_PER_ROW = 140
 _ROOM_TO_STORE = 1.8  # the forest, and its arrays on their way to the disk
 
 
@@ -96,9 +97,12 @@ class _Grower:
             rows = rows[np.argsort(examples.y[rows].astype(np.uint16), kind="stable")]
         else:
             unit = math.ldexp(0.5, math.frexp(np.abs(examples.y[rows]).max())[1])
+        samples = rows | examples.y[rows].astype(np.int64) << LABEL_SHIFT if examples.n_classes else rows
+        own_weights, targets = weights[: 0 if (weights[rows] == 1).all() else None], np.zeros(examples.n_rows)
+        targets[rows] = examples.y[rows] / unit
         arrays = (
             *(examples.x, ranked.by_feature.ravel(), ranked.by_row.ravel(), ranked.bounds, ranked.merged),
-            *(examples.n_levels, _directions(examples, params), rows, weights[rows], examples.y[rows] / unit),
+            *(examples.n_levels, _directions(examples, params), samples, own_weights, targets),
         )
         self._data = GrowthData._make(read_only(np.ascontiguousarray(array)) for array in arrays)
         self._rules = _rules(params, examples.n_classes, unit)

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from woodlot.forest.growth.histogram import add_increment, cell, clear_histogram, count_pairs, row_increment
+from woodlot.forest.growth.histogram import fill_histogram
 from woodlot.forest.growth.levels import order_levels
 from woodlot.forest.growth.quads import (
     QUAD_ROWS,
+    Quad,
     full_quad,
     lane_maxima,
     load_quad,
@@ -13,8 +14,9 @@ from woodlot.forest.growth.quads import (
     repeat_row,
     store_quad,
 )
+from woodlot.forest.growth.samples import row_at
 from woodlot.forest.growth.scoring import score_cuts
-from woodlot.forest.growth.state import SQUARED_ERROR, Batch, GrowthData, Rules, Scratch, Summary, code_layout
+from woodlot.forest.growth.state import Batch, GrowthData, Rules, Scratch, Summary, code_layout
 from woodlot.forest.jit import inline, signed, unsigned
 from woodlot.forest.lanes import N_LANES, largest, load, store, where
 from woodlot.forest.ranking import MISSING, TOP_CODE
@@ -33,16 +35,7 @@ def search_histograms(data: GrowthData, rules: Rules, scratch: Scratch, summary:
     is_near_root = summary.n_rows * _ROWS_PER_BIN >= len(data.rows)
     n_bins = TOP_CODE if is_near_root else min(_FEWEST_BINS + summary.n_rows // _ROWS_PER_BIN, TOP_CODE)
     n_slots = _place_rows(scratch, summary, batch, n_bins) + 1
-    clear_histogram(scratch, n_slots * count_pairs(rules, summary))
-    is_regression = rules.criterion == SQUARED_ERROR
-    if rules.min_samples_leaf > 1:
-        _count_rows(scratch, summary, batch, n_slots, is_regression, True)
-    elif is_regression:
-        _count_rows(scratch, summary, batch, n_slots, True, False)
-    elif summary.n_channels == 2:
-        _count_rows(scratch, summary, batch, 0, False, False)  # a single pair needs no stride
-    else:
-        _count_rows(scratch, summary, batch, n_slots, False, False)
+    fill_histogram(rules, scratch, summary, batch, n_slots)
     score_cuts(rules, scratch, summary, n_slots, 0)
 
 
@@ -66,7 +59,7 @@ def fill_values(data: GrowthData, rules: Rules, scratch: Scratch, summary: Summa
     if data.n_levels[unsigned(feature)]:
         return order_levels(data, rules, scratch, summary, feature, lane)
     for at in range(summary.n_rows):
-        scratch.values[at] = data.x[scratch.samples[unsigned(summary.start + at)]["row"], unsigned(feature)]
+        scratch.values[at] = data.x[unsigned(row_at(scratch.samples, summary.start + at)), unsigned(feature)]
     return summary.n_rows
 
 
@@ -85,26 +78,12 @@ def fill_row_values(
 
 
 @inline
-def _count_rows(
-    scratch: Scratch, summary: Summary, batch: Batch, n_slots: int, is_regression: bool, is_counted: bool
-) -> None:
-    """The flags are constants where it matters, so that the common cases get loops of their own."""
-    for at in range(summary.n_rows):
-        increment = row_increment(scratch, summary, at, n_slots, is_regression, is_counted)
-        # A loop of fixed length is unrolled, which leaves one well-predicted test a lane.
-        for lane in range(N_LANES):
-            if lane < batch.n_lanes:
-                position = signed(scratch.positions[unsigned((batch.block + at) * N_LANES + lane)])
-                add_increment(scratch, increment, cell(position, lane))
-
-
-@inline
 def _gather_codes(data: GrowthData, scratch: Scratch, summary: Summary, batch: Batch) -> None:
     source, row_step, feature_step = code_layout(data, summary.n_rows)
     drawn, last = scratch.candidates[batch.first :], batch.n_lanes - 1
     features = drawn[0], drawn[min(1, last)], drawn[min(2, last)], drawn[unsigned(last)]  # a tuple stays in registers
     for at in range(summary.n_rows):
-        row_start = scratch.samples[unsigned(summary.start + at)]["row"] * row_step
+        row_start = row_at(scratch.samples, summary.start + at) * row_step
         for lane in range(N_LANES):
             if lane < batch.n_lanes:
                 code = source[unsigned(row_start + features[lane] * feature_step)]
@@ -164,11 +143,14 @@ def _place_rows(scratch: Scratch, summary: Summary, batch: Batch, n_bins: int) -
         low, n_steps = repeat_lanes(load(scratch.search["low_code"])), n_bins - 1.0
         step = repeat_lanes(where(width > n_steps, 256 * n_steps / width, 256.0))  # in 256ths of a position
         for row in range(start, stop, QUAD_ROWS):
-            # Rounding up gives the lowest value, often a crowded zero, a bin of its own.
-            codes = load_quad(scratch.codes, row)
-            positions = where(codes > MISSING, (((codes - low) * step + 255) >> 8) + 1, 0)
-            store_quad(scratch.positions, row, positions)
-            last = where(positions > last, positions, last)
+            store_quad(scratch.positions, row, _positions(load_quad(scratch.codes, row), low, step))
+        last = _positions(repeat_lanes(load(scratch.search["high_code"])), low, step)
     in_use = where(load(scratch.search["lane_number"]) < float(batch.n_lanes), lane_maxima(last), 0.0)
     store(scratch.search["last_position"], in_use)
     return int(largest(in_use))
+
+
+@inline
+def _positions(codes: Quad, low: Quad, step: Quad) -> Quad:
+    """Rounding up gives the lowest value, often a crowded zero, a bin of its own."""
+    return where(codes > MISSING, (((codes - low) * step + 255) >> 8) + 1, 0)

@@ -64,12 +64,20 @@ def find_cut(data: GrowthData, rules: Rules, scratch: Scratch, summary: Summary)
             best, best_merit = _lane_cut(scratch, summary, batch, lowest_bit(mask_bits(merits >= top))), top
             if rules.method == RANDOM:
                 place_by_threshold(scratch, summary, batch, best.lane)
-                if summary.n_rows == 2:  # all their cuts are alike
-                    return best
+            if _is_unbeatable(rules, summary, top):
+                return best
             block = len(scratch.codes) // (2 * N_LANES) - block
             if n_drawn > rules.max_features and not _search_draws(summary):
                 return best
         first += batch.n_lanes
+
+
+@inline
+def _is_unbeatable(rules: Rules, summary: Summary, merit: float) -> bool:
+    """Whether the cut leaves two pure sides."""
+    if rules.criterion == GINI and summary.n_channels == 2 and merit >= summary.weight - summary.score:
+        return True
+    return rules.method == RANDOM and summary.n_rows == 2
 
 
 @inline

@@ -1,12 +1,12 @@
 """Exact search: every distinct value has a position of its own, and the histogram slides over them in windows."""
 
 from woodlot.forest.growth.binning import fill_row_values
-from woodlot.forest.growth.histogram import add_increment, cell, clear_histogram, count_pairs, row_increment
+from woodlot.forest.growth.histogram import add_pair, cell, clear_histogram, count_pairs, count_row, pair_of
 from woodlot.forest.growth.scoring import score_cuts
 from woodlot.forest.growth.sorting import merge_sort
-from woodlot.forest.growth.state import SQUARED_ERROR, Batch, GrowthData, Rules, Scratch, Summary
+from woodlot.forest.growth.state import Batch, GrowthData, Rules, Scratch, Summary
 from woodlot.forest.jit import inline, signed, subkernel
-from woodlot.forest.lanes import N_LANES, largest, load, spread, store
+from woodlot.forest.lanes import N_LANES, largest, load, load_pair, spread, store
 from woodlot.forest.ranking import TOP_CODE
 
 
@@ -22,14 +22,15 @@ def search_exactly(data: GrowthData, rules: Rules, scratch: Scratch, summary: Su
 
     n_ranks = int(largest(load(search["last_position"])))
     n_slots, n_pairs = min(n_ranks, TOP_CODE) + 1, count_pairs(rules, summary)
-    is_regression, is_counted = rules.criterion == SQUARED_ERROR, rules.min_samples_leaf > 1
     clear_histogram(scratch, n_pairs * n_slots)
     for offset in range(0, n_ranks, TOP_CODE):
         for lane in range(batch.n_lanes):
             order, ranks, at = scratch.sorting[lane], scratch.sorting[N_LANES + lane], int(search["spare"][lane])
             while at < summary.n_rows and ranks[at] < offset + n_slots:
-                increment = row_increment(scratch, summary, signed(order[at]), n_slots, is_regression, is_counted)
-                add_increment(scratch, increment, cell(ranks[at] - offset, lane))
+                row, place = signed(order[at]), cell(ranks[at] - offset, lane)
+                pair_start = cell(pair_of(scratch, summary, row) * n_slots, 0)
+                add_pair(histogram, pair_start + place, load_pair(scratch.amounts, 2 * row))
+                count_row(rules, scratch, summary, n_slots, place)
                 at += 1
             search["spare"][lane] = at
         score_cuts(rules, scratch, summary, n_slots, offset)

@@ -2,10 +2,13 @@
 
 import numpy as np
 
+from woodlot.forest.arrays import Floats
+from woodlot.forest.growth.histogram import add_pair
+from woodlot.forest.growth.samples import label_of, row_at
 from woodlot.forest.growth.sorting import merge_sort
 from woodlot.forest.growth.state import SQUARED_ERROR, GrowthData, Rules, Scratch, Summary, code_layout
 from woodlot.forest.jit import inline, signed, unsigned
-from woodlot.forest.lanes import N_LANES, add_pair
+from woodlot.forest.lanes import N_LANES, load_pair, make_pair
 from woodlot.forest.nodes import BLOCK_LEVELS, LEVEL_LIST, LEVEL_MASK, MASK_LEVELS, Node
 from woodlot.forest.random import draw_below
 from woodlot.forest.ranking import MISSING
@@ -20,32 +23,33 @@ def order_levels(data: GrowthData, rules: Rules, scratch: Scratch, summary: Summ
     """
     sums, levels, values = scratch.level_sums, scratch.levels, scratch.values
     _read_levels(data, scratch, summary, feature)
-    chosen = summary.origin
+    # The two sums are those of the node's pair of channels. With more classes, of the chosen one and of the rest.
+    chosen, is_regression, n_present = -1, rules.criterion == SQUARED_ERROR, 0
     if summary.n_channels > 2:
-        chosen = scratch.samples[summary.start + draw_below(scratch.stream, summary.n_rows)]["target"]
-    # Any two classes differ by at least 1, so capping the square gives 0 for the chosen one and 1 for the others.
-    is_regression, n_present = rules.criterion == SQUARED_ERROR, 0
-    sums[2 * MISSING] = 1.0
+        chosen = label_of(scratch.samples[summary.start + draw_below(scratch.stream, summary.n_rows)])
     # With few levels, it costs less to look for those present afterwards than to note them row by row.
     n_codes = data.n_levels[unsigned(feature)] + 1
     has_few_levels = n_codes <= 2 * summary.n_rows
+    sums[2 * MISSING] = 1.0
     for at in range(summary.n_rows):
-        sample, code = scratch.samples[unsigned(summary.start + at)], scratch.row_levels[at]
-        offset = sample["target"] - chosen
-        target = offset if is_regression else min(offset * offset, 1.0)
+        code, amounts = signed(scratch.row_levels[at]), load_pair(scratch.amounts, 2 * at)
+        if chosen >= 0:
+            weight = scratch.amounts[unsigned(2 * at)] + scratch.amounts[unsigned(2 * at + 1)]
+            rest = weight * (label_of(scratch.samples[unsigned(summary.start + at)]) != chosen)
+            amounts = make_pair(weight - rest, rest)
         if not has_few_levels:
             levels[unsigned(n_present)] = code
-            n_present += sums[unsigned(2 * code)] == 0
-        add_pair(sums, 2 * code, sample["weight"], sample["weight"] * target)
+            n_present += not _is_present(sums, code)
+        add_pair(sums, 2 * code, amounts)
     for code in range(1, n_codes if has_few_levels else 0):
         levels[unsigned(n_present)] = code
-        n_present += sums[unsigned(2 * code)] != 0
+        n_present += _is_present(sums, code)
     sums[2 * MISSING] = sums[2 * MISSING + 1] = 0.0
     all_alike = True
     for slot in range(n_present):
-        weight_at, moment_at = unsigned(2 * levels[slot]), unsigned(2 * levels[slot] + 1)
-        values[slot] = sums[moment_at] / sums[weight_at]
-        sums[weight_at] = sums[moment_at] = 0.0
+        first, second = unsigned(2 * levels[slot]), unsigned(2 * levels[slot] + 1)
+        values[slot] = sums[second] / (sums[first] if is_regression else sums[first] + sums[second])
+        sums[first] = sums[second] = 0.0
         all_alike &= values[slot] == values[0]
     if all_alike:
         # No subset gains anything, so any order will do: a split may still open the way to one that gains.
@@ -56,16 +60,21 @@ def order_levels(data: GrowthData, rules: Rules, scratch: Scratch, summary: Summ
 
 
 @inline
+def _is_present(sums: Floats, code: int) -> bool:
+    return bool((sums[unsigned(2 * code)] != 0) | (sums[unsigned(2 * code + 1)] != 0))
+
+
+@inline
 def _read_levels(data: GrowthData, scratch: Scratch, summary: Summary, feature: int) -> None:
     """Fill `scratch.row_levels`. Only a column with more levels than there are codes is read from `x`."""
     codes, row_step, feature_step = code_layout(data, summary.n_rows)
     if data.merged[unsigned(feature)]:
         for at in range(summary.n_rows):
-            level = data.x[scratch.samples[unsigned(summary.start + at)]["row"], unsigned(feature)]
+            level = data.x[unsigned(row_at(scratch.samples, summary.start + at)), unsigned(feature)]
             scratch.row_levels[at] = signed(level + 1 if level == level else MISSING)
     else:
         for at in range(summary.n_rows):
-            row = scratch.samples[unsigned(summary.start + at)]["row"]
+            row = row_at(scratch.samples, summary.start + at)
             scratch.row_levels[at] = codes[unsigned(row * row_step + feature * feature_step)]
 
 

@@ -6,6 +6,7 @@ A leaf is clipped to its limits. Refusing cuts that cross them instead would sto
 """
 
 from woodlot.forest.arrays import Bools
+from woodlot.forest.growth.samples import row_at, weight_at
 from woodlot.forest.growth.state import SQUARED_ERROR, GrowthData, Rules, Scratch, Summary
 from woodlot.forest.jit import inline, unsigned
 from woodlot.forest.lanes import Lanes, load, where
@@ -38,7 +39,9 @@ def pass_on_limits(
     for side in range(2):
         limits[left, side] = limits[left + 1, side] = limits[parent, side]
     if direction and node["value"] != EVERY_NUMBER:
-        middle = _mean(scratch, start, start + n_left) / 2 + _mean(scratch, start + n_left, start + n_rows) / 2
+        middle = (
+            _mean(data, scratch, start, start + n_left) / 2 + _mean(data, scratch, start + n_left, start + n_rows) / 2
+        )
         lower_child, upper_child = (left, left + 1) if direction > 0 else (left + 1, left)
         limits[lower_child, 1] = limits[upper_child, 0] = within_limits(scratch, parent, middle)
 
@@ -49,9 +52,9 @@ def within_limits(scratch: Scratch, node: int, mean: float) -> float:
 
 
 @inline
-def _mean(scratch: Scratch, start: int, stop: int) -> float:
-    origin, weight, moment = scratch.samples[start]["target"], 0.0, 0.0
+def _mean(data: GrowthData, scratch: Scratch, start: int, stop: int) -> float:
+    origin, weight, moment = data.targets[row_at(scratch.samples, start)], 0.0, 0.0
     for at in range(start, stop):
-        sample = scratch.samples[unsigned(at)]
-        weight, moment = weight + sample["weight"], moment + sample["weight"] * (sample["target"] - origin)
+        own = weight_at(scratch.samples, at, data.weights)
+        weight, moment = weight + own, moment + own * (data.targets[row_at(scratch.samples, at)] - origin)
     return float(origin + moment / weight)

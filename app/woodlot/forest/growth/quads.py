@@ -43,6 +43,11 @@ def lane_maxima(quad: Quad) -> Lanes:
     return np.asarray(quad.max(axis=0), np.float64)
 
 
+def lane_bits(mask: NDArray[np.bool_], lane: int) -> int:
+    """One lane of a comparison, with row k as bit k."""
+    return int(np.packbits(mask[:, lane], bitorder="little")[0])
+
+
 def repeat_lanes(lanes: Lanes) -> Quad:
     """Rounded down, in each of the rows."""
     return np.tile(lanes.astype(np.uint16), (QUAD_ROWS, 1))
@@ -71,6 +76,13 @@ def _emit_lane_maxima(builder: Any, quad: Any) -> Any:
     return builder.sitofp(builder.zext(LANES.shuffle(builder, quad, quad, int), _ROW_OF_INTS), LANES.layout)
 
 
+def _emit_lane_bits(builder: Any, mask: Any, lane: Any) -> Any:
+    word = lane.type
+    bits = builder.and_(builder.lshr(builder.zext(builder.bitcast(mask, ir.IntType(_SIZE)), word), lane), word(0x1111))
+    # The product has the four bits side by side at 12, and no carry reaches them.
+    return builder.and_(builder.lshr(builder.mul(bits, word(0x1248)), word(12)), word(15))
+
+
 def _emit_repeat_lanes(builder: Any, lanes: Any) -> Any:
     return _repeat(builder, builder.trunc(builder.fptosi(lanes, _ROW_OF_INTS), ir.VectorType(ir.IntType(16), N_LANES)))
 
@@ -82,6 +94,7 @@ define(store_quad, types.none, [(*_ROW, _QUAD)], _emit_store)
 define(repeat_row, _QUAD, [_ROW], _emit_repeat_row)
 define(full_quad, _QUAD, [(_NUMBER,)], lambda _, quad: quad)
 define(lane_maxima, LANES, [(_QUAD,)], _emit_lane_maxima)
+define(lane_bits, types.int64, [(_MASK, types.Integer)], _emit_lane_bits)
 define(repeat_lanes, _QUAD, [(LANES,)], _emit_repeat_lanes)
 define(where, _QUAD, [(_MASK, *pair) for pair in _PAIRS], ir.IRBuilder.select)
 define_arithmetic(_QUAD, _PAIRS, add="add", sub="sub", mul="mul", rshift="lshr")

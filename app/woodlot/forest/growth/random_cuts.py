@@ -9,8 +9,9 @@ import numpy as np
 from woodlot.forest.growth.binning import fill_codes, fill_row_values
 from woodlot.forest.growth.histogram import count_pairs
 from woodlot.forest.growth.quads import QUAD_ROWS, full_quad, lane_maxima, load_quad, repeat_lanes, store_quad
+from woodlot.forest.growth.samples import row_at
 from woodlot.forest.growth.scoring import score_cuts
-from woodlot.forest.growth.state import MOST_ROWS_BY_VALUE, SQUARED_ERROR, Batch, GrowthData, Rules, Scratch, Summary
+from woodlot.forest.growth.state import MOST_ROWS_BY_VALUE, Batch, GrowthData, Rules, Scratch, Summary
 from woodlot.forest.jit import inline, signed, unsigned
 from woodlot.forest.lanes import N_LANES, Lanes, gather, load, load_bytes, spread, store, store_pairs, where
 from woodlot.forest.nodes import EVERY_NUMBER
@@ -106,7 +107,7 @@ def _gather_cells(
     """Fill `scratch.cells`. Returns their ranges, and whether one is missing."""
     low, high, poisoned = spread(np.inf), spread(-np.inf), spread(0.0)
     for at in range(summary.n_rows):
-        row = scratch.samples[unsigned(summary.start + at)]["row"]
+        row = row_at(scratch.samples, summary.start + at)
         cells = gather(data.x, row * data.x.shape[1], scratch.offsets, 0)
         store(scratch.cells, cells, at)
         low, high = where(cells < low, cells, low), where(cells > high, cells, high)
@@ -126,21 +127,17 @@ def _gather_cells(
 @inline
 def _add_up_sides(rules: Rules, scratch: Scratch, summary: Summary, batch: Batch, is_plain: bool) -> None:
     """Fill the histogram. `is_plain` is a constant that promises no missing values and no minimum leaf size."""
-    samples, last_left = scratch.samples[summary.start :], load(scratch.search["last_left"])
+    last_left = load(scratch.search["last_left"])
     n_class_pairs, by_code, stop = (summary.n_channels + 1) >> 1, summary.n_rows > MOST_ROWS_BY_VALUE, 0
     n_missing = n_left = spread(0.0)
     for pair in range(n_class_pairs):
         # The rows are in the order of their channels, so each pair's are a run.
         start, stop = stop, summary.n_rows if pair == n_class_pairs - 1 else stop
-        while stop < summary.n_rows and signed(samples[unsigned(stop)]["channel"]) >> 1 == pair:
+        while stop < summary.n_rows and signed(scratch.pairs[unsigned(stop)]) == pair:
             stop += 1
         missing_0 = missing_1 = left_0 = left_1 = spread(0.0)
         for at in range(start, stop):
-            sample = samples[unsigned(at)]
-            if rules.criterion == SQUARED_ERROR:
-                first, second = sample["weight"], sample["weight"] * (sample["target"] - summary.origin)
-            else:
-                first, second = (0.0, sample["weight"]) if sample["channel"] & 1 else (sample["weight"], 0.0)
+            first, second = scratch.amounts[unsigned(2 * at)], scratch.amounts[unsigned(2 * at + 1)]
             cells = load_bytes(scratch.codes, batch.block + at) if by_code else load(scratch.cells, at)
             if by_code and not is_plain:
                 cells = where(cells > float(MISSING), cells, np.nan)

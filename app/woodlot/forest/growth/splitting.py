@@ -4,7 +4,8 @@ import numpy as np
 
 from woodlot.forest.growth.choosing import Cut
 from woodlot.forest.growth.levels import write_level_set
-from woodlot.forest.growth.quads import QUAD_ROWS, full_quad, lane_maxima, load_quad
+from woodlot.forest.growth.quads import QUAD_ROWS, full_quad, lane_bits, lane_maxima, load_quad
+from woodlot.forest.growth.samples import move_four, move_one, other_half, row_at
 from woodlot.forest.growth.state import MOST_ROWS_BY_VALUE, RANDOM, GrowthData, Rules, Scratch, Summary
 from woodlot.forest.jit import inline, signed, unsigned
 from woodlot.forest.lanes import N_LANES, store, where
@@ -53,7 +54,7 @@ def _gap(data: GrowthData, scratch: Scratch, summary: Summary, cut: Cut) -> tupl
 def _gap_in_values(data: GrowthData, scratch: Scratch, summary: Summary, cut: Cut) -> tuple[float, float]:
     below, above = -np.inf, np.inf
     for at in range(summary.n_rows):
-        value = data.x[scratch.samples[unsigned(summary.start + at)]["row"], unsigned(cut.feature)]
+        value = data.x[unsigned(row_at(scratch.samples, summary.start + at)), unsigned(cut.feature)]
         on_right = scratch.positions[unsigned((cut.block + at) * N_LANES + cut.lane)] > cut.last_left
         below = value if (not on_right) & (value > below) else below
         above = value if on_right & (value < above) else above
@@ -61,25 +62,16 @@ def _gap_in_values(data: GrowthData, scratch: Scratch, summary: Summary, cut: Cu
 
 
 @inline
-def other_half(scratch: Scratch, start: int) -> int:
-    half = len(scratch.samples) >> 1
-    return start + half if start < half else start - half
-
-
-@inline
 def partition(scratch: Scratch, summary: Summary, cut: Cut) -> int:
-    """Copy a node's rows to the other half of the samples, left ones first. Returns how many went left.
-
-    The right side fills backwards, so it needs no count beforehand and still keeps each class together.
-    """
-    samples, first_position = scratch.samples, cut.block * N_LANES + cut.lane
-    moved, n_right = other_half(scratch, summary.start), 0
-    # Taking 1 from a byte wraps the missing position, 0, around to the far right.
-    shift = np.uint8(cut.missing_right)
-    last_left = np.uint8(cut.last_left - shift)
-    for at in range(summary.n_rows):
-        is_right = np.uint8(scratch.positions[unsigned(first_position + at * N_LANES)] - shift) > last_left
-        place = (summary.n_rows - 1 if is_right else at) - n_right
-        samples[unsigned(moved + place)] = samples[unsigned(summary.start + at)]
-        n_right += signed(is_right)
-    return summary.n_rows - n_right
+    """Move a node's samples to the other half, left ones first. Returns how many went left."""
+    samples, moved = scratch.samples, other_half(scratch.samples, summary.start)
+    ends, n_single = (moved, moved + summary.n_rows), summary.n_rows & (QUAD_ROWS - 1)
+    # Taking 1 wraps the missing position, 0, around to the far right.
+    shift = signed(cut.missing_right)
+    for at in range(n_single):
+        position = scratch.positions[unsigned((cut.block + at) * N_LANES + cut.lane)]
+        ends = move_one(samples, summary.start + at, signed((position - shift) & 0xFFFF > cut.last_left - shift), ends)
+    for at in range(n_single, summary.n_rows, QUAD_ROWS):
+        on_right = load_quad(scratch.positions, cut.block + at) - shift > cut.last_left - shift
+        ends = move_four(samples, summary.start + at, lane_bits(on_right, cut.lane), ends)
+    return ends[0] - moved

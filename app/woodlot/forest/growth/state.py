@@ -50,10 +50,6 @@ _SEARCH_FIELDS = (
 SEARCH = np.dtype([(field, "f8", N_LANES) for field in _SEARCH_FIELDS])
 Search = Annotated[np.void, numba.from_dtype(SEARCH)]
 
-# A row in the bag. `channel` numbers the classes that are present in the row's current node.
-SAMPLE = np.dtype([("weight", "f8"), ("target", "f8"), ("row", "u4"), ("label", "u2"), ("channel", "u2")], align=True)
-Samples = Annotated[NDArray[np.void], array_type(SAMPLE)]
-
 # A node whose rows have been parted, but whose children don't exist yet.
 PENDING = np.dtype(
     [("gain", "f8"), ("node", "i8"), ("start", "i8"), ("n_rows", "i8"), ("n_left", "i8"), ("depth", "i8")], align=True
@@ -69,9 +65,9 @@ class GrowthData(NamedTuple):
     merged: Bools
     n_levels: Ints
     directions: Ints  # (n_features,) monotonic constraints: -1, 0 or 1
-    rows: Ints  # all that have some weight, class by class
-    weights: Floats  # in the order of `rows`
-    targets: Floats  # in the order of `rows`: the class, or the target over `Rules.target_unit`
+    rows: Ints  # all that have some weight, class by class, as samples that have not been drawn
+    weights: Floats  # (n_rows,) or empty if all are 1
+    targets: Floats  # (n_rows,) the class, or the target over `Rules.target_unit`
 
 
 class Rules(NamedTuple):
@@ -121,7 +117,9 @@ class Batch(NamedTuple):
 
 class Scratch(NamedTuple):
     stream: Out[Words]
-    samples: Out[Samples]  # two halves: a split moves a node's rows to the same place in the other half
+    samples: Out[Ints]  # see `samples.py`
+    amounts: Out[Floats]  # (row, 2) flattened: what each of the node's rows adds to its pair of channels
+    pairs: Out[Indices]  # (row,) which pair that is, if the node has several
     features: Out[Ints]  # a permutation that starts with the features drawn for the node
     candidates: Out[Ints]  # those of them that are not known to be constant
     constant_in: Out[Indices2]  # (n_features, 2) the first place and the number of rows of a node where it is constant
@@ -169,7 +167,9 @@ def new_scratch(n_rows: int, n_levels: Ints, n_classes: int, rules: Rules, n_ext
     search["lane_number"] = np.arange(N_LANES)
     return Scratch(
         stream=np.zeros(1, np.uint64),
-        samples=np.empty(2 * n_rows, SAMPLE),
+        samples=np.zeros(2 * (n_rows + N_LANES), np.int64),
+        amounts=_aligned_rows((n_rows + N_LANES) // 2),
+        pairs=np.empty(n_rows, np.uint32),
         features=np.arange(len(n_levels)),
         candidates=np.empty(len(n_levels), np.int64),
         constant_in=np.empty((len(n_levels), 2), np.uint32),

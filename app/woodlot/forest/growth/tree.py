@@ -7,7 +7,8 @@ import numpy as np
 from woodlot.forest.arrays import Bytes, Bytes2, Floats, Ints, Out, Words
 from woodlot.forest.growth.choosing import NO_CUT, find_cut
 from woodlot.forest.growth.monotonic import pass_on_limits
-from woodlot.forest.growth.splitting import other_half, partition, write_split
+from woodlot.forest.growth.samples import DRAWS_SHIFT, other_half, row_at
+from woodlot.forest.growth.splitting import partition, write_split
 from woodlot.forest.growth.state import Frontier, GrowthData, Rules, Scratch
 from woodlot.forest.growth.summary import summarise, write_leaf
 from woodlot.forest.jit import inline, kernel, signed, subkernel, unsigned
@@ -66,7 +67,7 @@ def _grow(data: GrowthData, rules: Rules, scratch: Scratch, counts: Bytes) -> tu
             at, start, n_rows, depth = pending["node"], pending["start"], pending["n_rows"], pending["depth"]
             if has_room:
                 nodes[unsigned(at)]["step"], scratch.node_gains[unsigned(at)] = n_nodes - at, pending["gain"]
-                start, n_left = other_half(scratch, start), pending["n_left"]
+                start, n_left = other_half(scratch.samples, start), pending["n_left"]
                 pass_on_limits(data, rules, scratch, at, start, n_left, n_rows)
                 n_nodes, depth = n_nodes + 2, depth + 1
                 continue
@@ -77,7 +78,7 @@ def _grow(data: GrowthData, rules: Rules, scratch: Scratch, counts: Bytes) -> tu
         if n_extras + longest_list > len(scratch.extras):
             return n_nodes, OUT_OF_ROOM
 
-        node, summary = nodes[unsigned(at)], summarise(rules, scratch, at, start, n_own, min_side_weight)
+        node, summary = nodes[unsigned(at)], summarise(data, rules, scratch, at, start, n_own, min_side_weight)
         is_mixed, is_big = summary.impurity > rules.min_impurity_split, n_own >= rules.min_samples_split
         cut = NO_CUT
         if has_room & is_mixed & is_big & (depth < rules.max_depth):
@@ -100,14 +101,15 @@ def _fill_bag(data: GrowthData, scratch: Scratch, counts: Bytes) -> tuple[int, f
     """Start a tree afresh. Returns how many distinct rows it has, and their weight."""
     for feature in range(len(scratch.features)):
         scratch.features[feature], scratch.constant_in[feature, 1] = feature, 0
-    n_rows, weight = 0, 0.0
+    n_rows, n_draws, weight = 0, 0, 0.0
     for at in range(len(data.rows)):
-        sample, count = scratch.samples[unsigned(n_rows)], counts[unsigned(data.rows[at])]
-        sample["row"], sample["target"], sample["weight"] = data.rows[at], data.targets[at], count * data.weights[at]
-        sample["label"] = signed(data.targets[at])
-        weight += count * data.weights[at]
-        n_rows += count > 0
-    return n_rows, weight
+        row = unsigned(row_at(data.rows, at))
+        count = signed(counts[row])
+        scratch.samples[unsigned(n_rows)] = data.rows[at] | count << DRAWS_SHIFT
+        n_rows, n_draws = n_rows + (count > 0), n_draws + count
+        if len(data.weights):
+            weight += count * data.weights[row]
+    return n_rows, weight if len(data.weights) else float(n_draws)
 
 
 @subkernel
