@@ -110,5 +110,6 @@ def test_the_extremes_of_any_two_types_survive_sharing_a_block():
     columns = {code: np.array([each.min, each.max, 1], code) for code, each in ranges.items()}
     for pair in itertools.product(columns.values(), repeat=2):
         table = read_table(pa.table(list(pair), ["a", "b"]), ReadOptions(), LIMITS)
-        ((_, numbers),) = read_blocks(table, table.names, ())
+        numbers = np.vstack([numbers for _, numbers in read_blocks(table, table.names, ())])
         assert numbers.tolist() == [each.astype(float).tolist() for each in pair]
+        assert [table.columns[name] for name in "ab"] == [pa.chunked_array([each]) for each in pair]

@@ -22,10 +22,10 @@ from tests.tables.support import (
     workbook,
 )
 from woodlot.errors import InvalidInputError
-from woodlot.tables.column import widen
 from woodlot.tables.encode.encoding import Encoder
 from woodlot.tables.formats.json_body import JsonBody
 from woodlot.tables.options import ReadOptions
+from woodlot.tables.values import widen
 
 SEEDED = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 BIRTHS = [f"{year}-03-01" for year in range(1950, 2006)]

@@ -13,7 +13,8 @@ from woodlot.forest.workers import SERIAL, Workers
 MISSING = 0
 TOP_CODE = 255  # values have the codes from 1 to this; a category's code is its level's number plus 1, if that fits
 
-_CELLS_PER_BLOCK = 1 << 19
+_CELLS_PER_BLOCK = 1 << 17
+_ROWS_AT_ONCE = 32
 _FEATURES_PER_CACHE_LINE = 8
 # The codes as a search tree: the root is at 1, and the children of place p are at 2 p and 2 p + 1.
 _SEARCH_TREE = np.concatenate([[MISSING], *(np.arange(step, TOP_CODE + 1, 2 * step) for step in 128 >> np.arange(8))])
@@ -39,14 +40,15 @@ class Ranked:
 
 
 def rank(examples: Examples, workers: Workers = SERIAL) -> Ranked:
-    n_rows, n_features = examples.x.shape
+    x = np.ascontiguousarray(examples.x)
+    n_rows, n_features = x.shape
     by_feature = np.empty((n_features, n_rows), np.uint8)
     by_row = np.empty((n_rows, n_features), np.uint8)
     bounds = np.zeros((n_features, min(n_rows, TOP_CODE) + 1, 2))
     merged = np.empty(n_features, np.bool_)
 
     def rank_block(features: slice) -> None:
-        columns = np.ascontiguousarray(examples.x[:, features].T)
+        columns = _take_columns(x, features.start, features.stop)
         n_levels = examples.n_levels[features]
         _code_columns(columns, np.sort(columns), n_levels, by_feature[features], bounds[features], merged[features])
 
@@ -57,6 +59,17 @@ def rank(examples: Examples, workers: Workers = SERIAL) -> Ranked:
     workers.map(rank_block, workers.blocks(n_features, 1 + 20_000 // n_rows, widest))
     workers.map(transpose_block, workers.blocks(n_rows, n_rows, 1 + _CELLS_PER_BLOCK // n_features))
     return Ranked(examples, by_feature, by_row, bounds, merged)
+
+
+@kernel
+def _take_columns(x: Floats2, start: int, stop: int) -> Floats2:
+    """(stop - start, n_rows), a few rows at a time. NumPy would fetch each line of `x` once for every column."""
+    columns = np.empty((stop - start, len(x)))
+    for first in range(0, len(x), _ROWS_AT_ONCE):
+        for column in range(stop - start):
+            for row in range(unsigned(first), unsigned(min(first + _ROWS_AT_ONCE, len(x)))):
+                columns[column, row] = x[row, unsigned(start + column)]
+    return columns
 
 
 @kernel

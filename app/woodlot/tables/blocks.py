@@ -8,22 +8,30 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from woodlot.forest.arrays import Floats2
-from woodlot.tables.values import NUMBER_IDS, Values, is_usable, to_values
+from woodlot.tables.cells import LARGEST_EXACT_INTEGER
+from woodlot.tables.scans import is_within
+from woodlot.tables.values import NUMBER_IDS, Values, as_arrow, is_usable, to_values, widen
 
 _BLOCK_CELLS = 1 << 16  # a block stays in the processor's cache
 _NARROWEST, _WIDEST = 5, 64  # narrow enough to share a modest table among threads
 _SINGLE_ID = pa.float32().id
 
 
-class InBlock(NamedTuple):
-    """A column that is still inside a matrix, or an Arrow table of numbers that are all float32 if one is."""
+class Block(NamedTuple):
+    numbers: Floats2  # (n_columns, n_rows) NaN for a gap, and all small enough to be exact
+    schema: pa.Schema | None = None  # the types that the columns came in, unless that is float64
 
-    block: pa.Table | Floats2
+
+class InBlock(NamedTuple):
+    """A column that is still inside its block."""
+
+    block: Block
     position: int
 
     def values(self) -> Values:
-        block = self.block
-        return to_values(block[:, self.position]) if isinstance(block, np.ndarray) else block.column(self.position)
+        numbers, schema = self.block
+        values = as_arrow(to_values(numbers[self.position]))
+        return values if schema is None else values.cast(schema.field(self.position).type)
 
 
 class BlockedColumns(Mapping[str, Values]):
@@ -71,18 +79,27 @@ def arrow_cells(table: pa.Table) -> list[Any]:
     """Each column, for `table_from_columns`."""
     table.validate()
     types, fields = table.schema.types, range(table.num_columns)
-    blocks = [(block, table.select(block)) for block in plan_blocks(types, fields, len(table))]
+    blocks = [(block, block_cells(table.select(block))) for block in plan_blocks(types, fields, len(table))]
     return field_cells(types, fields, blocks, table.select)
+
+
+def block_cells(table: pa.Table) -> list[Any]:
+    """Each column of a planned block. The table can then be freed, while it is still in the processor's cache."""
+    numbers = table.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
+    numbers = widen(numbers) if table.field(0).type.id == _SINGLE_ID else numbers.astype(np.float64, copy=False)
+    return _in_block(Block(numbers, table.schema)) or table.columns
 
 
 def field_cells(
     types: Sequence[pa.DataType],
     wanted: Iterable[int],
-    blocks: Iterable[tuple[Sequence[int], pa.Table]],
+    blocks: Iterable[tuple[Sequence[int], list[Any]]],
     read_others: Callable[[Sequence[int]], pa.Table],
 ) -> list[Any]:
     """A column that is not wanted, or not usable, is left unread."""
-    found: dict[int, Any] = {field: InBlock(part, at) for block, part in blocks for at, field in enumerate(block)}
+    found: dict[int, Any] = {}
+    for block, cells in blocks:
+        found.update(zip(block, cells, strict=True))
     others = read_others(fields := [field for field in wanted if field not in found and is_usable(types[field])])
     found |= zip(fields, others.columns, strict=True)
     unread = pa.chunked_array([pa.nulls(len(others), pa.struct([]))])
@@ -91,5 +108,11 @@ def field_cells(
 
 def matrix_cells(matrix: Floats2) -> Iterable[Any]:
     """Each column, for `table_from_columns`."""
-    blocks = [matrix[:, run[0] : run[-1] + 1] for run in in_runs(range(matrix.shape[1]), len(matrix))]
-    return [InBlock(block, at) for block in blocks for at in range(block.shape[1])] or matrix.T
+    blocks = [matrix.T[run[0] : run[-1] + 1] for run in in_runs(range(matrix.shape[1]), len(matrix))]
+    return [cells for block in blocks for cells in _in_block(Block(np.ascontiguousarray(block))) or block] or matrix.T
+
+
+def _in_block(block: Block) -> list[InBlock]:
+    """Empty if a number is infinite or may have been rounded."""
+    is_exact = is_within(block.numbers, LARGEST_EXACT_INTEGER)
+    return [InBlock(block, at) for at in range(len(block.numbers) * is_exact)]

@@ -1,5 +1,6 @@
 """Single cells: how they are tidied, spelled, and known to be missing."""
 
+import re
 import unicodedata
 from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
@@ -23,6 +24,9 @@ MISSING_AMONG_NUMBERS = frozenset(
 _INVISIBLE = "\N{ZERO WIDTH NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{LEFT-TO-RIGHT MARK}\N{RIGHT-TO-LEFT MARK}"
 
 
+_CLEAN = re.compile("[!#-~]*")  # ASCII without spaces and quotation marks
+
+
 def clean_text(text: str) -> str:
     """One form for all the texts that look alike on a screen."""
     if not text.isascii():
@@ -31,6 +35,11 @@ def clean_text(text: str) -> str:
     if text.startswith('="') and text.endswith('"'):  # how exports keep Excel from eating leading zeros
         return text[2:-1]
     return text.replace("\r\n", "\n")
+
+
+def clean_texts(texts: list[str]) -> list[str]:
+    """`clean_text` of each, with one test for a header that needs none."""
+    return texts if _CLEAN.fullmatch("".join(texts)) else list(map(clean_text, texts))
 
 
 def is_missing_number(cell: Cell) -> bool:

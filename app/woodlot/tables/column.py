@@ -15,16 +15,19 @@ from woodlot.forest.arrays import Bools, Floats, Floats2, Ints
 from woodlot.forest.workers import Workers
 from woodlot.tables.cells import Cell, clean_text, date_text, is_missing_number, label_text, quote
 from woodlot.tables.numbers import IN_MINUTES, MINUTES
+from woodlot.tables.scans import place_columns
 from woodlot.tables.table import Table
-from woodlot.tables.values import NUMBER_IDS, PER_SECOND, Values
+from woodlot.tables.values import NUMBER_IDS, PER_SECOND, Values, widen
 
 Kind = Literal["number", "datetime", "text", "other"]
+NamedColumns = tuple[list[str], Floats2]  # (n_columns, n_rows)
 
 _KINDS: dict[int, Kind] = dict.fromkeys(NUMBER_IDS, "number")
 _KINDS |= {each.id: "text" for each in (pa.string(), pa.large_string())}
 _KINDS |= {each.id: "datetime" for each in (pa.date32(), pa.date64(), pa.timestamp("s"))}
 _SAMPLE_ROWS = 256
-_TILE_ROWS, _TILE_COLUMNS = 2000, 32
+_TILE_ROWS = 4000  # stay in the processor's cache while their columns are filled
+_CELLS_WORTH_A_THREAD = 50_000
 # Threads pay only where Arrow and NumPy, which release the GIL, take longer than the Python around them.
 _PARALLEL_CELLS = 20_000
 _workers = functools.cache(Workers)
@@ -40,17 +43,22 @@ def in_parallel[Item, Result](
     return table_workers().map(function, items) if cells_each >= _PARALLEL_CELLS else list(map(function, items))
 
 
-def stack_columns(columns: Sequence[Floats], n_rows: int) -> Floats2:
-    """The row-major matrix that a forest takes. A tile stays in the processor's cache while it is turned."""
-    x = np.empty((n_rows, len(columns)))
+def stack_columns(names: Sequence[str], blocks: Iterable[NamedColumns], n_rows: int) -> Floats2:
+    """The row-major matrix that a forest takes, of the named columns. Of two with one name, the later counts."""
+    x, positions = np.empty((n_rows, len(names))), dict(zip(names, itertools.count()))
+    placed = [(numbers, np.array([positions.get(name, -1) for name in own])) for own, numbers in blocks]
 
-    def fill(corner: tuple[int, int]) -> None:
-        rows, across = slice(corner[0], corner[0] + _TILE_ROWS), slice(corner[1], corner[1] + _TILE_COLUMNS)
-        x[rows, across] = np.array([values[rows] for values in columns[across]]).T
+    def fill(rows: slice) -> None:
+        for numbers, columns in placed:
+            place_columns(numbers, columns, rows.start, rows.stop, x)
 
-    corners = itertools.product(range(0, n_rows, _TILE_ROWS), range(0, len(columns), _TILE_COLUMNS))
-    in_parallel(fill, corners, n_rows * min(len(columns), _TILE_COLUMNS) // 8)
+    workers = table_workers()
+    workers.map(fill, workers.blocks(n_rows, 1 + _CELLS_WORTH_A_THREAD // len(names), _TILE_ROWS))
     return x
+
+
+def named_column(name: str, values: Floats) -> NamedColumns:
+    return [name], np.ascontiguousarray(values).reshape(1, -1)
 
 
 class Column:
@@ -176,17 +184,3 @@ def to_floats(values: pa.ChunkedArray) -> Floats:
         return to_floats(times.cast(pa.int64())) / PER_SECOND[times.type.unit]
     array = values.chunk(0).to_numpy(zero_copy_only=False) if values.num_chunks == 1 else values.to_numpy()
     return widen(array) if array.dtype == np.float32 else np.asarray(array, np.float64)
-
-
-# By a float32's binary exponent: one over the finest power of ten that is coarser than its last bit.
-_DECIMAL_SCALES = 10.0 ** np.clip(np.floor((150 - np.arange(256)) * np.log10(2)), 0, 22)
-
-
-def widen(singles: Any) -> Floats:
-    """A float32 typed as 5.1 becomes 5.1, as in a CSV file, not 5.099999904. Doubles that no float32 holds stay."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        doubles, singles = singles.astype(np.float64), singles.astype(np.float32, copy=False)
-        scales = _DECIMAL_SCALES.take((singles.view(np.uint32) >> 23).astype(np.uint8))
-        rounded = np.rint(doubles * scales) / scales
-        widened: Floats = np.where(rounded.astype(np.float32) == doubles, rounded, doubles)
-    return widened

@@ -1,11 +1,30 @@
-"""One pass over a matrix: what its columns span in training, and how new rows compare."""
+"""Single passes over a matrix: putting it together, what its columns span in training, and how new rows compare."""
 
 import numpy as np
 
-from woodlot.forest.arrays import Floats2, Ints2
-from woodlot.forest.jit import kernel
+from woodlot.forest.arrays import Floats2, Ints, Ints2, Out
+from woodlot.forest.jit import kernel, unsigned
 
 _LARGEST = float(np.finfo(np.float64).max)
+_ROWS_AT_ONCE = 32
+
+
+@kernel
+def is_within(columns: Floats2, bound: int) -> bool:
+    """Whether every number is nearer to 0 than the bound."""
+    n_beyond, cells = 0, columns.reshape(-1)
+    for at in range(len(cells)):
+        n_beyond += abs(cells[at]) >= bound
+    return n_beyond == 0
+
+
+@kernel
+def place_columns(columns: Floats2, positions: Ints, start: int, stop: int, x: Out[Floats2]) -> None:
+    """Copy rows start to stop of each column to its position in `x`, unless that is -1."""
+    for first in range(start, stop, _ROWS_AT_ONCE):
+        for column, position in enumerate(positions):
+            for row in range(unsigned(first), unsigned(min(first + _ROWS_AT_ONCE, stop) if position >= 0 else first)):
+                x[row, unsigned(position)] = columns[column, row]
 
 
 @kernel

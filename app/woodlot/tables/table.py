@@ -12,7 +12,7 @@ from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Ints
 from woodlot.limits import Limits, claim_memory, setting_name
 from woodlot.tables.blocks import BlockedColumns, InBlock
-from woodlot.tables.cells import clean_text, label_text, quote, quote_some
+from woodlot.tables.cells import clean_texts, label_text, quote, quote_some
 from woodlot.tables.options import ReadOptions
 from woodlot.tables.values import Values, to_values
 
@@ -103,7 +103,7 @@ def check_line_count(n_lines: int, limits: Limits) -> None:
 
 
 def column_names(header: Sequence[Any]) -> list[str]:
-    names = [clean_text(cell if type(cell) is str else _name_text(cell)) for cell in header]
+    names = clean_texts([cell if type(cell) is str else _name_text(cell) for cell in header])
     taken = set(names)
     for position in (position for position, name in enumerate(names) if not name):
         names[position] = f"{UNNAMED}{position}"
@@ -128,11 +128,14 @@ def table_from_columns(columns: Any, options: ReadOptions, limits: Limits) -> Ta
     values: dict[str, Values | InBlock] = {}
     unusable, partly, nulls = {}, set(), pa.chunked_array([pa.nulls(n_rows)])
     for name, (_, cells) in zip(names, pairs, strict=True):
-        if _length(cells) != n_rows:
-            detail = f"Column {quote(name)} has {_length(cells):,} values, but {quote(names[0])} has {n_rows:,}."
+        if type(cells) is InBlock:  # only frames and files have blocks, and their columns are equally long
+            values[name] = cells
+            continue
+        if len(cells) != n_rows:
+            detail = f"Column {quote(name)} has {len(cells):,} values, but {quote(names[0])} has {n_rows:,}."
             raise InvalidInputError("ragged_row", detail)
         try:
-            values[name] = cells if type(cells) is InBlock else to_values(cells)
+            values[name] = to_values(cells)
         except TypeError:
             values[name], unusable[name] = nulls, "lists, objects or bytes"
             if isinstance(cells, list) and any(isinstance(cell, int | float | str) for cell in cells):
@@ -143,4 +146,4 @@ def table_from_columns(columns: Any, options: ReadOptions, limits: Limits) -> Ta
 
 
 def _length(cells: Any) -> int:
-    return len(cells.block if type(cells) is InBlock else cells)
+    return cells.block.numbers.shape[1] if type(cells) is InBlock else len(cells)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from woodlot.errors import InvalidInputError
 from woodlot.tables.cells import Cell, label_text
@@ -20,6 +21,8 @@ PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _TEXT_IDS = {pa.type_for_alias(f"{size}{name}").id for name in ("string", "binary") for size in ("", "large_")}
 _TEXT_IDS |= {pa.string_view().id, pa.binary_view().id}
 _CELL_TYPES = {bool, int, float, str, type(None)}
+# By a float32's binary exponent: one over the finest power of ten that is coarser than its last bit.
+_DECIMAL_SCALES = 10.0 ** np.clip(np.floor((150 - np.arange(256)) * np.log10(2)), 0, 22)
 
 
 def frame_columns(
@@ -69,6 +72,16 @@ def cast_if_exact(values: Any, arrow_type: pa.DataType) -> Any:
         return values.cast(arrow_type)
     except pa.ArrowInvalid:
         return values
+
+
+def widen(singles: Any) -> NDArray[np.float64]:
+    """A float32 typed as 5.1 becomes 5.1, as in a CSV file, not 5.099999904. Doubles that no float32 holds stay."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        doubles, singles = singles.astype(np.float64), singles.astype(np.float32, copy=False)
+        scales = _DECIMAL_SCALES.take((singles.view(np.uint32) >> 23).astype(np.uint8))
+        rounded = np.rint(doubles * scales) / scales
+        widened: NDArray[np.float64] = np.where(rounded.astype(np.float32) == doubles, rounded, doubles)
+    return widened
 
 
 def is_text(arrow_type: pa.DataType) -> bool:

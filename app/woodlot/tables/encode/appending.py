@@ -49,7 +49,7 @@ def append_table(dataset: Dataset, table: Table, limits: Limits) -> tuple[Datase
     if spec.time_column and spec.time_column not in types:
         times = roles.read_times(FeatureReader(table), spec.time_column).values
         columns[spec.time_column] = np.r_[dataset.times, times]
-    plain = encoder.plain_numbers(table)
+    plain = {name: own for block in encoder.plain_numbers(table) for name, own in zip(*block, strict=True)}
     for each, values in stored:
         if each.name in plain:
             columns[each.name] = np.append(values, plain[each.name])

@@ -12,7 +12,7 @@ from woodlot.forest.examples import Examples
 from woodlot.limits import Limits
 from woodlot.options import nearest_name
 from woodlot.tables.cells import count_of, first_warnings, quote, quote_some, suggest
-from woodlot.tables.column import Column, in_parallel, stack_columns
+from woodlot.tables.column import Column, NamedColumns, in_parallel, named_column, stack_columns
 from woodlot.tables.dataset import Dataset
 from woodlot.tables.encode.notation import read_quantity
 from woodlot.tables.encode.novelty import Encoded, NoveltyCheck
@@ -59,24 +59,24 @@ class Encoder:
     def encode(self, table: Table) -> Encoded:
         table = self.with_model_names(table)
         self.require(table, self._names)
-        columns = self.plain_numbers(table)
-        others = [position for position, name in enumerate(self._names) if name not in columns]
+        blocks = self.plain_numbers(table)
+        plain = {name for names, _ in blocks for name in names}
+        others = [position for position, name in enumerate(self._names) if name not in plain]
         found = in_parallel(lambda at: self._encode(table, self.spec.features[at]), others, table.n_rows)
-        columns |= {self._names[at]: values for at, (values, *_) in zip(others, found, strict=True)}
+        blocks += [named_column(self._names[at], values) for at, (values, *_) in zip(others, found, strict=True)]
         warnings = [*table.warnings, *first_warnings([warning for *_, warning in found if warning])]
         if table.blank_rows is not None:
             rows = f"{count_of(len(table.blank_rows), 'row')}, from {table.place(int(table.blank_rows[0]))}"
             warnings.append(f"Every cell is empty in {rows}. Such a row is taken as all missing values.")
-        x, ids = stack_columns([columns[name] for name in self._names], table.n_rows), None
+        x, ids = stack_columns(self._names, blocks, table.n_rows), None
         if self.spec.id_column and self.spec.id_column in table.columns:
             ids = roles.read_ids(self.column(table, self.spec.id_column), numeric=self.spec.numeric_ids)
         unseen = {position: n_unseen for position, (_, n_unseen, _) in zip(others, found, strict=True) if n_unseen}
         return self._novelty.encoded(x, ids, warnings, unseen)
 
-    def plain_numbers(self, table: Table) -> dict[str, Floats]:
+    def plain_numbers(self, table: Table) -> list[NamedColumns]:
         """The features that can be read in blocks."""
-        blocks = read_blocks(table, self._plain, self.column(table, self._names[0]).missing)
-        return {name: values for names, block in blocks for name, values in zip(names, block, strict=True)}
+        return read_blocks(table, self._plain, self._missing(table))
 
     def encode_json(self, body: JsonBody, options: ReadOptions, limits: Limits) -> Encoded:
         """Gives what `encode` gives for the body's table, without building one if every cell is plain."""
@@ -114,7 +114,10 @@ class Encoder:
         return table.matching([name for name in (*self._names, self.spec.id_column, *others) if name])
 
     def column(self, table: Table, name: str) -> Column:
-        return Column(table, name, frozenset((*self.spec.missing_values, *(table.options.missing_values or ()))))
+        return Column(table, name, self._missing(table))
+
+    def _missing(self, table: Table) -> frozenset[str]:
+        return frozenset((*self.spec.missing_values, *(table.options.missing_values or ())))
 
     def number_spec(self, name: str) -> FeatureSpec:
         """How the target was written. The weights have its decimal mark."""

@@ -11,7 +11,7 @@ import pyarrow.ipc
 import pyarrow.parquet
 
 from woodlot.limits import Limits, claim_memory
-from woodlot.tables.blocks import InBlock, arrow_cells, field_cells, plan_blocks
+from woodlot.tables.blocks import InBlock, arrow_cells, block_cells, field_cells, plan_blocks
 from woodlot.tables.cells import clean_text
 from woodlot.tables.column import table_workers
 from woodlot.tables.formats.arrow_sizes import measure
@@ -67,9 +67,12 @@ def read_parquet(data: Data, options: ReadOptions, limits: Limits, needed: Conta
 
         wanted = [at for at, name in enumerate(names) if needed is None or name in needed or _may_be_in(name, needed)]
         blocks = plan_blocks(types, wanted, n_rows)
-        parts = table_workers().map(lambda block: reader.read_all([leaves[at] for at in block], False), blocks)
+        parts = table_workers().map(
+            lambda block: block_cells(reader.read_all([leaves[at] for at in block], False)), blocks
+        )
         cells = field_cells(types, wanted, zip(blocks, parts, strict=True), read_others)
-        return _to_table(names, cells, _pandas_index(schema), options, limits)
+        index = _pandas_index(schema) if needed is None else ()  # needed columns are found by name, in any order
+        return _to_table(names, cells, index, options, limits)
 
 
 def _may_be_in(name: str, needed: Container[str]) -> bool:

@@ -3,16 +3,16 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from woodlot.forest.arrays import Floats
+from woodlot.forest.arrays import Floats, Floats2
 from woodlot.tables.blocks import InBlock, in_runs, may_hold
 from woodlot.tables.cells import LARGEST_EXACT_INTEGER, date_text, quote, quote_some
-from woodlot.tables.column import Column, in_parallel, kind_of
+from woodlot.tables.column import Column, NamedColumns, in_parallel, kind_of, named_column, stack_columns
 from woodlot.tables.dates import CENTURY, NO_ORDER, cell_type, epoch_format, has_short_year
 from woodlot.tables.infer.quantities import DATES, NUMBERS, Reading, has_padding, read_blocks, read_plain_numbers
 from woodlot.tables.labels import are_abbreviations, find_levels
@@ -49,6 +49,8 @@ class FeatureReader:
         self._missing = frozenset(table.options.missing_values or ())
         self._mark = table.options.decimal or self._expected_mark()
         self._writes_gaps_as_na: bool | None = None
+        self._blocks: list[NamedColumns] = []
+        self._in_blocks: dict[str, Feature] = {}
 
     def column(self, name: str) -> Column:
         return Column(self.table, name, self._missing)
@@ -83,14 +85,22 @@ class FeatureReader:
 
     def read_many(self, names: Iterable[str]) -> dict[str, Feature]:
         """What `read` gives, but quickly, for those of the columns that are plain numbers too small to be codes."""
-        blocks = read_blocks(self.table, names, self._missing) if self._mark == "." else []
+        self._blocks = blocks = read_blocks(self.table, names, self._missing) if self._mark == "." else []
         summaries = in_parallel(summarise, [numbers for _, numbers in blocks], blocks[0][1].size if blocks else 0)
-        return {
+        self._in_blocks = {
             name: Feature(_spec(name, "number", summary), values)
             for (block, numbers), own in zip(blocks, summaries, strict=True)
             for name, values, summary in zip(block, numbers, own.tolist(), strict=True)
             if max(-summary[1], summary[2]) < LARGEST_EXACT_INTEGER
         }
+        return self._in_blocks
+
+    def stack(self, features: Sequence[Feature]) -> Floats2:
+        """(n_rows, n_features) from features that this has read."""
+        single = [
+            named_column(each.spec.name, each.values) for each in features if each.spec.name not in self._in_blocks
+        ]
+        return stack_columns([each.spec.name for each in features], self._blocks + single, self.table.n_rows)
 
     def category(self, column: Column, *warnings: str, keep_text: bool = False) -> Feature:
         levels, values = find_levels(column, keep_text=keep_text)

@@ -9,7 +9,7 @@ from woodlot.errors import InvalidInputError
 from woodlot.forest.examples import Examples
 from woodlot.limits import Limits
 from woodlot.tables.cells import first_warnings, quote, suggest
-from woodlot.tables.column import in_parallel, stack_columns
+from woodlot.tables.column import in_parallel
 from woodlot.tables.dataset import Dataset
 from woodlot.tables.infer import roles, screening
 from woodlot.tables.infer.features import Feature, FeatureReader
@@ -74,8 +74,7 @@ def build_dataset(table: Table, options: ColumnOptions, limits: Limits) -> tuple
         target_spec=target.spec if target and target.spec.type == "number" else None,
         numeric_ids=ids is not None and not pa.types.is_string(ids.type),
     )
-    x = stack_columns([feature.values for feature in features], len(y))
-    examples = Examples(x, y, len(spec.classes), spec.n_levels(), weights, groups)
+    examples = Examples(reader.stack(features), y, len(spec.classes), spec.n_levels(), weights, groups)
     return Dataset(spec, examples, reader.table.numbers(), ids, times.values if times else None, labels), warnings
 
 

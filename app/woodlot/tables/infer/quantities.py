@@ -5,7 +5,7 @@ Text can be written in more than one notation: 1,200 has two decimal marks to ch
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from woodlot.errors import InvalidInputError
-from woodlot.forest.arrays import Bools, Floats, Floats2
+from woodlot.forest.arrays import Bools, Floats
 from woodlot.tables.blocks import InBlock, in_runs
 from woodlot.tables.cells import MISSING_AMONG_NUMBERS, Cell, is_missing_number
-from woodlot.tables.column import Column, in_parallel, kind_of, to_floats, widen
+from woodlot.tables.column import Column, NamedColumns, in_parallel, kind_of, to_floats
 from woodlot.tables.dates import EPOCH_UNITS, likely_orders, parse_known_date
 from woodlot.tables.numbers import EITHER_MARK, MARKS, parse_number
 from woodlot.tables.table import Table
@@ -109,11 +109,12 @@ def read_plain_numbers(column: Column, mark: str) -> Floats | None:
     return _cast(column, pc.replace_substring(column.values, ",", ".") if "," in mark else column.values, pa.float64())
 
 
-def read_blocks(table: Table, names: Iterable[str], missing: Collection[str]) -> list[tuple[list[str], Floats2]]:
-    """Those columns that are plain finite numbers, as (n_columns, n_rows) blocks. The caller reads the rest."""
+def read_blocks(table: Table, names: Iterable[str], missing: Collection[str]) -> list[NamedColumns]:
+    """Those columns that are plain finite numbers, in blocks. The caller reads the rest."""
     if table.delimiter == ";" or table.options.decimal:
         return []
-    by_block, by_type, cells = defaultdict(list), defaultdict(list), table.cells
+    by_block, by_type = defaultdict(list), defaultdict(list)
+    cells: Mapping[str, Any] = table.cells
     plain_text = None if table.options.date_format else "text"  # digits may be a date
     for name in names:
         if isinstance(values := cells[name], InBlock):
@@ -121,30 +122,22 @@ def read_blocks(table: Table, names: Iterable[str], missing: Collection[str]) ->
         elif (kind := kind_of(values)) == "number" or (kind == plain_text and _UNPADDED.fullmatch(str(values[0]))):
             by_type[as_arrow(values).type.id].append(name)
 
-    def read(block: list[str]) -> tuple[list[str], Floats2] | None:
-        columns: list[Any] = [cells[name] for name in block]
-        if isinstance(columns[0], InBlock):
-            numbers = _block_numbers(columns[0].block, [column.position for column in columns])
-        else:
-            chunks = [chunk for column in columns for chunk in column.chunks]
-            joined = Column(table, block[0], missing, pa.chunked_array([pa.concat_arrays(chunks)]))
-            if (plain := read_plain_numbers(joined, ".")) is None or has_padding(joined, plain):
-                return None
-            numbers = plain
-        is_finite = not np.isinf(numbers).any()
-        return (block, drop_missing_numbers(numbers, missing).reshape(len(block), -1)) if is_finite else None
+    def take(block: list[str]) -> NamedColumns:
+        numbers = cells[block[0]].block.numbers
+        positions = [cells[name].position for name in block]
+        chosen = numbers if positions == list(range(len(numbers))) else numbers[positions]
+        return block, drop_missing_numbers(chosen, missing)
 
-    blocks = [*by_block.values(), *(list(run) for same in by_type.values() for run in in_runs(same, table.n_rows))]
-    return list(filter(None, in_parallel(read, blocks, table.n_rows * max(map(len, blocks), default=0))))
+    def join(block: Sequence[str]) -> NamedColumns | None:
+        chunks = [chunk for name in block for chunk in cells[name].chunks]
+        joined = Column(table, block[0], missing, pa.chunked_array([pa.concat_arrays(chunks)]))
+        if (plain := read_plain_numbers(joined, ".")) is None or has_padding(joined, plain) or np.isinf(plain).any():
+            return None
+        return list(block), drop_missing_numbers(plain, missing).reshape(len(block), -1)
 
-
-def _block_numbers(block: pa.Table | Floats2, positions: list[int]) -> Floats:
-    """The columns, one after another."""
-    if isinstance(block, np.ndarray):
-        return block.T[positions].ravel()
-    chosen = block if positions == list(range(block.num_columns)) else block.select(positions)
-    numbers = chosen.to_tensor(null_to_nan=True, row_major=False).to_numpy().ravel("F")
-    return widen(numbers) if pa.types.is_float32(block.field(0).type) else numbers.astype(np.float64, copy=False)
+    runs = [run for same in by_type.values() for run in in_runs(same, table.n_rows)]
+    joined = in_parallel(join, runs, table.n_rows * max(map(len, runs), default=0))
+    return [*map(take, by_block.values()), *filter(None, joined)]
 
 
 def has_padding(column: Column, numbers: Floats) -> bool:

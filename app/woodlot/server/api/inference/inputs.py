@@ -16,10 +16,10 @@ from woodlot.options import nearest_name, quote
 from woodlot.server.api.inference.messages import InferenceRequest, InputTensor
 from woodlot.server.api.options import parse_options
 from woodlot.tables.cells import quote_some
-from woodlot.tables.column import widen
 from woodlot.tables.formats.json_body import JsonBody
 from woodlot.tables.formats.reading import Source
 from woodlot.tables.table import table_from_columns
+from woodlot.tables.values import widen
 
 Cells = list[Any] | NDArray[Any]
 
