@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from woodlot.diagnostics.sums import ratio
-from woodlot.forest.arrays import Floats, Floats2, Ints, Out
-from woodlot.forest.jit import kernel, subkernel
+from woodlot.forest.arrays import Floats, Floats2, Ints, Out, order_within
+from woodlot.forest.jit import inline, kernel, unsigned
 
 
 def class_aucs(
@@ -18,34 +18,31 @@ def class_aucs(
     """
     classes = actual.astype(np.int64)
     counted = np.flatnonzero(weights)
-    members = counted[np.lexsort((true_share[counted], classes[counted]))]
-    starts = classes[members].searchsorted(np.arange(n_classes + 1))
+    members = counted[order_within(classes[counted], true_share[counted])]
     # Each class's weights sum to 1 here, so that a light class is not lost in the running total.
-    class_weights = np.bincount(classes, weights, n_classes)
-    below = np.append(0.0, (weights[members] / class_weights[classes[members]]).cumsum())
-    own_shares = true_share[members]
+    class_weights, own_classes, own_shares = (
+        np.bincount(classes, weights, n_classes),
+        classes[members],
+        true_share[members],
+    )
+    below = np.append(0.0, (weights[members] / class_weights[own_classes]).cumsum())
+    distinct = np.flatnonzero((np.diff(own_shares, prepend=-1) != 0) | (np.diff(own_classes, prepend=-1) != 0))
+    own_shares, below = own_shares[distinct], np.append(below[distinct], below[-1])
+    starts = own_classes[distinct].searchsorted(np.arange(n_classes + 1))
     sums = np.zeros((2, n_classes))
     for rows, shares in blocks:
         _compare_rows(np.ascontiguousarray(shares), classes[rows], weights[rows], own_shares, below, starts, sums)
     return ratio(sums[0], sums[1])
 
 
-@subkernel
-def _first_above(values: Floats, low: int, high: int, bound: float, or_equal: bool) -> int:
-    while low < high:
-        middle = (low + high) // 2
-        if values[middle] > bound or (or_equal and values[middle] == bound):
-            high = middle
-        else:
-            low = middle + 1
-    return low
-
-
-@subkernel
+@inline
 def _part_above(own_shares: Floats, below: Floats, start: int, stop: int, share: float) -> float:
     """The part of one class's weight whose share is above `share`, plus half of that which ties."""
-    tied = _first_above(own_shares, start, stop, share, True)
-    above = _first_above(own_shares, tied, stop, share, False)
+    tied, n_left = start, stop - start + 1
+    while n_left > 1:  # a binary search without branches
+        half = n_left >> 1
+        tied, n_left = tied + half * (own_shares[unsigned(tied + half - 1)] < share), n_left - half
+    above = tied + (tied < stop and own_shares[tied] == share)
     return float((below[stop] - (below[tied] + below[above]) / 2) / (below[stop] - below[start]))
 
 
@@ -55,7 +52,7 @@ def _compare_rows(
 ) -> None:
     """For each class, add to `sums[0]` the weight of other rows that its own rows beat, and to `sums[1]` all of it.
 
-    Class k's own rows have the rising shares `own_shares[starts[k] : starts[k + 1]]`; `below` runs over their weights.
+    Class k has the distinct, rising shares `own_shares[starts[k] : starts[k + 1]]`; `below` runs over their weights.
     """
     n_classes = shares.shape[1]
     # Most rows give most classes nothing, so that answer is looked up once.

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from woodlot.diagnostics.losses import row_scores
-from woodlot.diagnostics.matching import find_copies
+from woodlot.diagnostics.matching import count_distinct_rows, find_copies
 from woodlot.diagnostics.out_of_bag import oob_outputs
 from woodlot.diagnostics.sums import relative_weights, target_unit
 from woodlot.diagnostics.uncertainty import SIGNIFICANCE, estimate
-from woodlot.forest.arrays import Floats, Floats2, Ints
+from woodlot.forest.arrays import Ints
 from woodlot.forest.examples import Examples
 from woodlot.forest.ranking import rank
 from woodlot.forest.training import grow_trees
@@ -56,19 +56,14 @@ def _count_copies(copies: Ints) -> int:
 def _repeat_with_other_targets(examples: Examples, copies: Ints) -> bool:
     """Entering a row twice can't cause that, so new rows will repeat old ones too."""
     sizes = np.bincount(copies)
-    return bool(sizes.min() == 1 and _count_distinct(examples.x, np.zeros(len(copies))) < _FEW_DISTINCT * len(sizes))
+    return bool(sizes.min() == 1 and count_distinct_rows(examples.x, None) < _FEW_DISTINCT * len(sizes))
 
 
 def _repeat_by_chance(examples: Examples, copies: Ints) -> bool:
     """Whether so few rows are possible that shuffled columns also repeat, as new rows will."""
     random = np.random.default_rng(0)
-    n_shuffled = _count_distinct(random.permuted(examples.x, axis=0), random.permutation(examples.y))
+    n_shuffled = count_distinct_rows(random.permuted(examples.x, axis=0), random.permutation(examples.y))
     return 2 * (len(copies) - n_shuffled) > _count_copies(copies)
-
-
-def _count_distinct(x: Floats2, y: Floats) -> int:
-    found = find_copies(x, y)
-    return len(y) if found is None else int(found.max()) + 1
 
 
 def _hidden_share(dataset: Dataset, copies: Ints) -> float:

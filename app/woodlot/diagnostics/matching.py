@@ -50,7 +50,15 @@ class KnownRows(NamedTuple):
 def find_copies(x: Floats2, y: Floats) -> Ints | None:
     """(n_rows,) numbered from 0, and equal where all features and the target are. None if no row has a copy."""
     hashes = _hash_rows(x, y)
-    return None if np.diff(np.sort(hashes)).all() else np.unique(hashes, return_inverse=True)[1]
+    return None if _count_distinct(hashes) == len(x) else np.unique(hashes, return_inverse=True)[1]
+
+
+def count_distinct_rows(x: Floats2, y: Floats | None) -> int:
+    return _count_distinct(_hash_rows(x, y))
+
+
+def _count_distinct(hashes: Words) -> int:
+    return 1 + int(np.count_nonzero(np.diff(np.sort(hashes))))
 
 
 def _hash_rows(x: Floats2, y: Floats | None) -> Words:

@@ -46,3 +46,10 @@ def runs(lengths: Ints) -> tuple[Ints, Ints]:
     """For runs of these lengths laid end to end: each item's run, and its position in that run."""
     run = np.repeat(np.arange(len(lengths)), lengths)
     return run, np.arange(len(run)) - (np.cumsum(lengths) - lengths)[run]
+
+
+def order_within(groups: Ints, values: Floats) -> Ints:
+    """The order by group, and in each group by value. Ties may fall either way, which is faster than `lexsort`."""
+    order = np.argsort(values)
+    narrow = groups.astype(np.min_scalar_type(int(groups.max(initial=0))))  # NumPy sorts up to 16 bits by radix
+    return np.asarray(order[np.argsort(narrow[order], kind="stable")])

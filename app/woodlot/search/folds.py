@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from woodlot.forest.arrays import Floats, Ints
+from woodlot.forest.arrays import Ints, order_within
 from woodlot.forest.examples import Examples
 from woodlot.forest.sampling import rarest_classes
 
@@ -17,7 +17,13 @@ class Fold(NamedTuple):
 
 
 def make_folds(examples: Examples, rows: Ints, n_folds: int, seed: int) -> list[Fold]:
-    """Split `rows`, into fewer folds if they have too few groups. Rows of weight 0 are in no fold.
+    """Split `rows`, into fewer folds if they have too few groups. Rows of weight 0 are in no fold."""
+    rows, numbers = deal_rows(examples, rows, n_folds, seed)
+    return [Fold(rows[numbers != fold], rows[numbers == fold]) for fold in range(numbers.max(initial=-1) + 1)]
+
+
+def deal_rows(examples: Examples, rows: Ints, n_folds: int, seed: int) -> tuple[Ints, Ints]:
+    """Those of `rows` that have weight, and each one's fold. Stored models rely on a seed dealing as it always has.
 
     Groups are lined up by target and dealt in turn, so each fold gets its share of every class, however small,
     or of every stretch of a number target.
@@ -30,12 +36,12 @@ def make_folds(examples: Examples, rows: Ints, n_folds: int, seed: int) -> list[
     random = np.random.default_rng([seed, _FOLD_STREAM])
     turns = np.arange(len(sizes)) % n_folds
     if examples.n_classes:
-        strata: Ints | Floats = rarest_classes(unit, y.astype(np.int64))
+        strata = y.astype(np.int64) if examples.groups is None else rarest_classes(unit, y.astype(np.int64))
     else:
-        strata = np.bincount(unit, y / sizes[unit])
+        strata = np.unique(np.bincount(unit, y / sizes[unit]), return_inverse=True)[1]
         # In a fixed order, the last fold would always get the highest target of each round.
-        turns = turns[np.lexsort((random.random(len(sizes)), np.arange(len(sizes)) // n_folds))]
+        turns = turns[order_within(np.arange(len(sizes)) // n_folds, random.random(len(sizes)))]
+    largest_first = strata * (np.ptp(sizes) + 1) + (sizes.max() - sizes)
     fold_of_unit = np.empty(len(sizes), np.int64)
-    fold_of_unit[np.lexsort((random.random(len(sizes)), -sizes, strata))] = turns
-    fold_of_row = fold_of_unit[unit]
-    return [Fold(rows[fold_of_row != fold], rows[fold_of_row == fold]) for fold in range(n_folds)]
+    fold_of_unit[order_within(largest_first, random.random(len(sizes)))] = turns
+    return rows, fold_of_unit[unit]

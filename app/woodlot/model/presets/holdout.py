@@ -16,7 +16,7 @@ from woodlot.forest.params import ForestParams
 from woodlot.forest.ranking import Ranked
 from woodlot.forest.sampling import fitting_weights
 from woodlot.forest.workers import Workers
-from woodlot.search.folds import Fold, make_folds
+from woodlot.search.folds import Fold, deal_rows
 from woodlot.tables.dataset import Dataset
 
 N_FOLDS = 5
@@ -132,8 +132,8 @@ def choose(dataset: Dataset, ranked: Ranked, params: ForestParams, split: Fold |
 def deal_folds(examples: Examples, seed: int) -> Bytes:
     """(n_rows,) each row's fold."""
     folds = np.zeros(examples.n_rows, np.uint8)
-    for number, fold in enumerate(make_folds(examples, np.arange(examples.n_rows), N_FOLDS, seed)):
-        folds[fold.held_out] = number
+    rows, numbers = deal_rows(examples, np.arange(examples.n_rows), N_FOLDS, seed)
+    folds[rows] = numbers
     return folds
 
 
