@@ -18,21 +18,24 @@ MISSING_RIGHT = 8  # added to a node's kind
 _NODES_PER_BLOCK = 1 << 18  # so that widened copies are small, and their memory is used again
 
 
-def to_arrays(forest: Forest) -> dict[str, NDArray[Any]]:
+def to_arrays(forest: Forest, workers: Workers = SERIAL) -> dict[str, NDArray[Any]]:
     nodes, roots, extras = forest.trees
     n_splits = (len(nodes) - forest.n_trees) // 2
-    kinds = np.empty(len(nodes), np.uint8)
-    # Each has a spare entry, which the kernel's branch-free writes may touch.
-    features, split_values = np.empty(n_splits + 1, np.uint32), np.empty(n_splits + 1)
-    leaf_values = np.empty(len(nodes) - n_splits + 1)
-    _take_apart(nodes, kinds, features, split_values, leaf_values)
+    kinds, split_values = np.empty(len(nodes), np.uint8), np.empty(n_splits)
+
+    def take_apart(trees: slice) -> tuple[NDArray[Any], NDArray[Any]]:
+        own, splits, _ = _shares(roots, trees)
+        features, split_values[splits], leaf_values = _take_apart(nodes[own], splits.stop - splits.start, kinds[own])
+        return _narrowed(features), _narrowed(leaf_values) if forest.n_classes else leaf_values
+
+    features, leaf_values = map(np.concatenate, zip(*workers.map(take_apart, _blocks(roots, workers)), strict=True))
     return {
         "n_classes": np.array([forest.n_classes]),
         "roots": roots,
         "kinds": kinds,
-        "features": _narrowed(features[:-1]),
-        "split_values": split_values[:-1],
-        "leaf_values": _narrowed(leaf_values[:-1]) if forest.n_classes else leaf_values[:-1],
+        "features": features,
+        "split_values": split_values,
+        "leaf_values": leaf_values,
         "extras": extras,
         "gains": forest.gains,
         **bags_to_arrays(forest.in_bag),
@@ -54,25 +57,32 @@ def bags_from_arrays(arrays: Mapping[str, NDArray[Any]]) -> Bytes2:
 def from_arrays(arrays: Mapping[str, NDArray[Any]], workers: Workers = SERIAL) -> Forest:
     """The arrays must be as `to_arrays` made them, or have passed `check_arrays`: kernels don't check bounds."""
     roots, nodes = arrays["roots"], np.empty(len(arrays["kinds"]), NODE)
-    n_trees = len(roots) - 1
 
     def put_together(trees: slice) -> None:
-        # A tree has one more leaf than splits, which tells where its share of each array starts.
-        first, last = roots[trees.start], roots[trees.stop]
-        splits = slice((first - trees.start) // 2, (last - trees.stop) // 2)
-        leaves = slice(first - splits.start, last - splits.stop)
+        own, splits, leaves = _shares(roots, trees)
         _put_together(
-            roots[trees.start : trees.stop + 1] - first,
-            arrays["kinds"][first:last],
+            roots[trees.start : trees.stop + 1] - own.start,
+            arrays["kinds"][own],
             np.append(arrays["features"][splits], np.uint32(0)),  # a spare entry, for reads that don't branch
             np.concatenate([arrays["split_values"][splits], arrays["leaf_values"][leaves]]).view(np.int64),
-            nodes[first:last].view(np.int64),
+            nodes[own].view(np.int64),
         )
 
-    trees_per_block = 1 + _NODES_PER_BLOCK * n_trees // len(nodes)
-    workers.map(put_together, workers.blocks(n_trees, trees_per_block, trees_per_block))
+    workers.map(put_together, _blocks(roots, workers))
     trees = Trees(read_only(nodes), read_only(roots), read_only(arrays["extras"]))
     return Forest(trees, bags_from_arrays(arrays), arrays["gains"], int(arrays["n_classes"][0]))
+
+
+def _blocks(roots: Ints, workers: Workers) -> list[slice]:
+    trees_per_block = 1 + _NODES_PER_BLOCK * (len(roots) - 1) // int(roots[-1])
+    return workers.blocks(len(roots) - 1, trees_per_block, trees_per_block)
+
+
+def _shares(roots: Ints, trees: slice) -> tuple[slice, slice, slice]:
+    """Where some trees lie among the nodes, the splits and the leaves. A tree has one more leaf than splits."""
+    first, last = roots[trees.start], roots[trees.stop]
+    splits = slice((first - trees.start) // 2, (last - trees.stop) // 2)
+    return slice(first, last), splits, slice(first - splits.start, last - splits.stop)
 
 
 def _narrowed(whole_numbers: NDArray[Any]) -> NDArray[Any]:
@@ -106,16 +116,17 @@ def is_split(stored_kind: int) -> bool:
 
 
 @kernel
-def _take_apart(
-    nodes: Nodes, kinds: Out[Bytes], features: Out[Indices], split_values: Out[Floats], leaf_values: Out[Floats]
-) -> None:
-    n_splits = 0
+def _take_apart(nodes: Nodes, n_splits: int, kinds: Out[Bytes]) -> tuple[Indices, Floats, Floats]:
+    """The splits' features and values, and the leaves' values. Each has a spare entry, for writes that don't branch."""
+    features, split_values = np.empty(n_splits + 1, np.uint32), np.empty(n_splits + 1)
+    leaf_values, split = np.empty(len(nodes) - n_splits + 1), 0
     for at in range(len(nodes)):
         node = nodes[at]
         kinds[at] = node["kind"] + MISSING_RIGHT * node["missing_right"]
-        features[unsigned(n_splits)] = node["feature"]
-        split_values[unsigned(n_splits)] = leaf_values[unsigned(at - n_splits)] = node["value"]
-        n_splits += not is_leaf(node)
+        features[unsigned(split)] = node["feature"]
+        split_values[unsigned(split)] = leaf_values[unsigned(at - split)] = node["value"]
+        split += not is_leaf(node)
+    return features[:-1], split_values[:-1], leaf_values[:-1]
 
 
 @kernel

@@ -34,6 +34,7 @@ FORMAT_VERSION = 2
 _MAGIC = b"WOODLOT\n"
 _SEAL = struct.Struct("<8sQ")
 _LAYOUT = struct.Struct("<QQ")
+_BYTES_PER_PIECE = 1 << 23  # one array is most of a forest, so threads share it
 _BYTES_PER_READ = 1 << 18
 
 Arrays = dict[str, NDArray[Any]]
@@ -96,12 +97,14 @@ def read_arrays(
         with source.open("rb") if isinstance(source, Path) else pa.BufferReader(source) as file:
             header = _read_header(file)
             starts = itertools.accumulate((entry.n_bytes for entry in header.arrays), initial=file.tell())
-            placed = zip(header.arrays, starts, strict=False)
-            arrays = workers.map(lambda pair: _read_array(file, *pair, is_wanted(pair[0].name)), placed)
+            rooms = (np.empty(each.shape, each.dtype) if is_wanted(each.name) else None for each in header.arrays)
+            placed = list(zip(header.arrays, starts, rooms, strict=False))
+            pieces = [piece for _, start, array in placed if array is not None for piece in _pieces(start, array)]
+            workers.map(lambda piece: _read_at(file, *piece), pieces)
+            workers.map(lambda each: _verify(file, *each), placed)
     except FileNotFoundError:
         raise DamagedFileError("is missing") from None
-    names = (entry.name for entry in header.arrays)
-    return header.facts, {name: array for name, array in zip(names, arrays, strict=True) if is_wanted(name)}
+    return header.facts, {entry.name: array for entry, _, array in placed if array is not None}
 
 
 def _read_header(file: BinaryIO) -> _Header:
@@ -128,19 +131,23 @@ def _read_header(file: BinaryIO) -> _Header:
     return header
 
 
-def _read_array(file: Any, entry: _Entry, offset: int, is_wanted: bool) -> NDArray[Any]:
-    """Each piece is verified while it is in the processor's cache, and while the system reads ahead.
+def _pieces(offset: int, array: NDArray[Any]) -> list[tuple[int, memoryview]]:
+    content = _bytes_of(array)
+    return [(offset + at, content[at : at + _BYTES_PER_PIECE]) for at in range(0, len(content), _BYTES_PER_PIECE)]
 
-    An array that is not wanted passes through the room of one piece.
-    """
-    array = np.empty(entry.shape, entry.dtype) if is_wanted else np.empty(_BYTES_PER_READ, np.uint8)
-    content, digest = _bytes_of(array), xxh3_64()
-    for start in range(0, entry.n_bytes, _BYTES_PER_READ):
-        piece = content[start * is_wanted :][: min(_BYTES_PER_READ, entry.n_bytes - start)]
-        digest.update(piece[: _read_at(file, offset + start, piece)])
+
+def _verify(file: Any, entry: _Entry, offset: int, array: NDArray[Any] | None) -> None:
+    """An array that has not been read passes through a small buffer."""
+    digest = xxh3_64()
+    if array is not None:
+        digest.update(_bytes_of(array))
+    else:
+        room = memoryview(bytearray(_BYTES_PER_READ))
+        for start in range(0, entry.n_bytes, _BYTES_PER_READ):
+            piece = room[: entry.n_bytes - start]
+            digest.update(piece[: _read_at(file, offset + start, piece)])
     if digest.intdigest() != entry.checksum:
         raise DamagedFileError("fails its checksum")
-    return array
 
 
 def _read_at(file: Any, offset: int, piece: memoryview) -> int:

@@ -55,7 +55,7 @@ def bundle_pieces(model: Model, include_table: bool) -> list[bytes | memoryview]
 def read_bundle(source: Path | Buffer, workers: Workers, limits: Limits) -> Bundle:
     """Checksums prove no structure, and kernels check no bounds, so every index is checked before a kernel runs."""
     try:
-        return _checked(*read_arrays(source), workers, limits)
+        return _checked(*read_arrays(source, workers=workers), workers, limits)
     except NewerFormatError:
         fault = "was made by a later release of Woodlot. Upgrade to use it"
     except DamagedFileError as error:

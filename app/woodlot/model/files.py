@@ -62,7 +62,7 @@ def model_contents(model: Model, stored: Stored | None) -> tuple[Facts, Arrays]:
     members = model.ensemble.members
     blends, arrays = blend_contents([model.ensemble.blend, *model.ensemble.fold_blends])
     for number, member in enumerate(members):
-        own = {name: array for name, array in to_arrays(member.forest).items() if not is_bag(name)}
+        own = {name: array for name, array in to_arrays(member.forest, model.workers).items() if not is_bag(name)}
         own |= {"covers": _compact_covers(stored.covers[number])} if stored else bags_to_arrays(model.bags[number])
         # The first member's arrays have plain names, as in format 1.
         arrays |= {f"{number}/{name}" if number else name: array for name, array in own.items()}
