@@ -41,14 +41,21 @@ def grow_trees(
     trees: range,
     workers: Workers = SERIAL,
     on_progress: Callable[[int], None] | None = None,
+    earlier: Forest | None = None,
 ) -> Forest:
-    """The trees with these numbers. Any thread may call `on_progress` with a count just finished. Raising stops all."""
+    """The trees with these numbers, after the `earlier` ones if there are any.
+
+    Any thread may call `on_progress` with a count just finished. Raising stops all.
+    """
     examples, grower = ranked.examples, _Grower(ranked, params)
     seeds = first_states(params.random_state, trees.stop)[trees.start :]
-    joiner = Joiner(len(trees), examples.n_rows, examples.n_features, examples.n_classes)
+    n_earlier = earlier.n_trees if earlier else 0
+    joiner = Joiner(n_earlier + len(trees), examples.n_rows, examples.n_features, examples.n_classes)
+    if earlier:
+        joiner.add(0, earlier)
 
     def grow(batch: slice) -> None:
-        joiner.add(batch.start, grower.grow(seeds[batch]))
+        joiner.add(n_earlier + batch.start, grower.grow(seeds[batch]))
         if on_progress:
             on_progress(batch.stop - batch.start)
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from woodlot.ensemble.ensemble import Member
 from woodlot.errors import ConflictError
 from woodlot.forest.archive import ENGINE_VERSION
-from woodlot.forest.joining import join
 from woodlot.forest.ranking import rank
 from woodlot.model.info import ModelInfo
 from woodlot.model.options import CHOSEN, beside_forest, narrowed_to, of_forest
@@ -86,8 +85,8 @@ def _grow(info: ModelInfo, parent: Model, plan: Plan, run: Run) -> Fit:
         with timed(timings, "grow"):
             trees, params = range(parent.forest.n_trees, n_trees), replace(parent.trained.params, n_estimators=n_trees)
             ranked = rank(parent.dataset.examples, run.workers)
-            added = run.compute.grow_trees(ranked, params, trees, Progress(len(trees), run.on_progress))
-            grown = Member(join([parent.trained.forest, added]), params)
+            progress, earlier = Progress(len(trees), run.on_progress), parent.trained.forest
+            grown = Member(run.compute.grow_trees(ranked, params, trees, progress, earlier=earlier), params)
     steps = [GrowthStep(n_estimators=parent.forest.n_trees, oob_error=(parent.info.oob or {}).get("error"))]
     steps.append(GrowthStep(n_estimators=n_trees, oob_error=None))  # until the model is measured
     report = plan.report(steps=steps, best_step=1, oob_biased=False)

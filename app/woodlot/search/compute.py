@@ -27,7 +27,13 @@ class Compute(Protocol):
     def run[Result](self, task: Task[Result], ranked: Ranked, on_progress: OnProgress) -> Result: ...
 
     def grow_trees(
-        self, ranked: Ranked, params: ForestParams, trees: range, on_progress: OnProgress, features: Ints | None = None
+        self,
+        ranked: Ranked,
+        params: ForestParams,
+        trees: range,
+        on_progress: OnProgress,
+        features: Ints | None = None,
+        earlier: Forest | None = None,
     ) -> Forest: ...
 
 
@@ -53,9 +59,15 @@ class LocalCompute:
         return task(ranked, self._workers, on_progress)
 
     def grow_trees(
-        self, ranked: Ranked, params: ForestParams, trees: range, on_progress: OnProgress, features: Ints | None = None
+        self,
+        ranked: Ranked,
+        params: ForestParams,
+        trees: range,
+        on_progress: OnProgress,
+        features: Ints | None = None,
+        earlier: Forest | None = None,
     ) -> Forest:
-        return grow_trees(narrow(ranked, features), params, trees, self._workers, on_progress)
+        return grow_trees(narrow(ranked, features), params, trees, self._workers, on_progress, earlier)
 
 
 def narrow(ranked: Ranked, features: Ints | None) -> Ranked:

@@ -7,14 +7,11 @@ from typing import Any, NamedTuple
 from woodlot.ensemble.ensemble import Blend, Ensemble, Member
 from woodlot.forest.arrays import Bytes2, Floats, Floats2
 from woodlot.forest.forest import Forest
-from woodlot.forest.joining import join
 from woodlot.forest.params import ForestParams
 from woodlot.forest.ranking import Ranked
 from woodlot.model.info import Trial
 from woodlot.model.presets.holdout import Holdout
 from woodlot.search.compute import Compute
-
-_LEAST_KEPT_SHARE = 1 / 10  # joining copies the whole forest, which costs more than growing so few trees again
 
 
 @dataclass(frozen=True)
@@ -60,10 +57,9 @@ class Recipe:
 
     def grow(self, ranked: Ranked, params: ForestParams, pilot: Forest | None = None) -> Member:
         """With its bags. A `pilot` holds its first trees."""
-        kept = [pilot] if pilot and _LEAST_KEPT_SHARE <= pilot.n_trees / params.n_estimators < 1 else []
-        trees = range(sum(forest.n_trees for forest in kept), params.n_estimators)
-        forest = self.compute.grow_trees(ranked, params, trees, self.on_trees)
-        return Member(join([*kept, forest]) if kept else forest, params)
+        kept = pilot if pilot and pilot.n_trees < params.n_estimators else None
+        trees = range(kept.n_trees if kept else 0, params.n_estimators)
+        return Member(self.compute.grow_trees(ranked, params, trees, self.on_trees, earlier=kept), params)
 
     def weighted_targets(self) -> Floats:
         """Those of the rows that have weight."""

@@ -93,13 +93,20 @@ class ClusterCompute:
         return Workers(sum(n_tasks_at_once(task_bytes, n_threads) for n_threads in self._workers.values()))
 
     def grow_trees(
-        self, ranked: Ranked, params: ForestParams, trees: range, on_progress: OnProgress, features: Ints | None = None
+        self,
+        ranked: Ranked,
+        params: ForestParams,
+        trees: range,
+        on_progress: OnProgress,
+        features: Ints | None = None,
+        earlier: Forest | None = None,
     ) -> Forest:
         threads = Workers(sum(self._workers.values()))
         largest = max(1, len(trees) // (threads.n_threads * _BATCHES_PER_THREAD))
         batches = [trees[start : start + largest] for start in range(0, len(trees), largest)]
         tasks = [functools.partial(_grow_trees, params, batch, features) for batch in batches]
-        return join(threads.map(lambda task: from_arrays(self.run(task, ranked, on_progress)), tasks))
+        parts = threads.map(lambda task: from_arrays(self.run(task, ranked, on_progress)), tasks)
+        return join([earlier, *parts] if earlier else parts)
 
     def run[Result](self, task: Task[Result], ranked: Ranked, on_progress: OnProgress) -> Result:
         failure = ClusterError(_FAILED)
