@@ -15,6 +15,7 @@ from woodlot.forest.growth.quads import (
 from woodlot.forest.growth.scoring import times_log2
 from woodlot.forest.lanes import (
     N_LANES,
+    add_in_order,
     gather,
     largest,
     load,
@@ -61,7 +62,9 @@ def use_everything(floats, codes, nodes, x, walkers):
     store(floats, lane_maxima(quad) + load_bytes(codes, 7), 4)
     some = load_words_at(walkers, 3)
     store_words_at(walkers, some | 5 << 32, 8)
-    store(floats, gather_by_low_halves(floats, walkers, 7) * words_to_floats(some) + total(second), 6)
+    store(
+        floats, gather_by_low_halves(floats, walkers, 7) * words_to_floats(some) + add_in_order(total(second), first), 6
+    )
     store_words_at(walkers, permute_halves(some | 6 << 32, ORDERS, codes[40] & 3), 8)
     walkers[12] = lane_bits(quad > 30000, codes[41] & 3) + 16 * count_bits(walkers[0])
     values, words = gather_nodes(nodes, walkers, 0)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from woodlot.forest.arrays import Floats, Floats2, Floats3, Ints, Out
 from woodlot.forest.jit import inline, unsigned
-from woodlot.forest.lanes import LANE_BITS, N_LANES, Lanes, load, store
+from woodlot.forest.lanes import N_LANES, Lanes, add_in_order, load, store
 from woodlot.forest.nodes import CUT, Trees, goes_right
 
 # How a row stands with an edge's feature. A float, so that it fills a vector as the products do.
@@ -118,14 +118,14 @@ def step_up(walk: Walk, path: Path, depth: int, credit: Out[Floats]) -> None:
 
 
 @inline
-def step_down_alone(walk: Walk, path: Path, depth: int, value: float) -> None:
+def step_down_alone(walk: Walk, path: Path, depth: int, value: float, n_groups: int) -> None:
     """`step_down` for one row. Multiplying by 0 or 1 stands in for branches, which could not be predicted."""
     is_right, passing = _enter(walk.trees, walk.covers, path, depth)
     node = walk.trees.nodes[unsigned(path.nodes[unsigned(depth - 1)])]
     was_following = 1.0 * (path.states[unsigned(path.earlier[unsigned(depth)]), 0] == FOLLOWS)
     follows = was_following * (goes_right(node, walk.columns[node["feature"], 0], walk.trees.extras) == is_right)
     path.states[unsigned(depth), 0] = follows * FOLLOWS
-    for group in range(walk.points.shape[1] >> LANE_BITS):
+    for group in range(n_groups):
         factor, gain = _coefficients(walk.points, path, depth, group, follows)
         product = load(path.products[unsigned(depth - 1)], group)
         product = product * (factor * was_following + passing * (1 - was_following))
@@ -135,10 +135,10 @@ def step_down_alone(walk: Walk, path: Path, depth: int, value: float) -> None:
 
 
 @inline
-def step_up_alone(walk: Walk, path: Path, depth: int, credit: Out[Floats]) -> None:
+def step_up_alone(path: Path, depth: int, credit: Out[Floats], n_groups: int) -> None:
     above, sums, total = path.sums[unsigned(depth - 1)], path.sums[unsigned(depth)], credit[0]
-    for point in range(walk.n_points):
-        total += sums[point, 0] * path.coefficients[unsigned(depth), _GAIN, point]
+    for group in range(n_groups):  # the padding has no weight
+        total = add_in_order(total, load(sums, group) * load(path.coefficients[unsigned(depth), _GAIN], group))
     credit[0] = total
-    for group in range(walk.points.shape[1] >> LANE_BITS):
+    for group in range(n_groups):
         store(above, load(above, group) + load(sums, group), group)

@@ -33,6 +33,7 @@ from woodlot.diagnostics.shap_edges import (
 )
 from woodlot.forest.arrays import Floats, Floats2, Floats3, Ints, Ints2, Out
 from woodlot.forest.jit import inline, kernel, signed, unsigned
+from woodlot.forest.lanes import LANE_BITS, N_LANES
 from woodlot.forest.nodes import Trees, count_terms, is_leaf, leaf_term
 
 # Columns of `shapes`, a line per tree. An edge is walked once for each leaf term below it, at most.
@@ -103,16 +104,19 @@ def _mark_outputs(
 
 @inline
 def _visit_marked(
-    walk: Walk, path: Path, fed: Ints, bit: int, values: Floats, typical: float, out: Out[Floats2], is_alone: bool
+    walk: Walk, path: Path, fed: Ints, bit: int, values: Floats, typical: float, out: Out[Floats2], n_groups: int
 ) -> None:
-    """Walk depth first through the nodes under `path.nodes[0]` that have the bit in `fed`."""
+    """Walk depth first through the nodes under `path.nodes[0]` that have the bit in `fed`.
+
+    `n_groups` is 0 for a block of rows. For a lone row, it is how many times its points fill the lanes.
+    """
     root, nodes = path.nodes[0], walk.trees.nodes
     depth, at = 1, 2 - (fed[1] >> bit & 1)
     while True:
         path.nodes[unsigned(depth)], step = root + at, signed(nodes[unsigned(root + at)]["step"])
         value = 0.0 if step else values[unsigned(at)] - typical
-        if is_alone:
-            step_down_alone(walk, path, depth, value)
+        if n_groups:
+            step_down_alone(walk, path, depth, value, n_groups)
         else:
             step_down(walk, path, depth, value)
         if step:
@@ -121,8 +125,8 @@ def _visit_marked(
         while True:
             feature = nodes[unsigned(path.nodes[unsigned(depth - 1)])]["feature"]
             path.latest[feature] = path.earlier[unsigned(depth)]
-            if is_alone:
-                step_up_alone(walk, path, depth, out[feature])
+            if n_groups:
+                step_up_alone(path, depth, out[feature], n_groups)
             else:
                 step_up(walk, path, depth, out[feature])
             if at & 1 & fed[unsigned(at + 1)] >> bit:  # left children have the odd numbers
@@ -167,7 +171,11 @@ def add_contributions(
             for bit in range(stop - first):
                 if not fed[0] >> bit & 1:
                     continue
-                if n_rows == 1:
-                    _visit_marked(walk, path, fed, bit, values[bit], typical, out[first + bit], True)
+                if n_rows > 1:
+                    _visit_marked(walk, path, fed, bit, values[bit], typical, out[first + bit], 0)
+                elif n_padded == N_LANES:  # as a constant, it leaves no loop in a step
+                    _visit_marked(walk, path, fed, bit, values[bit], typical, out[first + bit], 1)
                 else:
-                    _visit_marked(walk, path, fed, bit, values[bit], typical, out[first + bit], False)
+                    _visit_marked(
+                        walk, path, fed, bit, values[bit], typical, out[first + bit], max(n_padded >> LANE_BITS, 1)
+                    )

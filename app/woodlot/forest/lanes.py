@@ -64,6 +64,10 @@ def make_pair(first: float, second: float) -> Pair:
     return np.array([first, second])
 
 
+def add_in_order(number: float, lanes: Lanes) -> float:
+    return float(number + lanes[0] + lanes[1] + lanes[2] + lanes[3])
+
+
 def total(lanes: Lanes) -> float:
     return float((lanes[0] + lanes[2]) + (lanes[1] + lanes[3]))
 
@@ -130,6 +134,12 @@ def _emit_make_pair(builder: Any, *numbers: Any) -> Any:
     return pair
 
 
+def _emit_add_in_order(builder: Any, number: Any, lanes: Any) -> Any:
+    for lane in range(N_LANES):
+        number = builder.fadd(number, builder.extract_element(lanes, ir.IntType(32)(lane)))
+    return number
+
+
 def _emit_total(builder: Any, lanes: Any) -> Any:
     for distance in (2, 1):
         lanes = builder.fadd(lanes, LANES.shuffle(builder, lanes, lanes, distance.__xor__))
@@ -167,6 +177,7 @@ define(make_pair, _PAIR, [(types.Float, types.Float)], _emit_make_pair)
 define_arithmetic(_PAIR, [(_PAIR, _PAIR)], add="fadd")
 define(spread, LANES, [(_NUMBER,)], lambda _, lanes: lanes)
 define(where, LANES, [(MASK, *pair) for pair in (*_PAIRS, (_NUMBER, _NUMBER))], ir.IRBuilder.select)
+define(add_in_order, types.float64, [(types.Float, LANES)], _emit_add_in_order)
 define(total, types.float64, [(LANES,)], _emit_total)
 define(largest, types.float64, [(LANES,)], _emit_largest)
 define(split_exponent, _TWO_LANES, [(LANES,)], _emit_split_exponent)
