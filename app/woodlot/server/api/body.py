@@ -14,6 +14,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 
 from woodlot.errors import InvalidInputError, TooLargeError
 from woodlot.limits import MIB, Limits, setting_name
+from woodlot.server.api.connection import BODY_SINK
 from woodlot.server.api.dependencies import services_of
 from woodlot.server.jobs.pool import current_work
 from woodlot.server.jobs.services import Services
@@ -56,7 +57,7 @@ async def receive_body(request: Request, limit: str = "max_upload_bytes") -> Bod
     if is_form:
         return await _receive_form(request, _gathered(chunks, in_memory), in_memory)
     is_mapped = not codec and MIB < n_declared <= in_memory
-    return Body(await (_mapped(chunks, n_declared) if is_mapped else _spooled(chunks, in_memory)))
+    return Body(await (_mapped(request, chunks, n_declared) if is_mapped else _spooled(chunks, in_memory)))
 
 
 def declared_size(request: Request) -> int:
@@ -132,13 +133,17 @@ async def _decoded(content: Data, codec: str, services: Services) -> Chunks:
         yield chunk
 
 
-async def _mapped(chunks: Chunks, n_bytes: int) -> Data:
+async def _mapped(request: Request, chunks: Chunks, n_bytes: int) -> Data:
     """Memory that takes each byte once, in pages that the system provides as they arrive."""
     content = mmap.mmap(-1, n_bytes, access=mmap.ACCESS_COPY)
     with suppress(AttributeError, OSError):  # Linux only
         content.madvise(mmap.MADV_HUGEPAGE)
-    async for chunk in chunks:
-        content.write(chunk)
+    try:
+        async for chunk in chunks:
+            content.write(chunk)
+            request.scope[BODY_SINK] = content.write  # only now, when no earlier bytes are waiting
+    finally:
+        request.scope.pop(BODY_SINK, None)
     content.seek(0)  # where `find` starts
     return content
 

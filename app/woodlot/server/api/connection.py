@@ -11,6 +11,9 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from woodlot.errors import UnavailableError, WoodlotError
 from woodlot.server.jobs.stopping import stop_signal
 
+# The scope's key for a function that takes the rest of a body as it arrives. Uvicorn would copy each piece twice, and
+# stop reading until the route has had its turn.
+BODY_SINK = "woodlot.body_sink"
 SECONDS_TO_DRAIN = 25  # after SIGTERM. Kubernetes allows 30 before it kills
 
 _STALL_SECONDS_WHILE_DRAINING = 3
@@ -61,6 +64,9 @@ class Connection(HttpToolsProtocol):
                     return
                 data = self._without_upgrade() + data[upgrade.args[0] :]
                 self.parser = httptools.HttpRequestParser(self)
+
+    def on_body(self, body: bytes) -> None:
+        (self.scope.get(BODY_SINK) or super().on_body)(body)  # type: ignore[operator]
 
     def on_message_complete(self) -> None:
         super().on_message_complete()
