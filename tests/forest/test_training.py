@@ -38,6 +38,8 @@ def test_a_seed_gives_one_forest_on_any_threads_and_in_any_parts(n_classes):
         ranked = rank(examples, Workers(n_threads))
         parts = [grow_trees(ranked, model.params, trees, Workers(n_threads)) for trees in (range(11), range(11, 30))]
         assert contents(join(parts)) == contents(model.forest)
+        grown_on = grow_trees(ranked, model.params, range(11, 30), Workers(n_threads), earlier=parts[0])
+        assert contents(grown_on) == contents(model.forest)
         assert (model.forest.predict(examples.x, Workers(n_threads)) == model.forest.predict(examples.x)).all()
 
 
@@ -118,7 +120,7 @@ def test_a_forest_survives_its_archive(options, monkeypatch):
     forest = make_trained(mixed_examples(3, 401), n_estimators=5, **options).forest
     assert contents(from_arrays(to_arrays(forest))) == contents(forest)
     forest.in_bag[0, 0] = 200
-    assert contents(from_arrays(to_arrays(forest))) == contents(forest)
+    assert contents(from_arrays(to_arrays(forest, Workers(3)))) == contents(forest)
 
 
 def test_bags_follow_the_sampling():

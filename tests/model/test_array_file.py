@@ -23,7 +23,7 @@ def path(tmp_path):
 
 @pytest.mark.parametrize("in_memory", [False, True])
 def test_facts_and_arrays_come_back_exactly(path, in_memory, monkeypatch):
-    monkeypatch.setattr(array_file, "_BYTES_PER_READ", 5)
+    monkeypatch.setattr(array_file, "_BYTES_PER_PIECE", 5)
     facts, arrays = read_arrays(path.read_bytes() if in_memory else path, workers=Workers(3))
     assert repr(facts) == repr(FACTS)
     assert list(arrays) == list(ARRAYS)
@@ -31,14 +31,17 @@ def test_facts_and_arrays_come_back_exactly(path, in_memory, monkeypatch):
         np.testing.assert_array_equal(arrays[name], array, strict=True)
 
 
-def test_every_changed_byte_and_every_wrong_length_is_noticed(path):
+@pytest.mark.parametrize("is_wanted", [True, False])
+def test_every_changed_byte_and_every_wrong_length_is_noticed(path, is_wanted, monkeypatch):
+    monkeypatch.setattr(array_file, "_BYTES_PER_READ", 5)
+    assert len(read_arrays(path, lambda _: is_wanted)[1]) == is_wanted * len(ARRAYS)
     whole = path.read_bytes()
     changed = [whole[:at] + bytes([whole[at] ^ 0x40]) + whole[at + 1 :] for at in range(len(whole))]
     for damaged in [*changed, *(whole[:length] for length in range(len(whole))), whole + b"\0"]:
         path.unlink()
         path.write_bytes(damaged)
         with pytest.raises(DamagedFileError):
-            read_arrays(path)
+            read_arrays(path, lambda _: is_wanted)
 
 
 def test_a_later_format_is_told_from_damage(tmp_path, monkeypatch):

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from xxhash import xxh3_64
 
 from tests.support.examples import make_examples
+from woodlot.forest.examples import Examples
 from woodlot.search.folds import make_folds
 
 
@@ -45,3 +47,15 @@ def test_only_the_given_rows_that_have_weight_are_split():
     examples = make_examples(40, weights=np.arange(40.0) % 2)
     for fold in make_folds(examples, np.arange(10, 40), 3, 0):
         assert sorted([*fold.training, *fold.held_out]) == list(range(11, 40, 2))
+
+
+def test_a_seed_deals_the_folds_that_stored_models_were_calibrated_on():
+    random, digest = np.random.default_rng(0), xxh3_64()
+    for seed in range(100):
+        n_rows, n_classes = random.choice([3, 50, 900]), int(random.choice([0, 2, 5]))
+        y = random.integers(n_classes or random.choice([3, 10**6]), size=n_rows).astype(float)
+        weights = np.r_[1.0, random.integers(3, size=n_rows - 1)] if seed % 2 else None
+        groups = random.integers(n_rows // 2 + 1, size=n_rows) if seed % 3 else None
+        examples = Examples(np.zeros((n_rows, 1)), y, n_classes, np.zeros(1, int), weights, groups)
+        digest.update(repr([fold.held_out.tolist() for fold in folds_of(examples, seed=seed)]).encode())
+    assert digest.hexdigest() == "0570216723931be4"

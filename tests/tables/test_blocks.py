@@ -13,6 +13,7 @@ from tests.tables.support import LIMITS, listed
 from woodlot.errors import InvalidInputError
 from woodlot.forest.workers import Workers
 from woodlot.tables import blocks, column
+from woodlot.tables.cells import clean_text, clean_texts
 from woodlot.tables.encode.encoding import Encoder
 from woodlot.tables.formats import columnar
 from woodlot.tables.formats.reading import read_table
@@ -113,3 +114,20 @@ def test_the_extremes_of_any_two_types_survive_sharing_a_block():
         numbers = np.vstack([numbers for _, numbers in read_blocks(table, table.names, ())])
         assert numbers.tolist() == [each.astype(float).tolist() for each in pair]
         assert [table.columns[name] for name in "ab"] == [pa.chunked_array([each]) for each in pair]
+
+
+@pytest.mark.parametrize("writer", ["parquet", "arrow"])
+def test_columns_leave_a_block_as_they_came(writer):
+    columns = {"small": [1, None, -3], "large": [2**53 + 1, 0, None], "single": pa.array([5.1, None, 1e-30], "float32")}
+    for names, is_in_block in ((["small", "single"], True), (["small", "large"], False)):
+        sent = pa.table({name: columns[name] for name in names})
+        table = read_table(WRITERS[writer](sent.to_pandas(types_mapper=pd.ArrowDtype)), ReadOptions(), LIMITS)
+        assert isinstance(table.cells["small"], blocks.InBlock) == is_in_block
+        assert [table.columns[name] for name in names] == sent.columns
+
+
+def test_names_are_cleaned_together_as_they_are_one_by_one():
+    random, pieces = np.random.default_rng(0), ["a", "=", '"', " ", "\0", "\r", "\n", "\xa0", "e\u0301", "x.1", "~"]
+    for _ in range(2000):
+        names = ["".join(pieces[at] for at in random.integers(len(pieces), size=random.integers(4))) for _ in "ab"]
+        assert clean_texts(names) == list(map(clean_text, names))

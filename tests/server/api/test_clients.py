@@ -18,6 +18,7 @@ import pytest
 from tests.support.replies import assert_problem, metric, ok, predict
 from tests.support.server import PENGUINS, running_server, wait_until
 from tests.support.sockets import read_reply, send
+from woodlot.limits import MIB
 
 H2C = "\nConnection: Upgrade, HTTP2-Settings\nUpgrade: h2c\nHTTP2-Settings: AAMAAABkAAQCAAAAAAIAAAAA"
 ENCODINGS = {
@@ -59,6 +60,20 @@ def test_an_offer_to_upgrade_is_declined_and_the_body_is_kept(server, client, mo
         assert read_reply(connection) == (200, expected)
     chunked = client.post(path, content=iter([body]), headers={"Connection": "Upgrade", "Upgrade": "h2c"})
     assert chunked.content == expected
+
+
+@pytest.mark.parametrize("n_with_head", [0, 10, 500_000])
+def test_a_large_body_arrives_whole_and_apart_from_the_next_request(server, client, model, singles, n_with_head):
+    path, body = f"/models/{model['id']}/predict", pd.concat([singles] * 40).to_csv(index=False).encode()
+    assert len(body) > MIB
+    expected = client.post(path, content=iter([body])).content  # in chunks, it takes another way
+    with send(server, f"POST {path}", body[:n_with_head], length=len(body)) as connection:
+        client.get("/health")
+        connection.sendall(body[n_with_head:] + b"POST /none HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1\r\n\r\n?")
+        with connection.makefile("rb") as replies:
+            assert replies.readline().split()[1] == b"200"
+            assert replies.read(int(http.client.parse_headers(replies)["content-length"])) == expected
+            assert replies.readline().split()[1] == b"404"
 
 
 def test_small_predictions_keep_their_order_among_pipelined_requests(server, client, model):
