@@ -20,6 +20,7 @@ from woodlot.tables.formats.reading import read_table
 from woodlot.tables.infer.inference import build_dataset, preview_columns
 from woodlot.tables.infer.quantities import read_blocks
 from woodlot.tables.options import ColumnOptions, ReadOptions
+from woodlot.tables.table import table_from_columns
 
 GAPS = ReadOptions(missing_values=["-3"])
 
@@ -124,6 +125,21 @@ def test_columns_leave_a_block_as_they_came(writer):
         table = read_table(WRITERS[writer](sent.to_pandas(types_mapper=pd.ArrowDtype)), ReadOptions(), LIMITS)
         assert isinstance(table.cells["small"], blocks.InBlock) == is_in_block
         assert [table.columns[name] for name in names] == sent.columns
+
+
+@pytest.mark.parametrize("writer", ["parquet", "arrow file", "arrow", "pandas"])
+def test_blocks_outlast_leaving_rows_out_and_matching_names(frame, writer):
+    table = read_table(WRITERS[writer](frame), ReadOptions(), LIMITS).without([0, 7]).matching(["X0"])
+    assert isinstance(table.cells["X0"], blocks.InBlock)
+    np.testing.assert_array_equal(table.columns["X0"], frame["x0"].drop([0, 7]))
+    with pytest.raises(InvalidInputError, match="has no rows"):
+        train(WRITERS[writer](frame[:0]))
+
+
+def test_blocks_of_different_lengths_are_refused():
+    cells = [*blocks.block_cells(pa.table({"a": [1, 2, 3]})), *blocks.block_cells(pa.table({"b": [1, 2]}))]
+    with pytest.raises(InvalidInputError, match="'b' has 2 values"):
+        table_from_columns(zip("ab", cells, strict=True), ReadOptions(), LIMITS)
 
 
 def test_names_are_cleaned_together_as_they_are_one_by_one():

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from woodlot.forest.arrays import Floats2
+from woodlot.forest.arrays import Floats2, Ints
 from woodlot.tables.cells import LARGEST_EXACT_INTEGER
 from woodlot.tables.scans import is_within
 from woodlot.tables.values import NUMBER_IDS, Values, as_arrow, is_usable, to_values, widen
@@ -50,6 +50,19 @@ class BlockedColumns(Mapping[str, Values]):
 
     def __len__(self) -> int:
         return len(self.cells)
+
+
+def take_rows(columns: Mapping[str, Values | InBlock], rows: Ints) -> BlockedColumns:
+    indices, blocks = pa.array(rows), dict[int, Block]()
+
+    def take(cells: Values | InBlock) -> Values | InBlock:
+        if not isinstance(cells, InBlock):
+            return [cells[row] for row in rows.tolist()] if isinstance(cells, list) else cells.take(indices)
+        if (key := id(cells.block)) not in blocks:
+            blocks[key] = cells.block._replace(numbers=cells.block.numbers.take(rows, axis=1))
+        return InBlock(blocks[key], cells.position)
+
+    return BlockedColumns({name: take(cells) for name, cells in columns.items()})
 
 
 def in_runs[Item](positions: Sequence[Item], n_rows: int) -> list[Sequence[Item]]:

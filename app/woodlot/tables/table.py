@@ -11,7 +11,7 @@ import pyarrow as pa
 from woodlot.errors import InvalidInputError
 from woodlot.forest.arrays import Ints
 from woodlot.limits import Limits, claim_memory, setting_name
-from woodlot.tables.blocks import BlockedColumns, InBlock
+from woodlot.tables.blocks import BlockedColumns, InBlock, take_rows
 from woodlot.tables.cells import clean_texts, label_text, quote, quote_some
 from woodlot.tables.options import ReadOptions
 from woodlot.tables.values import Values, to_values
@@ -49,12 +49,8 @@ class Table:
 
     def take(self, rows: Ints) -> Self:
         """The rows at those positions. They keep their row numbers."""
-        indices = pa.array(rows)
-        columns = {
-            name: [values[row] for row in rows.tolist()] if isinstance(values, list) else values.take(indices)
-            for name, values in self.columns.items()
-        }
         numbers = rows if self.row_numbers is None else self.row_numbers[rows]
+        columns = take_rows(self.cells, rows)
         return replace(self, columns=columns, n_rows=len(rows), row_numbers=numbers, blank_rows=None)
 
     def without(self, rows: Sequence[int] | Ints) -> Self:
@@ -76,7 +72,8 @@ class Table:
             return self
         warning = f"Matched {quote_some(renamed)} to {quote_some(renamed.values())}: the names differ only in case."
         changed: dict[str, Any] = {"warnings": (*self.warnings, warning)}
-        for by_name in ("columns", "unusable", "absent_keys"):
+        changed["columns"] = BlockedColumns({renamed.get(name, name): own for name, own in cells.items()})
+        for by_name in ("unusable", "absent_keys"):
             changed[by_name] = {renamed.get(name, name): value for name, value in getattr(self, by_name).items()}
         return replace(self, **changed)
 
@@ -128,14 +125,11 @@ def table_from_columns(columns: Any, options: ReadOptions, limits: Limits) -> Ta
     values: dict[str, Values | InBlock] = {}
     unusable, partly, nulls = {}, set(), pa.chunked_array([pa.nulls(n_rows)])
     for name, (_, cells) in zip(names, pairs, strict=True):
-        if type(cells) is InBlock:  # only frames and files have blocks, and their columns are equally long
-            values[name] = cells
-            continue
-        if len(cells) != n_rows:
-            detail = f"Column {quote(name)} has {len(cells):,} values, but {quote(names[0])} has {n_rows:,}."
+        if _length(cells) != n_rows:  # blocks too: a damaged file's may differ, and kernels don't check bounds
+            detail = f"Column {quote(name)} has {_length(cells):,} values, but {quote(names[0])} has {n_rows:,}."
             raise InvalidInputError("ragged_row", detail)
         try:
-            values[name] = to_values(cells)
+            values[name] = cells if type(cells) is InBlock else to_values(cells)
         except TypeError:
             values[name], unusable[name] = nulls, "lists, objects or bytes"
             if isinstance(cells, list) and any(isinstance(cell, int | float | str) for cell in cells):

@@ -50,6 +50,9 @@ def read_parquet(data: Data, options: ReadOptions, limits: Limits, needed: Conta
             by_name = {path[0]: leaf for leaf, path in enumerate(reader.column_paths)}
             leaves = [by_name[name] for name in names]
 
+        def read_block(fields: Sequence[int]) -> list[Any]:
+            return block_cells(reader.read_all([leaves[field] for field in fields], False))
+
         def read_others(fields: Sequence[int]) -> pa.Table:
             texts = [leaves[field] for field in fields if is_text(types[field])]
             is_threaded = n_rows >= _THREADED_ROWS and n_rows * len(fields) > _THREADED_CELLS
@@ -67,9 +70,7 @@ def read_parquet(data: Data, options: ReadOptions, limits: Limits, needed: Conta
 
         wanted = [at for at, name in enumerate(names) if needed is None or name in needed or _may_be_in(name, needed)]
         blocks = plan_blocks(types, wanted, n_rows)
-        parts = table_workers().map(
-            lambda block: block_cells(reader.read_all([leaves[at] for at in block], False)), blocks
-        )
+        parts = table_workers().map(read_block, blocks)
         cells = field_cells(types, wanted, zip(blocks, parts, strict=True), read_others)
         index = _pandas_index(schema) if needed is None else ()  # needed columns are found by name, in any order
         return _to_table(names, cells, index, options, limits)

@@ -97,10 +97,9 @@ class FeatureReader:
 
     def stack(self, features: Sequence[Feature]) -> Floats2:
         """(n_rows, n_features) from features that this has read."""
-        single = [
-            named_column(each.spec.name, each.values) for each in features if each.spec.name not in self._in_blocks
-        ]
-        return stack_columns([each.spec.name for each in features], self._blocks + single, self.table.n_rows)
+        others = (each for each in features if each.spec.name not in self._in_blocks)
+        blocks = self._blocks + [named_column(each.spec.name, each.values) for each in others]
+        return stack_columns([each.spec.name for each in features], blocks, self.table.n_rows)
 
     def category(self, column: Column, *warnings: str, keep_text: bool = False) -> Feature:
         levels, values = find_levels(column, keep_text=keep_text)
