@@ -19,12 +19,9 @@ def class_aucs(
     classes = actual.astype(np.int64)
     counted = np.flatnonzero(weights)
     members = counted[order_within(classes[counted], true_share[counted])]
+    own_classes, own_shares = classes[members], true_share[members]
     # Each class's weights sum to 1 here, so that a light class is not lost in the running total.
-    class_weights, own_classes, own_shares = (
-        np.bincount(classes, weights, n_classes),
-        classes[members],
-        true_share[members],
-    )
+    class_weights = np.bincount(classes, weights, n_classes)
     below = np.append(0.0, (weights[members] / class_weights[own_classes]).cumsum())
     distinct = np.flatnonzero((np.diff(own_shares, prepend=-1) != 0) | (np.diff(own_classes, prepend=-1) != 0))
     own_shares, below = own_shares[distinct], np.append(below[distinct], below[-1])

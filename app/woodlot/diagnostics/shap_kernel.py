@@ -171,11 +171,10 @@ def add_contributions(
             for bit in range(stop - first):
                 if not fed[0] >> bit & 1:
                     continue
+                own_values, own_out = values[bit], out[first + bit]
                 if n_rows > 1:
-                    _visit_marked(walk, path, fed, bit, values[bit], typical, out[first + bit], 0)
-                elif n_padded == N_LANES:  # as a constant, it leaves no loop in a step
-                    _visit_marked(walk, path, fed, bit, values[bit], typical, out[first + bit], 1)
-                else:
-                    _visit_marked(
-                        walk, path, fed, bit, values[bit], typical, out[first + bit], max(n_padded >> LANE_BITS, 1)
-                    )
+                    _visit_marked(walk, path, fed, bit, own_values, typical, own_out, 0)
+                elif n_padded > N_LANES:
+                    _visit_marked(walk, path, fed, bit, own_values, typical, own_out, n_padded >> LANE_BITS)
+                else:  # as a constant, it leaves no loop in a step
+                    _visit_marked(walk, path, fed, bit, own_values, typical, own_out, 1)

@@ -55,9 +55,8 @@ def plan_bagging(examples: Examples, params: ForestParams, weights: Floats) -> B
     n_draws = np.maximum(np.rint(wanted * params.max_samples), 1).astype(np.int64)
     edges = np.concatenate([[0], np.cumsum(sizes)])
     in_order = np.array_equal(units, np.arange(len(units)))
-    return Bagging(
-        read_only(units), read_only(edges), read_only(n_draws), read_only(groups), params.bootstrap, in_order
-    )
+    units, edges, n_draws, groups = map(read_only, (units, edges, n_draws, groups))
+    return Bagging(units, edges, n_draws, groups, params.bootstrap, in_order)
 
 
 def rarest_classes(groups: Ints, classes: Ints) -> Ints:

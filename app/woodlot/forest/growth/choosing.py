@@ -74,7 +74,7 @@ def find_cut(data: GrowthData, rules: Rules, scratch: Scratch, summary: Summary)
 
 @inline
 def _is_unbeatable(rules: Rules, summary: Summary, merit: float) -> bool:
-    """Whether the cut leaves two pure sides."""
+    """Whether the cut leaves two pure sides, as any cut of two rows does."""
     if rules.criterion == GINI and summary.n_channels == 2 and merit >= summary.weight - summary.score:
         return True
     return rules.method == RANDOM and summary.n_rows == 2

@@ -39,9 +39,8 @@ def pass_on_limits(
     for side in range(2):
         limits[left, side] = limits[left + 1, side] = limits[parent, side]
     if direction and node["value"] != EVERY_NUMBER:
-        middle = (
-            _mean(data, scratch, start, start + n_left) / 2 + _mean(data, scratch, start + n_left, start + n_rows) / 2
-        )
+        right = start + n_left
+        middle = _mean(data, scratch, start, right) / 2 + _mean(data, scratch, right, start + n_rows) / 2
         lower_child, upper_child = (left, left + 1) if direction > 0 else (left + 1, left)
         limits[lower_child, 1] = limits[upper_child, 0] = within_limits(scratch, parent, middle)
 
