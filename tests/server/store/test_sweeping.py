@@ -9,6 +9,7 @@ from woodlot.server.settings import Settings
 from woodlot.server.store.data_folder import DataFolder
 from woodlot.server.store.job_queue import JobQueue
 from woodlot.server.store.model_store import FOREST_FILE, TABLE_FILE
+from woodlot.server.store.schema import jobs, models
 from woodlot.server.store.storage import Storage
 from woodlot.server.store.sweeping import Sweeper
 
@@ -61,3 +62,23 @@ def test_an_interrupted_delete_is_completed(storage, tmp_path):
     storage.catalog.mark_deleted(record.id)
     Sweeper(storage).sweep()
     assert (stored_files(tmp_path), storage.catalog.states([record.id])) == ([], {})
+
+
+def test_a_forest_that_lands_after_its_job_was_deleted_does_not_bring_the_model_back(storage, tmp_path):
+    with running_services(tmp_path) as services:
+        record = trained(services)
+    forest = tmp_path / "models" / record.id / FOREST_FILE
+    content, sweeper = forest.read_bytes(), Sweeper(storage)
+    with storage.database.writing() as connection:  # as just before the job's commit
+        job = {"kind": "train", "queued_at": 0, "progress": 1, "request": "{}", "memory_bytes": 0, "attempts": 1}
+        connection.execute(jobs.insert().values(model_id=record.id, **job))
+    storage.delete(storage.catalog.mark_deleted(record.id))
+    sweeper.sweep()
+    forest.parent.mkdir()
+    forest.write_bytes(content)  # by a replica that then dies
+    sweeper.sweep()
+    assert (stored_files(tmp_path), storage.catalog.page(0, 10, None, None)) == ([], ([], 0))
+    with storage.database.writing() as connection:
+        connection.execute(models.update().values(created_at=models.c.created_at - 3601))
+    sweeper.sweep()
+    assert storage.catalog.states([record.id]) == {}

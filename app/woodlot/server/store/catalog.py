@@ -13,6 +13,7 @@ from woodlot.server.store.records import ALIAS_PATTERN, ID_PATTERN, ModelRecord,
 from woodlot.server.store.schema import DAMAGED, DELETED, PENDING, READY, aliases, jobs, models, revision
 
 RAISE_REVISION = revision.update().values(number=revision.c.number + 1).returning(revision.c.number)
+SECONDS_TO_STORE = 3600  # after this, a file that was on its way to the store is taken to be lost
 
 _RECORDS = (
     sql.select(models.c.state, models.c.record, models.c.request_digest, jobs.c.owner, jobs.c.progress)
@@ -107,9 +108,10 @@ class Catalog:
                     f"Model {model_id} is in use as {', '.join(sorted(names))}. "
                     "Point each alias at another model, or delete it, first.",
                 )
-            connection.execute(jobs.delete().where(jobs.c.model_id == model_id))
-            emptied = {"state": DELETED, "record": "", "name": None, "request_key": None}
-            connection.execute(models.update().where(models.c.id == model_id), emptied)
+            had_job = connection.execute(jobs.delete().where(jobs.c.model_id == model_id)).rowcount
+            kept_until = self._database.now + SECONDS_TO_STORE if had_job else 0.0
+            emptied = {"state": DELETED, "record": "", "name": None, "request_key": None, "created_at": kept_until}
+            connection.execute(models.update().where(models.c.id == model_id).values(emptied))
         return model_id
 
     def mark_damaged(self, model_id: str, is_damaged: bool) -> None:
@@ -118,8 +120,10 @@ class Catalog:
             connection.execute(finished.values(state=DAMAGED if is_damaged else READY))
 
     def forget(self, model_id: str) -> None:
+        """Not while its job may yet store a forest: with no row to say that it is unwanted, that would be adopted."""
+        is_over = (models.c.state == DELETED) & (models.c.created_at < self._database.now)
         with self._database.writing() as connection:
-            connection.execute(models.delete().where(models.c.id == model_id, models.c.state == DELETED))
+            connection.execute(models.delete().where(models.c.id == model_id, is_over))
 
     def states(self, ids: Collection[str]) -> dict[str, str]:
         """The state of each of these models that has a row."""

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 import sqlalchemy as sql
 
 from woodlot.errors import BusyError, UnavailableError
-from woodlot.server.store.catalog import RequestKey, find, model_columns
+from woodlot.server.store.catalog import SECONDS_TO_STORE, RequestKey, find, model_columns
 from woodlot.server.store.database import Database
 from woodlot.server.store.records import ModelRecord
 from woodlot.server.store.schema import jobs, models, revision, uploads
 
 _UNLEASED = {"owner": None, "lease_ends_at": None, "progress": 0.0}
-_UPLOAD_SECONDS = 3600
 
 
 class UploadRow(NamedTuple):
@@ -40,7 +39,7 @@ class JobQueue:
         self._owned = jobs.c.owner == owner
         self._leased = {"owner": owner, "lease_ends_at": database.now + lease_seconds}
         # Built once, as every training waits for them.
-        self._insert_upload = uploads.insert().values(owner=owner, ends_at=database.now + _UPLOAD_SECONDS)
+        self._insert_upload = uploads.insert().values(owner=owner, ends_at=database.now + SECONDS_TO_STORE)
         self._delete_upload = uploads.delete().where(uploads.c.model_id == sql.bindparam("model"))
         self._insert_model = models.insert()
         self._insert_leased = jobs.insert().values(self._leased)

@@ -13,7 +13,7 @@ metadata = MetaData(
 PENDING = "pending"  # it has a row in `jobs`
 READY = "ready"
 DAMAGED = "damaged"  # it was ready, and its forest could not be read at the last try
-DELETED = "deleted"  # hidden, and kept until its files are gone
+DELETED = "deleted"  # hidden, and kept until its files are gone and its `created_at` has passed
 
 models = Table(
     "models",
