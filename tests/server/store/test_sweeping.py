@@ -56,6 +56,14 @@ def test_of_files_without_a_model_only_the_table_of_a_dead_upload_goes(storage, 
     assert all(path.exists() for path in kept)
 
 
+def test_a_table_that_lands_after_its_upload_was_given_up_goes(storage, tmp_path):
+    storage.queue.begin_upload(model_id := secrets.token_hex(12))
+    assert storage.queue.abandon_upload(model_id)
+    late = leave(tmp_path / "models" / model_id / TABLE_FILE)
+    Sweeper(storage).sweep()
+    assert not late.exists()
+
+
 def test_an_interrupted_delete_is_completed(storage, tmp_path):
     with running_services(tmp_path) as services:
         record = trained(services)

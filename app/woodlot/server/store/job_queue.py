@@ -10,7 +10,7 @@ from woodlot.errors import BusyError, UnavailableError
 from woodlot.server.store.catalog import SECONDS_TO_STORE, RequestKey, find, model_columns
 from woodlot.server.store.database import Database
 from woodlot.server.store.records import ModelRecord
-from woodlot.server.store.schema import jobs, models, revision, uploads
+from woodlot.server.store.schema import DELETED, jobs, models, revision, uploads
 
 _UNLEASED = {"owner": None, "lease_ends_at": None, "progress": 0.0}
 
@@ -56,9 +56,12 @@ class JobQueue:
             connection.execute(self._insert_upload, {"model_id": model_id})
 
     def abandon_upload(self, model_id: str) -> bool:
-        """Make sure that the model is never added. False if it is too late."""
+        """Mark the model as deleted, so that it is never added and even late files go. False if it is too late."""
+        deleted = {"state": DELETED, "record": "", "tree_bytes": 0, "created_at": self._database.now + SECONDS_TO_STORE}
         with self._database.writing() as connection:
-            return bool(connection.execute(self._delete_upload, {"model": model_id}).rowcount)
+            if is_in_time := bool(connection.execute(self._delete_upload, {"model": model_id}).rowcount):
+                connection.execute(models.insert().values(id=model_id, **deleted))
+        return is_in_time
 
     def uploads(self) -> list[UploadRow]:
         query = sql.select(uploads.c.model_id, uploads.c.owner, uploads.c.ends_at < self._database.now)
