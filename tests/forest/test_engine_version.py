@@ -10,6 +10,7 @@ from woodlot.forest.archive import ENGINE_VERSION
 from woodlot.forest.examples import Examples
 
 DIGESTS = {3: "484b0cfc957acd29"}  # never change one: raise ENGINE_VERSION, and add its own
+EXACT_SUMS = "3b8109e848f568c5"  # the same in versions 2 and 3, which differ only in rounding
 BEST_CUTS = "ea4796b8a21de5d4"  # the same in every version, since these cases' sums are exact
 
 
@@ -44,6 +45,10 @@ def digest_of_shapes(n_cases, is_rounded=False, **fixed):
 
 def test_seeds_grow_the_trees_that_this_engine_version_always_has():
     assert digest_of_shapes(200, is_rounded=True) == DIGESTS[ENGINE_VERSION]
+
+
+def test_where_sums_are_exact_seeds_grow_the_trees_of_version_2():
+    assert digest_of_shapes(200) == EXACT_SUMS
 
 
 def test_the_classic_search_grows_the_trees_of_the_first_release():
