@@ -13,7 +13,7 @@ from numba import types
 from numpy.typing import NDArray
 
 from woodlot.forest.arrays import Bytes, Floats, Ints
-from woodlot.forest.vectors import Memory, Spread, VectorType, define, define_arithmetic, define_comparison
+from woodlot.forest.vectors import Emitter, Memory, Spread, VectorType, define, define_arithmetic, define_comparison
 
 LANE_BITS = 2  # hot loops shift by it, since Python's division must allow for a negative number
 N_LANES = 1 << LANE_BITS  # one AVX2 register; with two, the search for a cut runs out of registers
@@ -140,17 +140,15 @@ def _emit_add_in_order(builder: Any, number: Any, lanes: Any) -> Any:
     return number
 
 
-def _emit_total(builder: Any, lanes: Any) -> Any:
+def _fold(builder: Any, lanes: Any, combine: Emitter) -> Any:
+    """Combine the halves, and then the two results."""
     for distance in (2, 1):
-        lanes = builder.fadd(lanes, LANES.shuffle(builder, lanes, lanes, distance.__xor__))
+        lanes = combine(lanes, LANES.shuffle(builder, lanes, lanes, distance.__xor__))
     return builder.extract_element(lanes, ir.IntType(32)(0))
 
 
 def _emit_largest(builder: Any, lanes: Any) -> Any:
-    for distance in (2, 1):
-        other = LANES.shuffle(builder, lanes, lanes, distance.__xor__)
-        lanes = builder.select(builder.fcmp_ordered(">", lanes, other), lanes, other)
-    return builder.extract_element(lanes, ir.IntType(32)(0))
+    return _fold(builder, lanes, lambda one, other: builder.select(builder.fcmp_ordered(">", one, other), one, other))
 
 
 def _emit_split_exponent(builder: Any, lanes: Any) -> tuple[Any, Any]:
@@ -178,7 +176,7 @@ define_arithmetic(_PAIR, [(_PAIR, _PAIR)], add="fadd")
 define(spread, LANES, [(_NUMBER,)], lambda _, lanes: lanes)
 define(where, LANES, [(MASK, *pair) for pair in (*_PAIRS, (_NUMBER, _NUMBER))], ir.IRBuilder.select)
 define(add_in_order, types.float64, [(types.Float, LANES)], _emit_add_in_order)
-define(total, types.float64, [(LANES,)], _emit_total)
+define(total, types.float64, [(LANES,)], lambda b, lanes: _fold(b, lanes, b.fadd))
 define(largest, types.float64, [(LANES,)], _emit_largest)
 define(split_exponent, _TWO_LANES, [(LANES,)], _emit_split_exponent)
 define_arithmetic(LANES, _PAIRS, add="fadd", sub="fsub", mul="fmul", truediv="fdiv")

@@ -127,5 +127,6 @@ def matrix_cells(matrix: Floats2) -> Iterable[Any]:
 
 def _in_block(block: Block) -> list[InBlock]:
     """Empty if a number is infinite or may have been rounded."""
-    is_exact = is_within(block.numbers, LARGEST_EXACT_INTEGER)
-    return [InBlock(block, at) for at in range(len(block.numbers) * is_exact)]
+    if not is_within(block.numbers, LARGEST_EXACT_INTEGER):
+        return []
+    return [InBlock(block, at) for at in range(len(block.numbers))]

@@ -54,7 +54,7 @@ def fill_histogram(rules: Rules, scratch: Scratch, summary: Summary, batch: Batc
     clear_histogram(scratch, n_copies * size)
     if rules.min_samples_leaf > 1 or summary.n_channels > 2:
         _add_rows(rules, scratch, summary, batch, n_slots, n_copies, False)
-    elif batch.n_lanes == N_LANES:  # as a constant, it leaves no test in the loop
+    elif batch.n_lanes == N_LANES:  # as constants, these two widths leave no test in the loop
         _add_rows(rules, scratch, summary, Batch(batch.first, N_LANES, batch.block), n_slots, n_copies, True)
     elif batch.n_lanes == 3:
         _add_rows(rules, scratch, summary, Batch(batch.first, 3, batch.block), n_slots, n_copies, True)

@@ -101,7 +101,7 @@ def _fill_bag(data: GrowthData, scratch: Scratch, counts: Bytes) -> tuple[int, f
     """Start a tree afresh. Returns how many distinct rows it has, and their weight."""
     for feature in range(len(scratch.features)):
         scratch.features[feature], scratch.constant_in[feature, 1] = feature, 0
-    n_rows, n_draws, weight = 0, 0, 0.0
+    n_rows, n_draws, weight = 0, 0, 0.0  # without weights, an integer sum spares each row the wait for a float one
     for at in range(len(data.rows)):
         row = unsigned(row_at(data.rows, at))
         count = signed(counts[row])
